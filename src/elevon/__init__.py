@@ -1,0 +1,1 @@
+"""Continuous-control reinforcement learning."""
