@@ -1,0 +1,19 @@
+"""Elevon's own tasks. MuJoCo is imported only when one of them is made."""
+
+import gymnasium
+
+QUADCOPTER_STEPS = 84  # the first step of 0.06 s that completes 5 s
+COURSE_STEPS = 600
+
+
+def register() -> None:
+    """Add the tasks to Gymnasium's registry, unless they are there already."""
+    for task in ("Takeoff", "Hover", "Land", "Reach"):
+        _register(f"Quadcopter{task}", f"quadcopter:{task}", QUADCOPTER_STEPS)
+    _register("DroneCourse", "course:DroneCourse", COURSE_STEPS)
+
+
+def _register(name: str, entry_point: str, steps: int) -> None:
+    env_id = f"elevon/{name}-v0"
+    if env_id not in gymnasium.registry:
+        gymnasium.register(env_id, f"elevon.tasks.{entry_point}", max_episode_steps=steps)

@@ -1,0 +1,160 @@
+"""Take off, hover, land and reach a point, by setting the speeds of four rotors."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from elevon.tasks.airframe import HEIGHT, MAX_ROTOR_SPEED, THRUST_PER_SPEED_SQUARED, TICK
+from elevon.tasks.flight import RENDER_MODES, FlightEnv
+from elevon.tasks.view import ChaseView
+
+TICKS_PER_STEP = 3
+ALOFT = (0.0, 0.0, 10.0)
+RESTING_HEIGHT = HEIGHT / 2
+START_SPREAD, START_ANGLE, TARGET_SPREAD = 2.0, math.radians(20), 5.0
+
+SUCCESS_DISTANCE, SUCCESS_SPEED, SUCCESS_TICKS = 0.5, 0.5, round(1 / TICK)
+CRASH_SPEED, CRASH_TILT = 1.0, math.radians(20)
+LOST_DISTANCE = 20.0
+
+# The approach that the reward favours brakes at BRAKING m/s², then closes the gap at CLOSING_RATE per second.
+BRAKING, CLOSING_RATE = 6.0, 2.5
+# A landing aims this far below the ground until it touches, or a learner lingers just above it.
+LANDING_SINK = 0.15
+
+# The sensors, in order, are the observation.
+_SCENE = f"""
+<worldbody>
+  <site name="origin" group="3"/>
+  <body name="target" mocap="true"><site name="target" size="{SUCCESS_DISTANCE}" rgba=".2 .9 .4 .25"/></body>
+</worldbody>
+<sensor>
+  <framepos objtype="site" objname="target" reftype="site" refname="centre"/>
+  <velocimeter site="centre"/>
+  <framezaxis objtype="site" objname="origin" reftype="site" refname="centre"/>
+  <gyro site="centre"/>
+  <framepos objtype="site" objname="centre"/>
+</sensor>"""
+_STATE_LIMITS = [25.0] * 3 + [30.0] * 3 + [1.0] * 3 + [50.0] * 3 + [40.0]
+_POSE_LIMITS = [25.0] * 3 + [math.pi] * 3
+
+
+def flight_reward(offset: list[float], velocity: list[float], spin: float, *, settled: bool = True) -> float:
+    """Between 0.05 and 1, and 1 only at rest on the target. `offset` leads from the drone to the target."""
+    distance, speed = math.hypot(*offset), math.hypot(*velocity)
+    knee = BRAKING / CLOSING_RATE
+    rate = 2 * BRAKING / (math.sqrt(2 * BRAKING * distance + knee**2) + knee)
+    # Speed answers the rotors sooner than position does, so this term tells a learner early what an action did.
+    approach = 1 / (1 + math.dist(velocity, [rate * gap for gap in offset]) / 2)
+    nearness = max(0.0, 1 - distance / LOST_DISTANCE)
+    arrival = (1.0 if settled else 0.5) / (1 + (distance / SUCCESS_DISTANCE) ** 2 + speed**2)
+    steadiness = 1 / (1 + (spin / 6) ** 2)
+    return 0.05 + steadiness * (0.35 * approach + 0.2 * nearness + 0.4 * arrival)
+
+
+class Quadcopter(FlightEnv):
+    """Fly to a target and stay there. Each task says where an episode starts and where the target is."""
+
+    metadata = {"render_modes": RENDER_MODES, "render_fps": 1 / (TICK * TICKS_PER_STEP)}  # noqa: RUF012
+    must_land = False
+
+    def __init__(self, *, pose_history: bool = False, render_mode: str | None = None) -> None:
+        """With `pose_history`, the observation is the pose at each of the last three ticks."""
+        super().__init__(_SCENE, [0.0] * 4, [MAX_ROTOR_SPEED] * 4, render_mode)
+        self._pose_history = pose_history
+        self._ceiling = np.array(_POSE_LIMITS * TICKS_PER_STEP if pose_history else _STATE_LIMITS, np.float32)
+        self._floor = -self._ceiling
+        self.observation_space = gymnasium.spaces.Box(self._floor, self._ceiling)
+        self.target = np.zeros(3)
+        self._sensors = self.airframe.data.sensordata
+        self._calm_ticks = 0
+        self._touching = self._touched_down = False
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        position, angles = self._start()
+        self.target = self._target()
+        self.airframe.model.body("target").pos[:] = self.target
+        self.airframe.place(position, angles)
+        self._calm_ticks = 0
+        self._touching, self._touched_down = bool(position[2] <= RESTING_HEIGHT), False
+        self._show()
+        return self._observe([self._pose()] * TICKS_PER_STEP), {}
+
+    def step(self, action: ArrayLike) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self.airframe.thrusts[:] = [THRUST_PER_SPEED_SQUARED * speed * speed for speed in self._clipped(action)]
+        poses, failed = [], False
+        for _ in range(TICKS_PER_STEP):
+            touching = self.airframe.tick()
+            sensors = self._sensors.tolist()
+            offset, velocity, uprightness = sensors[0:3], sensors[3:6], sensors[8]
+            distance, speed = math.hypot(*offset), math.hypot(*velocity)
+            if touching:
+                failed |= uprightness < math.cos(CRASH_TILT) or (speed >= CRASH_SPEED and not self._touching)
+                self._touched_down = True
+            failed |= uprightness < 0 or distance > LOST_DISTANCE
+            self._touching = touching
+            self._calm_ticks = self._calm_ticks + 1 if distance < SUCCESS_DISTANCE and speed < SUCCESS_SPEED else 0
+            if self._pose_history:
+                poses.append(self._pose())
+
+        settled = self._touching or not self.must_land
+        if not settled:
+            offset = [gap - LANDING_SINK * up for gap, up in zip(offset, sensors[6:9], strict=True)]
+        reward = 0.0 if failed else flight_reward(offset, velocity, math.hypot(*sensors[9:12]), settled=settled)
+        success = not failed and self._calm_ticks >= SUCCESS_TICKS and (self._touched_down or not self.must_land)
+        self._show()
+        return self._observe(poses), reward, failed, False, {"is_success": success}
+
+    def _start(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        uniform = self.np_random.uniform
+        return np.add(ALOFT, uniform(-START_SPREAD, START_SPREAD, 3)), uniform(-START_ANGLE, START_ANGLE, 3)
+
+    def _target(self) -> NDArray[np.float64]:
+        return np.array(ALOFT)
+
+    def _pose(self) -> list[float]:
+        return [*(self.airframe.position - self.target).tolist(), *self.airframe.angles()]
+
+    def _observe(self, poses: list[list[float]]) -> NDArray[np.float32]:
+        if self._pose_history:
+            observation = np.array(poses, np.float32).ravel()
+        else:
+            observation = self._sensors[:13].astype(np.float32)
+            observation[12] = self._sensors[14]  # of the position in the world, only the height matters
+        return np.minimum(np.maximum(observation, self._floor), self._ceiling)
+
+    def _draw(self, view: ChaseView) -> NDArray[np.uint8] | None:
+        return view.draw(distance=3.2, elevation=-18)
+
+
+class Takeoff(Quadcopter):
+    """From the ground to a point 10 m up."""
+
+    def _start(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        position, angles = super()._start()
+        position[2], angles[:2] = RESTING_HEIGHT, 0.0
+        return position, angles
+
+
+class Hover(Quadcopter):
+    """From near a point 10 m up to that point."""
+
+
+class Land(Quadcopter):
+    """From near a point 10 m up to the ground below it."""
+
+    must_land = True
+
+    def _target(self) -> NDArray[np.float64]:
+        return np.array([0.0, 0.0, RESTING_HEIGHT])
+
+
+class Reach(Quadcopter):
+    """From near a point 10 m up to a new target in each episode."""
+
+    def _target(self) -> NDArray[np.float64]:
+        return np.add(ALOFT, self.np_random.uniform(-TARGET_SPREAD, TARGET_SPREAD, 3))

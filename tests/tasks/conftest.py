@@ -1,0 +1,3 @@
+from elevon.tasks import register
+
+register()
