@@ -1,0 +1,54 @@
+"""Runs one library's job in a process of its own, pinned to one core. Pinning needs Linux."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+REQUIREMENTS = HERE / "requirements.txt"
+ENVIRONMENT = HERE.parent / ".peers"
+LAST_CORE = max(os.sched_getaffinity(0))
+
+# The first two force slower OpenBLAS kernels on a peer; the third makes every process compile its imports again.
+UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
+RUNNERS = {"elevon": "run_elevon.py", "sb3": "run_sb3.py", "sbx": "run_sb3.py", "rltools": "run_rltools.py"}
+
+
+def peers_python() -> Path:
+    """The peers' interpreter. Their environment is made, or brought up to date, when it is first needed."""
+    python = ENVIRONMENT / "bin" / "python"
+    installed = ENVIRONMENT / REQUIREMENTS.name
+    if not installed.exists() or installed.read_text() != REQUIREMENTS.read_text():
+        print(f"Installing the peers into {ENVIRONMENT}", file=sys.stderr)
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", REQUIREMENTS], check=True)
+        installed.write_text(REQUIREMENTS.read_text())
+    return python
+
+
+def run_pinned(command: list[str | Path], core: int) -> tuple[str, float]:
+    """Run a command on one core, and give its output and the seconds that the whole process took."""
+    variables = {name: value for name, value in os.environ.items() if name not in UNSET} | ONE_THREAD
+    pinned = ["taskset", "--cpu-list", str(core), *map(str, command)]
+    start = time.perf_counter()
+    done = subprocess.run(pinned, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{done.stdout}{done.stderr}\nFailed: {' '.join(pinned)}")
+    return done.stdout, time.perf_counter() - start
+
+
+def run_job(library: str, core: int, **job: Any) -> dict[str, Any]:
+    """Run a job (`job.Job` lists its fields), and give what the runner reports, with `process_seconds`."""
+    python = sys.executable if library == "elevon" else peers_python()
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "report.json"
+        description = json.dumps({"library": library, "report_path": str(report), **job})
+        _, seconds = run_pinned([python, HERE / RUNNERS[library], description], core)
+        return json.loads(report.read_text()) | {"process_seconds": seconds}

@@ -1,0 +1,34 @@
+"""Measures the rate of RLtools, which compiles C++ for each job. It needs g++ and Debian's libopenblas-dev."""
+
+import re
+
+import gymnasium
+import numpy as np
+import rltools
+from job import Job, RateClock
+
+STEPS_PER_CYCLE = 32
+
+
+def measure_rate(job: Job) -> None:
+    def make_env() -> gymnasium.Env:
+        env = gymnasium.make(job.env)
+        if not np.all(env.action_space.high == 1):  # RLtools takes actions in [-1, 1] only.
+            env = gymnasium.wrappers.RescaleAction(env, -1, 1)
+        env.reset(seed=job.seed)
+        return env
+
+    # RLtools keeps one compiled module for each name, so a name for each env saves compiling at every repeat.
+    name = re.sub(r"\W", "_", job.env)
+    algorithm = getattr(rltools, job.algorithm.upper())
+    module = algorithm(make_env, interface_name=name, enable_evaluation=False, force_blas=True, **job.settings)
+    state, clock, steps = module.State(job.seed), RateClock(job), 0
+    while not clock.learned(steps):
+        for _ in range(STEPS_PER_CYCLE):
+            state.step()
+        steps += STEPS_PER_CYCLE
+    job.report(steps_per_second=clock.steps_per_second)
+
+
+if __name__ == "__main__":
+    measure_rate(Job.from_command_line())

@@ -1,0 +1,81 @@
+"""Runs a job with Stable-Baselines3, or with SBX, which has the same interface."""
+
+import importlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+from job import EVALUATION_SEED, Job, RateClock
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.noise import NormalActionNoise
+
+MODULES = {"sb3": "stable_baselines3", "sbx": "sbx"}
+STEPS_BETWEEN_EVALUATIONS = 200
+
+
+class StopWhen(BaseCallback):
+    """Asks whether to stop between one round of learning and the next rollout."""
+
+    def __init__(self, should_stop: Callable[[int], bool]) -> None:
+        super().__init__()
+        self.should_stop = should_stop
+        self.stopped = False
+
+    def _on_rollout_start(self) -> None:
+        self.stopped = self.should_stop(self.model.num_timesteps)
+
+    def _on_step(self) -> bool:
+        return not self.stopped
+
+
+def build(job: Job) -> Any:
+    env = gymnasium.make(job.env)
+    settings = dict(job.settings)
+    if "noise_std" in settings:  # The zoo's name for Gaussian exploration noise.
+        zeros = np.zeros(env.action_space.shape)
+        settings["action_noise"] = NormalActionNoise(zeros, zeros + settings.pop("noise_std"))
+    algorithm = getattr(importlib.import_module(MODULES[job.library]), job.algorithm.upper())
+    return algorithm("MlpPolicy", env, seed=job.seed, device="cpu", **settings)
+
+
+def evaluate(model: Any, job: Job) -> float:
+    envs = make_vec_env(job.env, n_envs=job.episodes, seed=EVALUATION_SEED)
+    return float(evaluate_policy(model, envs, n_eval_episodes=job.episodes, deterministic=True)[0])
+
+
+def measure_rate(job: Job) -> None:
+    clock = RateClock(job)
+    build(job).learn(job.max_steps, callback=StopWhen(clock.learned))
+    job.report(steps_per_second=clock.steps_per_second)
+
+
+def measure_return(job: Job) -> None:
+    start = time.perf_counter()
+    model = build(job).learn(job.max_steps, callback=StopWhen(lambda _: time.perf_counter() - start >= job.seconds))
+    seconds = time.perf_counter() - start
+    job.report(steps=model.num_timesteps, seconds=seconds, score=evaluate(model, job))
+
+
+def measure_time_to_score(job: Job) -> None:
+    model = build(job)
+    score, evaluation_seconds = -np.inf, 0.0
+
+    def reached(steps: int) -> bool:
+        nonlocal score, evaluation_seconds
+        if steps > model.learning_starts and steps % STEPS_BETWEEN_EVALUATIONS == 0:
+            start = time.perf_counter()
+            score = evaluate(model, job)
+            evaluation_seconds += time.perf_counter() - start
+        return score >= job.score
+
+    model.learn(job.max_steps, callback=StopWhen(reached))
+    job.report(steps=model.num_timesteps, score=score, evaluation_seconds=evaluation_seconds)
+
+
+if __name__ == "__main__":
+    given = Job.from_command_line()
+    {"rate": measure_rate, "return": measure_return, "time_to_score": measure_time_to_score}[given.measure](given)

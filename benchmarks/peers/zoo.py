@@ -1,0 +1,21 @@
+"""The peers' settings as their authors advise them, from the `hyperparams` folder of RL Baselines3 Zoo."""
+
+from typing import Any
+
+MUJOCO_TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5")
+
+MUJOCO_TD3: dict[str, Any] = {
+    "learning_starts": 10_000,
+    "noise_std": 0.1,
+    "train_freq": 1,
+    "gradient_steps": 1,
+    "learning_rate": 1e-3,
+    "batch_size": 256,
+    "policy_kwargs": {"net_arch": [400, 300]},
+}
+MUJOCO_SAC: dict[str, Any] = {"learning_starts": 10_000}
+PENDULUM_DDPG: dict[str, Any] = MUJOCO_TD3 | {"gamma": 0.98, "buffer_size": 200_000}
+PENDULUM_DDPG_STEPS = 20_000
+
+# SBX's README adds these to the zoo's settings for HalfCheetah, so that several updates share one compiled call.
+SBX_BATCHING = {"train_freq": 4, "gradient_steps": 4}

@@ -1,0 +1,175 @@
+"""Environment steps per second, end to end, of Elevon beside Stable-Baselines3, SBX and RLtools.
+
+    python benchmarks/speed.py [CASE ...] [--repeats N] [--seconds S]
+
+Each library runs in a process of its own on one core. Timing starts after warm-up, so nobody's compilation counts.
+The libraries take turns, and the table gives medians. Every case but `auto-*` gives all of them the same networks,
+batch and updates per step. RLtools has no `update_every`: it updates after each step.
+"""
+
+import argparse
+import statistics
+import sys
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import gymnasium
+from peers import zoo
+from peers.launch import LAST_CORE, RUNNERS, run_job, run_pinned
+
+WARMUP_STEPS = 1000
+UPDATE_EVERY = 32
+ROLLOUT_STEPS = 2048
+
+PEAK_PROGRAM = """
+import timeit
+import numpy as np
+a = np.random.default_rng(0).random((1024, 1024), dtype=np.float32)
+print(2 * len(a) ** 3 / min(timeit.repeat(lambda: a @ a, number=1, repeat=20)))
+"""
+
+
+@dataclass(frozen=True)
+class Case:
+    env: str
+    description: str
+    contenders: dict[str, tuple[str, dict[str, Any]]]
+    """Each library's algorithm and settings."""
+    untimed_steps: int = WARMUP_STEPS + 3 * UPDATE_EVERY
+    equal_work: tuple[str, int, int] | None = None
+    """The algorithm, width and batch size, where the arithmetic of a step is known."""
+
+
+def off_policy_case(algorithm: str, env: str, width: int, batch_size: int) -> Case:
+    plain = {"n_step": 1, "scale_inputs": False, "scale_rewards": False, "critic_norm": "none"}
+    ours = plain | {
+        "hidden": [width, width],
+        "batch_size": batch_size,
+        "update_every": UPDATE_EVERY,
+        "updates_per_step": 1,
+        "warmup_steps": WARMUP_STEPS,
+        "random_steps": WARMUP_STEPS,
+    }
+    baselines = {
+        "policy_kwargs": {"net_arch": [width, width]},
+        "batch_size": batch_size,
+        "train_freq": UPDATE_EVERY,
+        "gradient_steps": UPDATE_EVERY,
+        "learning_starts": WARMUP_STEPS,
+        "noise_std": 0.1,
+    }
+    contenders = {"elevon": (algorithm, ours), "sb3": (algorithm, baselines), "sbx": (algorithm, baselines)}
+    if algorithm == "td3":
+        contenders["rltools"] = (
+            algorithm,
+            {
+                "ACTOR_HIDDEN_DIM": width,
+                "CRITIC_HIDDEN_DIM": width,
+                "ACTOR_BATCH_SIZE": batch_size,
+                "CRITIC_BATCH_SIZE": batch_size,
+                "N_WARMUP_STEPS": WARMUP_STEPS,
+                "STEP_LIMIT": 1_000_000,
+            },
+        )
+    description = f"{algorithm.upper()}, {width}-{width}, batch {batch_size}"
+    return Case(env, description, contenders, equal_work=(algorithm, width, batch_size))
+
+
+def auto_case(env: str) -> Case:
+    # A shorter warm-up leaves the rate that follows it unchanged.
+    baseline = zoo.MUJOCO_TD3 | {"learning_starts": WARMUP_STEPS}
+    contenders: dict[str, tuple[str, dict[str, Any]]] = {"elevon": ("auto", {}), "sb3": ("td3", baseline)}
+    return Case(env, "auto beside the zoo's TD3 (400-300, batch 256)", contenders)
+
+
+def ppo_case(env: str) -> Case:
+    ours = {"hidden": [64, 64], "rollout_steps": ROLLOUT_STEPS, "epochs": 10, "batch_size": 64, "n_envs": 1}
+    baseline = {"policy_kwargs": {"net_arch": [64, 64]}, "n_steps": ROLLOUT_STEPS, "n_epochs": 10, "batch_size": 64}
+    contenders = {"elevon": ("ppo", ours), "sb3": ("ppo", baseline)}
+    return Case(env, "PPO, 64-64 tanh, 2048 steps, 10 epochs, batch 64", contenders, untimed_steps=ROLLOUT_STEPS)
+
+
+CASES = {
+    "ddpg-small": off_policy_case("ddpg", "Pendulum-v1", 64, 64),
+    "ddpg-wide": off_policy_case("ddpg", "HalfCheetah-v5", 256, 256),
+    "td3-small": off_policy_case("td3", "Pendulum-v1", 64, 64),
+    "td3-wide": off_policy_case("td3", "HalfCheetah-v5", 256, 256),
+    **{f"auto-{env.removesuffix('-v5').lower()}": auto_case(env) for env in zoo.MUJOCO_TASKS},
+    "ppo-pendulum": ppo_case("Pendulum-v1"),
+    "ppo-hopper": ppo_case("Hopper-v5"),
+}
+
+
+def flops_per_update(env_id: str, algorithm: str, width: int, batch_size: int) -> float:
+    """The arithmetic in the matrix products that an update cannot do without."""
+    env = gymnasium.make(env_id)
+    inputs, actions = (gymnasium.spaces.flatdim(space) for space in (env.observation_space, env.action_space))
+    actor = [a * b for a, b in pairwise([inputs, width, width, actions])]
+    critic = [a * b for a, b in pairwise([inputs + actions, width, width, 1])]
+
+    def training(layers: list[int]) -> int:
+        """The forward pass, the weights' gradients, and the inputs' gradients in every layer but the first."""
+        return 3 * sum(layers) - layers[0]
+
+    critics, actor_delay = (2, 2) if algorithm == "td3" else (1, 1)
+    critic_step = sum(actor) + critics * (sum(critic) + training(critic))
+    actor_step = training(actor) + 2 * sum(critic) - inputs * width
+    return 2 * batch_size * (critic_step + actor_step / actor_delay)
+
+
+def measure(case: Case, options: argparse.Namespace) -> dict[str, list[float]]:
+    rates: dict[str, list[float]] = {library: [] for library in case.contenders if library in options.libraries}
+    for seed in range(options.repeats):
+        for library, measured in rates.items():
+            algorithm, settings = case.contenders[library]
+            report = run_job(
+                library,
+                options.core,
+                measure="rate",
+                env=case.env,
+                algorithm=algorithm,
+                settings=settings,
+                seed=seed,
+                seconds=options.seconds,
+                untimed_steps=case.untimed_steps,
+            )
+            measured.append(report["steps_per_second"])
+    return rates
+
+
+def print_table(name: str, case: Case, rates: dict[str, list[float]], peak: float) -> None:
+    flops = flops_per_update(case.env, *case.equal_work) if case.equal_work else None
+    medians = {library: statistics.median(measured) for library, measured in rates.items()}
+    print(f"\n{name}: {case.description}, on {case.env}")
+    print(f"  {'library':8} {'steps/s':>8} {'range':>16} {'Elevon is':>10} {'of peak':>8}")
+    for library, median in medians.items():
+        spread = f"{min(rates[library]):,.0f} to {max(rates[library]):,.0f}"
+        ratio = f"{medians['elevon'] / median:.2f}x" if "elevon" in medians and library != "elevon" else ""
+        share = f"{median * flops / peak:.0%}" if flops else ""
+        print(f"  {library:8} {median:8,.0f} {spread:>16} {ratio:>10} {share:>8}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"a name, or its start, from: {', '.join(CASES)}")
+    parser.add_argument("--libraries", nargs="+", choices=RUNNERS, default=list(RUNNERS))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=4, help="the least time measured in each run")
+    parser.add_argument("--core", type=int, default=LAST_CORE)
+    options = parser.parse_args()
+    if options.repeats < 1:
+        parser.error("--repeats must be 1 or more")
+    for wanted in options.cases:
+        if not any(name.startswith(wanted) for name in CASES):
+            parser.error(f"no case starts with {wanted!r}; choose from {', '.join(CASES)}")
+
+    peak = float(run_pinned([sys.executable, "-c", PEAK_PROGRAM], options.core)[0])
+    print(f"Core {options.core} multiplies float32 matrices at {peak / 1e9:.0f} GFLOP/s at best.", flush=True)
+    for name, case in CASES.items():
+        if name.startswith(tuple(options.cases) or ""):
+            print_table(name, case, measure(case, options), peak)
+
+
+if __name__ == "__main__":
+    main()
