@@ -69,11 +69,11 @@ def test_pose_history_holds_the_three_ticks_of_a_step():
 
 def test_every_living_step_pays_and_rest_on_the_target_pays_most():
     rng = np.random.default_rng(0)
-    assert flight_reward([0, 0, 0], [0, 0, 0], 0) == pytest.approx(1)
+    assert flight_reward([0, 0, 0], [0, 0, 0], [0, 0, 0]) == pytest.approx(1)
     for scale in (0.01, 1, 100):
         for _ in range(200):
-            offset, velocity = (scale * rng.normal(size=(2, 3))).tolist()
-            assert 0.05 <= flight_reward(offset, velocity, scale * rng.random()) < 1
+            offset, velocity, spin = (scale * rng.normal(size=(3, 3))).tolist()
+            assert 0.05 <= flight_reward(offset, velocity, spin) < 1
 
 
 @pytest.mark.parametrize("env_id", QUADCOPTERS)
@@ -88,6 +88,14 @@ def test_crashing_never_pays(env_id, after):
     for gamma in (0.99, 1):
         crashed, flown = (sum(gamma**t * step[1] for t, step in enumerate(steps)) for steps in (crash, flight))
         assert crashed < flown
+
+
+def test_sitting_on_the_ground_pays_more_than_a_crash_but_less_than_any_hop():
+    env = gymnasium.make(TAKEOFF)
+    sitting = [step[1] for step in fly(env, lambda _: np.zeros(4), 0)]
+    env.reset(seed=0)
+    assert len(sitting) == 84 and min(sitting) > 0
+    assert sum(sitting) < env.step(1.5 * HOLD)[1]
 
 
 def test_straying_too_far_ends_the_episode():

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from elevon.errors import ElevonError
+from elevon.errors import SettingError
 from elevon.tasks.airframe import Airframe
 
 RANGE = 33.0
@@ -34,7 +34,7 @@ class DepthCamera:
     def __init__(self, airframe: Airframe, resolution: Sequence[int]) -> None:
         sides = np.asarray(resolution)
         if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1 or sides.max() > MAX_SIDE:
-            raise ElevonError(f"resolution must be (rows, columns), each from 1 to {MAX_SIDE}, not {resolution!r}")
+            raise SettingError(f"resolution must be (rows, columns), each from 1 to {MAX_SIDE}, not {resolution!r}")
         rows, columns = self.shape = tuple(sides.tolist())
         self._airframe = airframe
         # Each ray advances one metre in y, so MuJoCo's distance along it is the depth.

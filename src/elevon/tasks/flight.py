@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from elevon.errors import ElevonError
+from elevon.errors import EnvError, SettingError
 from elevon.tasks.airframe import Airframe
 from elevon.tasks.view import ChaseView
 
@@ -19,7 +19,7 @@ class FlightEnv(gymnasium.Env[Any, Any]):
 
     def __init__(self, scene: str, low: list[float], high: list[float], render_mode: str | None) -> None:
         if render_mode is not None and render_mode not in RENDER_MODES:
-            raise ElevonError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
+            raise SettingError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
         self.render_mode = render_mode
         self.action_space = gymnasium.spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
         self.airframe = Airframe(scene, visible=render_mode is not None)
@@ -51,5 +51,5 @@ class FlightEnv(gymnasium.Env[Any, Any]):
         array = np.asarray(action, float)
         values = array.tolist()
         if array.shape != (len(self._low),) or not all(map(math.isfinite, values)):
-            raise ElevonError(f"An action must be {len(self._low)} finite numbers, not {values}")
+            raise EnvError(f"An action must be {len(self._low)} finite numbers, not {values}")
         return list(map(min, map(max, values, self._low), self._high))

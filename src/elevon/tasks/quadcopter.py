@@ -24,6 +24,8 @@ LOST_DISTANCE = 20.0
 BRAKING, CLOSING_RATE = 6.0, 2.5
 # A landing aims this far below the ground until it touches, or a learner lingers just above it.
 LANDING_SINK = 0.15
+# More than a crash, but so little that a clumsy first flight beats sitting safely on the ground.
+GROUNDED_REWARD = 0.002
 
 # The sensors, in order, are the observation.
 _SCENE = f"""
@@ -42,7 +44,7 @@ _STATE_LIMITS = [25.0] * 3 + [30.0] * 3 + [1.0] * 3 + [50.0] * 3 + [40.0]
 _POSE_LIMITS = [25.0] * 3 + [math.pi] * 3
 
 
-def flight_reward(offset: list[float], velocity: list[float], spin: float, *, settled: bool = True) -> float:
+def flight_reward(offset: list[float], velocity: list[float], spin: list[float], *, settled: bool = True) -> float:
     """Between 0.05 and 1, and 1 only at rest on the target. `offset` leads from the drone to the target."""
     distance, speed = math.hypot(*offset), math.hypot(*velocity)
     knee = BRAKING / CLOSING_RATE
@@ -51,7 +53,7 @@ def flight_reward(offset: list[float], velocity: list[float], spin: float, *, se
     approach = 1 / (1 + math.dist(velocity, [rate * gap for gap in offset]) / 2)
     nearness = max(0.0, 1 - distance / LOST_DISTANCE)
     arrival = (1.0 if settled else 0.5) / (1 + (distance / SUCCESS_DISTANCE) ** 2 + speed**2)
-    steadiness = 1 / (1 + (spin / 6) ** 2)
+    steadiness = 1 / (1 + (math.hypot(*spin) / 6) ** 2)
     return 0.05 + steadiness * (0.35 * approach + 0.2 * nearness + 0.4 * arrival)
 
 
@@ -101,10 +103,7 @@ class Quadcopter(FlightEnv):
             if self._pose_history:
                 poses.append(self._pose())
 
-        settled = self._touching or not self.must_land
-        if not settled:
-            offset = [gap - LANDING_SINK * up for gap, up in zip(offset, sensors[6:9], strict=True)]
-        reward = 0.0 if failed else flight_reward(offset, velocity, math.hypot(*sensors[9:12]), settled=settled)
+        reward = 0.0 if failed else self._reward(sensors)
         success = not failed and self._calm_ticks >= SUCCESS_TICKS and (self._touched_down or not self.must_land)
         self._show()
         return self._observe(poses), reward, failed, False, {"is_success": success}
@@ -115,6 +114,9 @@ class Quadcopter(FlightEnv):
 
     def _target(self) -> NDArray[np.float64]:
         return np.array(ALOFT)
+
+    def _reward(self, sensors: list[float]) -> float:
+        return GROUNDED_REWARD if self._touching else flight_reward(sensors[0:3], sensors[3:6], sensors[9:12])
 
     def _pose(self) -> list[float]:
         return [*(self.airframe.position - self.target).tolist(), *self.airframe.angles()]
@@ -151,6 +153,11 @@ class Land(Quadcopter):
 
     def _target(self) -> NDArray[np.float64]:
         return np.array([0.0, 0.0, RESTING_HEIGHT])
+
+    def _reward(self, sensors: list[float]) -> float:
+        sink = 0.0 if self._touching else LANDING_SINK
+        offset = [gap - sink * up for gap, up in zip(sensors[0:3], sensors[6:9], strict=True)]
+        return flight_reward(offset, sensors[3:6], sensors[9:12], settled=self._touching)
 
 
 class Reach(Quadcopter):

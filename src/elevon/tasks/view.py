@@ -84,7 +84,7 @@ class _Window:
         import glfw  # comes with MuJoCo, but loads the display's libraries
 
         self._glfw = glfw
-        self._handle = None
+        self._handle: Any = None
         if glfw.init():
             glfw.default_window_hints()
             self._handle = glfw.create_window(width, height, "Elevon", None, None)
