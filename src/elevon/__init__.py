@@ -1,1 +1,64 @@
-"""Continuous-control reinforcement learning."""
+"""Continuous-control reinforcement learning. What `__all__` names is public; every module is internal."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from elevon import tasks
+from elevon.errors import ElevonError, ElevonWarning
+
+if TYPE_CHECKING:
+    from elevon.api import Run, resume, train
+    from elevon.evaluation import Evaluation, evaluate
+    from elevon.policy import Policy, load_policy
+    from elevon.settings.algorithms import DDPG, PPO, SAC
+    from elevon.settings.config import Config
+    from elevon.settings.files import preset
+    from elevon.training.agent import Agent
+    from elevon.training.report import Report
+
+__version__ = "0.1.0"
+__all__ = [
+    "DDPG",
+    "PPO",
+    "SAC",
+    "Agent",
+    "Config",
+    "ElevonError",
+    "ElevonWarning",
+    "Evaluation",
+    "Policy",
+    "Report",
+    "Run",
+    "evaluate",
+    "load_policy",
+    "preset",
+    "resume",
+    "train",
+]
+
+# Imported on first use, so that running a policy never loads JAX.
+_MODULES = {
+    "api": ("Run", "resume", "train"),
+    "evaluation": ("Evaluation", "evaluate"),
+    "policy": ("Policy", "load_policy"),
+    "settings.algorithms": ("DDPG", "PPO", "SAC"),
+    "settings.config": ("Config",),
+    "settings.files": ("preset",),
+    "training.agent": ("Agent",),
+    "training.report": ("Report",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"elevon.{module}"), name)
+        raise AttributeError(f"module 'elevon' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+tasks.register()

@@ -1,0 +1,3 @@
+from elevon.cli import main
+
+raise SystemExit(main())

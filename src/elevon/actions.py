@@ -1,0 +1,73 @@
+"""The map between an env's action bounds and the [-1, 1] units that everything inside works in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from elevon.errors import EnvError, SettingError
+
+LARGEST_BOUND = 1e30  # envs write float32's largest value when they mean "no bound"
+
+
+class ActionBounds:
+    """Flat bounds, with the shape and type in which the env takes its actions."""
+
+    def __init__(self, low: np.ndarray, high: np.ndarray) -> None:
+        self.shape, self.dtype, self.size = low.shape, low.dtype, low.size
+        self.integer = low.dtype.kind != "f"
+        self.low, self.high = low.astype(np.float64).ravel(), high.astype(np.float64).ravel()
+        self.centre, self.half_range = (self.high + self.low) / 2, (self.high - self.low) / 2
+
+    def to_env(self, unit: np.ndarray) -> np.ndarray:
+        """Map actions of shape (..., size) into the bounds, clipping them."""
+        action = np.minimum(np.maximum(self.centre + self.half_range * unit, self.low), self.high)
+        return (np.rint(action) if self.integer else action).astype(self.dtype).reshape(unit.shape[:-1] + self.shape)
+
+    def to_unit(self, action: Any) -> np.ndarray:
+        """Map one action from the env's units, clipping it."""
+        flat = np.asarray(action, dtype=np.float64).ravel()
+        if flat.size != self.size or not np.isfinite(flat).all():
+            raise EnvError(f"An action must be {self.size} finite numbers, not {flat.tolist()}.")
+        unit = np.divide(flat - self.centre, self.half_range, out=np.zeros(self.size), where=self.half_range > 0)
+        return unit.clip(-1, 1).astype(np.float32)
+
+    def describe(self) -> str:
+        pairs = [f"[{low:g}, {high:g}]" for low, high in zip(self.low, self.high, strict=True)]
+        return f"{self.size} in {pairs[0] if len(set(pairs)) == 1 else ' '.join(pairs)}"
+
+    def to_tree(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name).astype(self.dtype).reshape(self.shape) for name in ("low", "high")}
+
+
+def read_action_space(
+    space: spaces.Space[Any], low: Sequence[float] = (), high: Sequence[float] = (), *, advice: str = ""
+) -> ActionBounds:
+    """The bounds of a Box, with `low` and `high` in place of its own where they are given."""
+    if not isinstance(space, spaces.Box):
+        discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+        kind = f"discrete, {space}" if discrete else f"a {type(space).__name__}"
+        raise EnvError(f"The action space is {kind}; Elevon needs a continuous Box.{advice}")
+    bounds = []
+    for setting, given, declared in (("action_low", low, space.low), ("action_high", high, space.high)):
+        bound = per_dimension(setting, given, declared.size).reshape(declared.shape) if given else declared
+        for dimension in np.flatnonzero(np.abs(bound.astype(np.float64)) >= LARGEST_BOUND):
+            raise EnvError(
+                f"Action dimension {dimension} has no real bound ({bound.flat[dimension]:g}). "
+                "Give the bounds with the settings action_low and action_high (--action-low, --action-high)."
+            )
+        bounds.append(bound.astype(declared.dtype))
+    for dimension in np.flatnonzero(bounds[0] > bounds[1]):
+        raise SettingError(f"action_low is above action_high in dimension {dimension}.")
+    if not bounds[0].size:
+        raise EnvError("The action space is empty.")
+    return ActionBounds(*bounds)
+
+
+def per_dimension(setting: str, values: float | Sequence[float], size: int) -> np.ndarray:
+    """A setting that is one number, or one number for each action dimension."""
+    flat = np.ravel(values)
+    if flat.size not in (1, size):
+        raise SettingError(f"{setting} has {flat.size} numbers; give one, or one for each of the {size} actions.")
+    return np.broadcast_to(flat, size)

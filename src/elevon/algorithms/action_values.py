@@ -1,0 +1,52 @@
+"""The critics of state and action that DDPG and SAC share."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from elevon.algorithms.backend import JAX
+from elevon.algorithms.interface import Algorithm, Batch
+from elevon.networks.backend import Array, Backend
+from elevon.networks.layers import Weights
+from elevon.settings.algorithms import OffPolicy
+
+
+class Fit(NamedTuple):
+    """What the critics' regression finds on its way."""
+
+    features: Array
+    value: Array
+    errors: Array
+    statistics: dict[str, Array]
+
+
+class ActionValueAlgorithm(Algorithm):
+    settings: OffPolicy
+
+    def q(self, weights: Weights, features: Array, action: Array, critic: int = 0) -> Array:
+        return self.critics[critic](JAX, weights, {"features": features, "action": action})[:, 0]
+
+    def cautious_q(self, weights: Weights, features: Array, action: Array) -> Array:
+        """The lowest of the critics' values, or with less pessimism something nearer their mean."""
+        values = [self.q(weights, features, action, critic) for critic in range(len(self.critics))]
+        lowest, pessimism = reduce(jnp.minimum, values), self.settings.pessimism
+        return lowest if pessimism == 1 else pessimism * lowest + (1 - pessimism) * sum(values) / len(values)
+
+    def regress(self, weights: Weights, batch: Batch, target: Array) -> tuple[Array, Fit]:
+        """The sum over critics of the mean squared error, or with priorities of the Huber loss that they need."""
+        statistics: dict[str, Array] = {}
+        features = self.encoder(JAX, weights, batch.obs)
+        inputs = {"features": features, "action": batch.action}
+        values = [critic(JAX, weights, inputs, statistics)[:, 0] for critic in self.critics]
+        errors = [jnp.abs(value - target) for value in values]
+        if self.settings.priority:
+            loss = sum(jnp.where(error < 1, 0.5 * error**2, error - 0.5).mean() for error in errors)
+        else:
+            loss = sum(jnp.mean((value - target) ** 2) for value in values)
+        return loss, Fit(features, values[0].mean(), reduce(jnp.maximum, errors), statistics)
+
+    def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
+        inputs = {"features": self.encoder(backend, weights, obs), "action": action}
+        return sum(critic(backend, weights, inputs)[:, 0] for critic in self.critics) / len(self.critics)

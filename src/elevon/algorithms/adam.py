@@ -1,0 +1,60 @@
+"""Adam (Kingma and Ba 2015) over groups of parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+
+from elevon.algorithms.state import Groups, Moments, State, Values
+from elevon.networks.backend import Array
+from elevon.networks.layers import Weights
+
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+
+
+@dataclass(frozen=True)
+class Adam:
+    name: str
+    groups: Groups
+    moves: tuple[str, ...]  # the groups that it trains
+    rate: float
+    clip_norm: float = 0.0
+    clip_value: float = 0.0
+
+    def initial_moments(self) -> Moments:
+        first, second = ({g: np.zeros(self.groups.size(g), np.float32) for g in self.moves} for _ in range(2))
+        return Moments(first, second, np.int32(0))
+
+    def parameters(self, state: State) -> dict[str, Array]:
+        """What to differentiate by."""
+        return self.groups.parameters(state.online, self.moves)
+
+    def step(self, state: State, gradients: Weights, statistics: Mapping[str, Array] | None = None) -> State:
+        """Descend the gradients, and take on batch norm's new running `statistics`."""
+        moments, online = state.moments[self.name], dict(state.online)
+        first, second, steps = dict(moments.first), dict(moments.second), moments.steps + 1
+        # The bias correction is folded into two scalars, which leaves one division for each parameter.
+        root = jnp.sqrt(-jnp.expm1(steps * np.float32(np.log(BETA_2))))
+        rate = self.rate * root / -jnp.expm1(steps * np.float32(np.log(BETA_1)))
+        for group, gradient in self._clipped(gradients).items():
+            first[group] = BETA_1 * first[group] + (1 - BETA_1) * gradient
+            second[group] = BETA_2 * second[group] + (1 - BETA_2) * gradient * gradient
+            change = rate * first[group] / (jnp.sqrt(second[group]) + EPSILON * root)
+            running = {key: (statistics or {}).get(key, old) for key, old in online[group].statistics.items()}
+            online[group] = Values(online[group].parameters - change, running)
+        return State(online, state.target, state.moments | {self.name: Moments(first, second, steps)})
+
+    def _clipped(self, gradients: Weights) -> dict[str, Array]:
+        vectors = {
+            group: jnp.concatenate([gradients[key].ravel() for key in self.groups.shapes[group]])
+            for group in self.moves
+            if self.groups.shapes[group]
+        }
+        if self.clip_value:
+            vectors = {group: vector.clip(-self.clip_value, self.clip_value) for group, vector in vectors.items()}
+        if self.clip_norm:
+            norm = jnp.sqrt(sum(vector @ vector for vector in vectors.values()))
+            factor = self.clip_norm / jnp.maximum(norm, self.clip_norm)
+            vectors = {group: vector * factor for group, vector in vectors.items()}
+        return vectors

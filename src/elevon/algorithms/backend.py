@@ -1,0 +1,101 @@
+"""The layers' operations in JAX, with hand-written gradients where XLA's own are slow on a CPU."""
+
+from collections.abc import Callable
+from itertools import product
+
+import jax
+import jax.numpy as jnp
+from jax.lax import optimization_barrier
+
+from elevon.networks.backend import NORM_EPSILON, Array, Backend
+
+
+class Jax(Backend):
+    xp = jnp
+
+    def dense(self, x: Array, kernel: Array, bias: Array | None = None) -> Array:
+        return _dense(x.reshape(-1, x.shape[-1]), kernel, bias).reshape(*x.shape[:-1], -1)
+
+    def normalise(self, x: Array) -> Array:
+        return _normalise(x)
+
+    def relu(self, x: Array) -> Array:
+        return _relu(x)
+
+    def fold(self, step: Callable[[Array, Array], Array], state: Array, sequence: Array) -> Array:
+        return jax.lax.scan(lambda state, item: (step(state, item), None), state, sequence, unroll=8)[0]
+
+    def convolve(self, x: Array, kernel: Array, bias: Array, stride: int) -> Array:
+        if jax.default_backend() != "cpu":
+            y = jax.lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", None, None, ("NHWC", "HWIO", "NHWC"))
+            return y + bias[None, None, None]
+        # On a CPU, lax.conv's gradient inside a scan is tens of times slower than patches times a matrix.
+        return self.dense(_patches(x, kernel.shape[0], stride), kernel.reshape(-1, kernel.shape[-1]), bias)
+
+
+JAX = Jax()
+
+
+def _patches(x: Array, side: int, stride: int) -> Array:
+    batch, height, width, channels = x.shape
+    rows, columns = (height - side) // stride + 1, (width - side) // stride + 1
+    if side == stride:
+        tiles = x[:, : rows * side, : columns * side].reshape(batch, rows, side, columns, side * channels)
+        return tiles.swapaxes(2, 3).reshape(batch, rows, columns, -1)
+    down, across = stride * (rows - 1) + 1, stride * (columns - 1) + 1
+    shifted = [
+        jax.lax.slice(x, (0, top, left, 0), (batch, top + down, left + across, channels), (1, stride, stride, 1))
+        for top, left in product(range(side), repeat=2)
+    ]
+    return jnp.concatenate(shifted, axis=-1)
+
+
+@jax.custom_vjp
+def _dense(x: Array, kernel: Array, bias: Array | None) -> Array:
+    return x @ kernel if bias is None else x @ kernel + bias[None]
+
+
+def _dense_backward(saved: tuple[Array, Array, Array | None], gradient: Array) -> tuple[Array, Array, Array | None]:
+    x, kernel, bias = saved
+    # XLA's fast kernel takes no transposed left operand, so really transpose the narrower of the two.
+    if gradient.shape[1] < x.shape[1]:
+        of_kernel = optimization_barrier(optimization_barrier(gradient.T) @ x).T
+    else:
+        of_kernel = optimization_barrier(x.T) @ gradient
+    of_bias = None if bias is None else jnp.ones(len(gradient), gradient.dtype) @ gradient  # faster than a sum
+    return gradient @ kernel.T, of_kernel, of_bias
+
+
+_dense.defvjp(lambda *arguments: (_dense(*arguments), arguments), _dense_backward)
+
+
+@jax.custom_vjp
+def _relu(x: Array) -> Array:
+    return jnp.maximum(x, 0)
+
+
+# Masking by the output spares keeping the input.
+_relu.defvjp(lambda x: (jnp.maximum(x, 0),) * 2, lambda y, gradient: (jnp.where(y > 0, gradient, 0),))
+
+
+def _row_mean(x: Array) -> Array:
+    return (x @ jnp.full(x.shape[-1], 1 / x.shape[-1], x.dtype))[..., None]  # faster than a reduction
+
+
+def _normalise_forward(x: Array) -> tuple[Array, tuple[Array, Array]]:
+    factor = jax.lax.rsqrt(_row_mean(x * x) + NORM_EPSILON)
+    y = x * factor
+    return y, (y, factor)
+
+
+@jax.custom_vjp
+def _normalise(x: Array) -> Array:
+    return _normalise_forward(x)[0]
+
+
+def _normalise_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array]:
+    y, factor = saved
+    return (factor * (gradient - y * _row_mean(gradient * y)),)
+
+
+_normalise.defvjp(_normalise_forward, _normalise_backward)

@@ -1,0 +1,40 @@
+"""The `elevon` command: arguments in, text out."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import elevon
+from elevon.cli import policies, runs
+from elevon.cli.arguments import Parser
+from elevon.errors import ElevonError, ElevonWarning
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="elevon", description="Train a controller for a continuous-control task, and ship it.")
+    parser.add_argument("--version", action="version", version=elevon.__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for module in (runs, policies):
+        module.add_commands(commands)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            options = parser.parse(arguments)
+            if "command" not in options:
+                parser.print_help()
+                return 0
+            return options.command(options) or 0
+    except ElevonError as error:
+        print(f"elevon: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        for note in getattr(error, "__notes__", ()):
+            print(note, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _show_warning(message: Warning | str, category: type[Warning], filename: str, lineno: int, *rest: Any) -> None:
+    ours = issubclass(category, ElevonWarning)
+    text = f"elevon: warning: {message}\n" if ours else warnings.formatwarning(message, category, filename, lineno)
+    print(text, end="", file=sys.stderr)

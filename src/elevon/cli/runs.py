@@ -1,0 +1,68 @@
+"""The commands that make and continue one run."""
+
+import itertools
+import re
+from pathlib import Path
+
+import elevon
+from elevon.cli.arguments import Commands, Options, add_command, add_setting_flags, given_settings
+from elevon.settings.files import preset_descriptions, to_toml
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, train, "elevon train ENV [--preset NAME] [--config FILE] [--out DIR] [settings]")
+    parser.add_argument("env", nargs="?", metavar="ENV", help="A Gymnasium id, file.py:name or package.module:name.")
+    parser.add_argument("--preset", metavar="NAME", help="The design to train; the default is auto.")
+    parser.add_argument("--config", metavar="FILE", help="A TOML file of settings. Flags beat it; it beats the preset.")
+    parser.add_argument("--out", metavar="DIR", help="The run's folder; the default is a new one under runs/.")
+    parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run's or agent's networks.")
+    add_setting_flags(parser)
+    training = [parser]
+
+    parser = add_command(commands, resume)
+    parser.add_argument("run", metavar="RUN", help="The run's folder.")
+    parser.add_argument("--steps", metavar="N", help="The new total of steps.")
+    parser.add_argument("--episodes", metavar="N", help="The new total of episodes.")
+    parser.add_argument("--env", help="The env again, if it is code.")
+    for either in (*training, parser):
+        either.add_argument("--ray", metavar="ADDRESS", help="Step the envs as actors on this Ray cluster.")
+        either.add_argument("--quiet", action="store_true", help="Print no progress.")
+
+    add_command(commands, presets).add_argument("name", nargs="?", metavar="NAME")
+
+
+def train(options: Options) -> None:
+    """Train a controller."""
+    elevon.train(
+        options.env,
+        options.preset,
+        out=options.out or _new_folder(options.env or Path(options.config or "run").stem),
+        config=options.config,
+        start_from=options.start_from,
+        progress=not options.quiet,
+        ray=options.ray,
+        **given_settings(options),
+    )
+
+
+def resume(options: Options) -> None:
+    """Go on from a run's last checkpoint."""
+    budget = {"steps": options.steps, "episodes": options.episodes}
+    elevon.resume(options.run, env=options.env, progress=not options.quiet, ray=options.ray, **budget)
+
+
+def presets(options: Options) -> None:
+    """List the presets, or print one as a config file."""
+    descriptions = preset_descriptions()
+    if options.name:
+        text = to_toml(elevon.preset(options.name))
+        print(f"# {descriptions[options.name]}\n{text}", end="")
+        return
+    for name, description in descriptions.items():
+        print(f"{name:19}{description}")
+
+
+def _new_folder(env: str) -> Path:
+    stem = re.sub(r"[^\w.-]+", "-", env.rpartition(":")[2]).strip(".-")[:100]
+    folders = (Path("runs") / (f"{stem}-{number}" if number > 1 else stem) for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())

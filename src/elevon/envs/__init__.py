@@ -1,0 +1,1 @@
+"""Stepping a user's env: one, many, remote, or of an older protocol."""

@@ -1,0 +1,124 @@
+"""One env, with its time limit, action repeat and pixels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from elevon.envs import protocols
+from elevon.envs.rendering import render_frame, shrink
+from elevon.errors import EnvError
+from elevon.settings.tables import ObservationSettings
+from elevon.storage import Tree
+
+
+class Outcome(NamedTuple):
+    observation: Any
+    reward: float
+    terminated: bool
+    truncated: bool
+    success: bool | None  # None if the env does not say
+
+
+@dataclass(frozen=True)
+class Description:
+    observation_space: gymnasium.Space[Any]
+    action_space: gymnasium.Space[Any]
+    episode_limit: int | None  # in the env's own steps
+    wrappers: tuple[str, ...]
+
+
+def read_reward(reward: Any) -> float:
+    try:
+        return float(reward if isinstance(reward, float) else np.asarray(reward).item())
+    except (TypeError, ValueError) as error:
+        raise EnvError(f"A reward must be one number, not {reward!r}.") from error
+
+
+class Host:
+    """`owned` says that Elevon built the env, and so closes it. With `show`, every step is rendered."""
+
+    def __init__(
+        self, env: Any, settings: ObservationSettings, limit: int | None, *, owned: bool, show: bool = False
+    ) -> None:
+        self.env, self._settings, self._limit, self._owned = env, settings, limit, owned
+        self._space, self._action_space = protocols.read_spaces(env)
+        self._takes_seed = protocols.takes_seed(env)
+        self._elapsed = 0
+        self.after_step: Callable[[], object] | None = None  # called after each of the env's own steps
+        if show and getattr(env, "render_mode", None) != "human":
+            self.after_step = getattr(env, "render", None)
+
+    def describe(self) -> Description:
+        settings, space = self._settings, self._space
+        if settings.pixels:
+            frames = (settings.action_repeat,) if settings.stack_repeats else ()
+            space = gymnasium.spaces.Box(0, 255, (*frames, settings.image_size, settings.image_size, 3), np.uint8)
+        limit = min(filter(None, (self._limit, protocols.own_limit(self.env))), default=None)
+        return Description(space, self._action_space, limit, protocols.transforming_wrappers(self.env))
+
+    def reset(self, seed: int) -> Any:
+        self._elapsed = 0
+        observation = protocols.reset(self.env, seed, self._space, self._takes_seed)
+        return self._pixels([]) if self._settings.pixels else observation
+
+    def step(self, action: np.ndarray) -> Outcome:
+        settings, total = self._settings, 0.0
+        earlier_frames = []
+        for remaining in reversed(range(settings.action_repeat)):
+            self._elapsed += 1
+            # The env gets a copy, since some change their action in place.
+            observation, reward, terminated, truncated, info = protocols.step(
+                self.env, action.copy(), self._elapsed == self._limit
+            )
+            total += read_reward(reward)
+            if self.after_step:
+                self.after_step()
+            if terminated or truncated:
+                break
+            if remaining and settings.pixels and settings.stack_repeats:
+                earlier_frames.append(self._frame())
+        if settings.pixels:
+            observation = self._pixels(earlier_frames)
+        success = info.get("is_success")
+        return Outcome(observation, total, terminated, truncated, None if success is None else bool(success))
+
+    def state(self) -> Tree | None:
+        """The env's own state, if it can give one."""
+        keeper = self._state_keeper()
+        if keeper is None:
+            return None
+        return {"env": keeper.state_dict(), "elapsed": self._elapsed}
+
+    def load_state(self, state: Tree, seed: int | None) -> bool:
+        """Restore `state`, in the middle of the episode with this seed if there is one. False if the env cannot."""
+        keeper = self._state_keeper()
+        if keeper is None:
+            return False
+        if seed is not None:
+            self.reset(seed)  # wrappers refuse to step before a reset
+        keeper.load_state_dict(state["env"])
+        self._elapsed = state["elapsed"]
+        for layer in protocols.layers(self.env):
+            if isinstance(layer, gymnasium.wrappers.TimeLimit):
+                layer._elapsed_steps = self._elapsed
+        return True
+
+    def close(self) -> None:
+        if self._owned and hasattr(self.env, "close"):
+            self.env.close()
+
+    def _state_keeper(self) -> Any:
+        able = (layer for layer in protocols.layers(self.env) if hasattr(layer, "state_dict"))
+        return next((layer for layer in able if hasattr(layer, "load_state_dict")), None)
+
+    def _frame(self) -> np.ndarray:
+        return shrink(render_frame(self.env), self._settings.image_size)
+
+    def _pixels(self, earlier_frames: list[np.ndarray]) -> np.ndarray:
+        frame = self._frame()
+        if not self._settings.stack_repeats:
+            return frame
+        return np.stack(earlier_frames + [frame] * (self._settings.action_repeat - len(earlier_frames)))

@@ -1,0 +1,128 @@
+"""Building an env from its name or its function."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from elevon.envs.rendering import choose_headless_gl
+from elevon.errors import EnvError, import_extra, missing_extra, nearest
+
+_EXTRA_OF_MODULE = {"mujoco": "mujoco", "imageio": "mujoco", "Box2D": "box2d", "pygame": "video"}
+
+
+def is_code(name: str) -> bool:
+    """Whether building the env imports something that the name chooses."""
+    return ":" in name
+
+
+def is_recipe(env: Any) -> bool:
+    """Whether this says how to build an env, as opposed to being one."""
+    return isinstance(env, str | type) or (callable(env) and not hasattr(env, "step"))
+
+
+def build(
+    recipe: str | Callable[..., Any], kwargs: Mapping[str, Any], limit: int | None, render_mode: str | None
+) -> Any:
+    if render_mode == "rgb_array":
+        choose_headless_gl()
+    label = recipe if isinstance(recipe, str) else getattr(recipe, "__name__", "the env's function")
+    try:
+        maker = _resolve(recipe) if isinstance(recipe, str) else recipe
+        if isinstance(maker, str):
+            return _make(maker, {**kwargs, **({"render_mode": render_mode} if render_mode else {})}, limit)
+        return _call(maker, label, dict(kwargs), render_mode)
+    except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
+        module = getattr(error.__cause__ or error, "name", None) or ""
+        if extra := _EXTRA_OF_MODULE.get(module.partition(".")[0]):
+            raise missing_extra(label, extra) from error
+        raise EnvError(f"Cannot build {label}: {error}") from error
+
+
+def continuous_version(name: str) -> str:
+    """A sentence that names the continuous twin of a discrete task, if it has one."""
+    stem = name.partition("-v")[0]
+    twins = [known for known in gymnasium.registry if stem and known.startswith(f"{stem}Continuous-v")]
+    return f" Its continuous version is {twins[-1]}." if twins else ""
+
+
+def _resolve(name: str) -> str | Callable[..., Any]:
+    """A registered id, or the class or function that `module:name` stands for."""
+    if not is_code(name):
+        if name.endswith(".py"):
+            raise EnvError(f"Name the class or function in the file too, as in {name}:MyEnv.")
+        return name
+    location, _, attribute = name.rpartition(":")
+    if not location or (location.startswith(".") and not location.endswith(".py")):
+        raise EnvError(f"{name!r} must have the form file.py:name or package.module:name.")
+    module = _import_file(Path(location)) if location.endswith(".py") else _import_module(location)
+    if callable(maker := getattr(module, attribute, None)):
+        return maker
+    if attribute.isidentifier() and not any(spec.name == attribute for spec in gymnasium.registry.values()):
+        raise EnvError(f"{location} has no class or function {attribute!r}.{nearest(attribute, vars(module))}")
+    return attribute  # an id that the module has just registered
+
+
+def _import_module(name: str) -> ModuleType:
+    if "" not in sys.path:
+        sys.path.append("")  # as under `python -m`, which a console script lacks
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.expanduser().is_file():
+        raise EnvError(f"There is no file {path}.")
+    file = path.expanduser().resolve()
+    name = "elevon_env_" + hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]
+    if name not in sys.modules:
+        if str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))  # so that the file finds its neighbours
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec and spec.loader
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _make(name: str, kwargs: dict[str, Any], limit: int | None) -> Any:
+    if name.startswith("dm_control/"):
+        choose_headless_gl()
+        for module in ("dm_control", "shimmy"):
+            import_extra(module, "dm-control")
+    try:
+        # The checker's advice is for an env's author; what matters to learning is checked at every step.
+        return gymnasium.make(name, **{"max_episode_steps": limit, "disable_env_checker": True, **kwargs})
+    except gymnasium.error.DependencyNotInstalled:
+        raise
+    except gymnasium.error.Error as error:
+        if name in gymnasium.registry:
+            raise EnvError(f"Cannot build {name}: {error}") from error
+        raise EnvError(f"There is no env {name!r}.{nearest(name, gymnasium.registry)}") from error
+    except (TypeError, ValueError, AssertionError, OSError) as error:
+        if not kwargs:
+            raise
+        cause = str(error).partition(" was raised from")[0]
+        raise EnvError(f"Cannot build {name} with the arguments {kwargs}: {cause}") from error
+
+
+def _call(maker: Callable[..., Any], label: str, kwargs: dict[str, Any], render_mode: str | None) -> Any:
+    signature = inspect.signature(maker)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+    if render_mode and (takes_any or "render_mode" in signature.parameters):
+        kwargs["render_mode"] = render_mode
+    try:
+        signature.bind(**kwargs)
+    except TypeError as error:
+        raise EnvError(f"Cannot build {label}: {error}. Its arguments come from env_kwargs (--env-arg).") from error
+    return maker(**kwargs)

@@ -1,0 +1,102 @@
+"""One face for Gymnasium envs, old Gym envs and `Task`s."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from elevon.errors import EnvError
+
+_TASK_ATTRIBUTES = ("state_size", "action_size", "action_low", "action_high")
+
+
+def read_spaces(env: Any) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+    """The observation space and the action space."""
+    if hasattr(env, "reset") and hasattr(env, "step"):
+        if hasattr(env, "observation_space") and hasattr(env, "action_space"):
+            return as_gymnasium_space(env.observation_space), as_gymnasium_space(env.action_space)
+        if all(hasattr(env, name) for name in _TASK_ATTRIBUTES):
+            low, high = (np.full(env.action_size, bound, np.float64) for bound in (env.action_low, env.action_high))
+            return spaces.Box(-np.inf, np.inf, (int(env.state_size),)), spaces.Box(low, high, dtype=np.float64)
+    raise EnvError(
+        f"A {type(env).__name__} is no env. It needs reset and step, with observation_space and action_space, "
+        f"or with {', '.join(_TASK_ATTRIBUTES)}."
+    )
+
+
+def as_gymnasium_space(space: Any) -> spaces.Space[Any]:
+    """Old Gym's spaces have Gymnasium's names and attributes, but not its classes."""
+    match "" if isinstance(space, spaces.Space) else type(space).__name__:
+        case "Box":
+            return spaces.Box(space.low, space.high, dtype=space.low.dtype)
+        case "Discrete":
+            return spaces.Discrete(space.n, start=getattr(space, "start", 0))
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(space.nvec)
+        case "MultiBinary":
+            return spaces.MultiBinary(space.n)
+        case "Dict":
+            return spaces.Dict({key: as_gymnasium_space(part) for key, part in space.spaces.items()})
+        case "Tuple":
+            return spaces.Tuple(map(as_gymnasium_space, space.spaces))
+    return space
+
+
+def reset(env: Any, seed: int, space: spaces.Space[Any], seed_as_argument: bool) -> Any:
+    """The first observation of a seeded episode."""
+    if seed_as_argument:
+        result = env.reset(seed=seed)
+    else:
+        if callable(getattr(env, "seed", None)):
+            env.seed(seed)
+        result = env.reset()
+    has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+    if has_info and isinstance(space, spaces.Tuple) and len(space) == 2 and isinstance(space[1], spaces.Dict):
+        has_info = not space[1].keys() <= result[1].keys()  # it may be the observation's own second half
+    return result[0] if has_info else result
+
+
+def takes_seed(env: Any) -> bool:
+    """Whether `reset` has a seed argument. Wrappers pass any keyword on, so the innermost env decides."""
+    parameters = inspect.signature(getattr(env, "unwrapped", env).reset).parameters.values()
+    return any(parameter.name == "seed" or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+
+def step(env: Any, action: np.ndarray, at_limit: bool) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    """Gymnasium's five values. A lone `done` on the last allowed step is taken for the time limit."""
+    result = env.step(action)
+    if len(result) == 5:
+        observation, reward, terminated, truncated, info = result
+        return observation, reward, bool(terminated), bool(truncated) or at_limit, info or {}
+    if len(result) not in (3, 4):
+        raise EnvError(f"The env's step returned {len(result)} values; Elevon reads 5, or an older protocol's 4 or 3.")
+    observation, reward, done, info = (*result, {})[:4]
+    timed_out = bool(done) and bool((info or {}).get("TimeLimit.truncated", at_limit))
+    return observation, reward, bool(done) and not timed_out, timed_out or at_limit, info or {}
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """An env and all that it wraps, outermost first."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+        yield from layers(env.env)
+
+
+def own_limit(env: Any) -> int | None:
+    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
+    return min(limits, default=getattr(getattr(env, "spec", None), "max_episode_steps", None))
+
+
+def transforming_wrappers(env: Any) -> tuple[str, ...]:
+    """The names of the wrappers that may change observations or actions, innermost first."""
+    known = gymnasium.wrappers
+    harmless = (
+        *(known.TimeLimit, known.OrderEnforcing, known.PassiveEnvChecker, known.RecordEpisodeStatistics),
+        *(known.RecordVideo, known.HumanRendering, known.NormalizeReward, gymnasium.RewardWrapper),
+        *(known.vector.RecordEpisodeStatistics, known.vector.NormalizeReward, gymnasium.vector.VectorRewardWrapper),
+    )
+    wrappers = list(layers(env))[-2::-1]
+    return tuple(type(wrapper).__name__ for wrapper in wrappers if not isinstance(wrapper, harmless))

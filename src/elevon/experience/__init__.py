@@ -1,0 +1,1 @@
+"""What a run has seen, and the noise with which it explores."""

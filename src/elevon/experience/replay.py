@@ -1,0 +1,119 @@
+"""Replay for off-policy learning. N-step returns and history are put together when sampling."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from elevon.experience.priorities import SumTree
+from elevon.experience.rings import NO_STEP, TERMINAL_STEP, Rings
+from elevon.observations import Leaves
+from elevon.storage import Tree
+
+
+class Transitions(NamedTuple):
+    obs: Leaves
+    action: np.ndarray
+    reward: np.ndarray  # the discounted sum over up to n steps
+    discount: np.ndarray  # gamma to the number of those steps, or 0 after a termination
+    next_obs: Leaves
+
+
+class Replay:
+    """Samples every stored step with the same probability."""
+
+    def __init__(self, rings: Rings, gamma: float, n_step: int) -> None:
+        self.rings, self._gamma, self._n_step = rings, gamma, n_step
+
+    def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
+        """Transitions with these leading axes, and their slots."""
+        rings = self.rings
+        env, index = self._draw(generator, int(np.prod(shape)))
+        while (unusable := np.flatnonzero(~self._usable(env, index))).size:
+            env[unusable], index[unusable] = self._draw(generator, unusable.size)
+        env, index = env.reshape(shape), index.reshape(shape)
+        slots = rings.slots(env, index)
+        reward = rings.reward.take(slots)
+        discount = np.float32(self._gamma) * (rings.kind.take(slots) != TERMINAL_STEP)
+        end = index + 1
+        for _ in range(self._n_step - 1):
+            later = rings.slots(env, end)
+            kind = rings.kind.take(later)
+            goes_on = kind != NO_STEP
+            reward += goes_on * discount * rings.reward.take(later)
+            discount *= np.array([1, self._gamma, 0], np.float32).take(kind)
+            end += goes_on
+        obs, next_obs = rings.windows(env, index), rings.windows(env, end)
+        return Transitions(obs, rings.action.take(slots, axis=0), reward, discount, next_obs), slots
+
+    def has_steps(self) -> bool:
+        """Whether anything can be sampled. Only a run of resets with no step between them can empty a buffer."""
+        rings = self.rings
+        for reach in (2, rings.capacity):
+            for env, count in enumerate(rings.counts):
+                if self._usable(env, np.arange(max(rings.oldest(env), count - reach), count)).any():
+                    return True
+        return False
+
+    def reprioritise(self, slots: np.ndarray, errors: np.ndarray) -> None:
+        """Hear of the critic's errors on sampled transitions."""
+
+    def state(self) -> Tree:
+        """What a checkpoint must keep beside the rows."""
+        return {}
+
+    def load_state(self, state: Tree) -> None: ...
+
+    def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        counts = np.array(self.rings.counts)
+        ends = np.minimum(counts, self.rings.capacity).cumsum()
+        picks = generator.integers(ends[-1], size=count)
+        env = ends.searchsorted(picks, side="right")
+        return env, picks + (counts - ends).take(env)
+
+    def _usable(self, env: np.ndarray | int, index: np.ndarray) -> np.ndarray:
+        """Rows with a step whose history has not been overwritten."""
+        rings = self.rings
+        slots = rings.slots(env, index)
+        usable = rings.kind.take(slots) != NO_STEP
+        if rings.history > 1:
+            first_frame = index - np.minimum(rings.age.take(slots), rings.history - 1)
+            usable &= first_frame >= np.take(rings.counts, env) - rings.capacity
+        return usable
+
+
+class PrioritisedReplay(Replay):
+    """Loss-adjusted priorities, max(|error|, 1) ** exponent (Fujimoto et al. 2020). New steps get the highest."""
+
+    def __init__(self, rings: Rings, gamma: float, n_step: int, exponent: float) -> None:
+        super().__init__(rings, gamma, n_step)
+        self._exponent, self._tree = exponent, SumTree()
+        self._highest = 1.0
+        self._entered = [0] * rings.n_envs  # rows before these counts are in the tree
+
+    def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
+        rings = self.rings
+        starts = [max(entered - 1, rings.oldest(env)) for env, entered in enumerate(self._entered)]
+        new = np.concatenate(
+            [rings.slots(env, np.arange(starts[env], rings.counts[env])) for env in range(len(starts))]
+        )
+        self._tree.set(new, self._highest * (rings.kind[new] != NO_STEP))
+        self._entered = list(rings.counts)
+        return super().sample(generator, shape)
+
+    def reprioritise(self, slots: np.ndarray, errors: np.ndarray) -> None:
+        priorities = np.maximum(np.abs(errors), 1).astype(np.float32) ** np.float32(self._exponent)
+        self._highest = float(priorities.max())  # of the latest block, so that one outlier is soon forgotten
+        self._tree.set(slots, priorities)
+
+    def state(self) -> Tree:
+        priorities = self._tree.leaves[: len(self.rings.kind)].astype(np.float32)
+        return {"priorities": priorities, "highest": self._highest, "entered": list(self._entered)}
+
+    def load_state(self, state: Tree) -> None:
+        self._tree.set(np.arange(len(state["priorities"])), state["priorities"])
+        self._highest, self._entered = state["highest"], state["entered"]
+
+    def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        row, env = np.divmod(self._tree.sample(generator.random(count)), self.rings.n_envs)
+        newest = np.take(self.rings.counts, env) - 1
+        return env, newest - (newest - row) % self.rings.capacity

@@ -1,0 +1,1 @@
+"""A small closed set of layers, which JAX trains and NumPy runs."""

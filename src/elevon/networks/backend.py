@@ -1,0 +1,42 @@
+"""The array library that layers compute with."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+Array = Any  # NumPy's or JAX's
+
+NORM_EPSILON = 1e-5
+
+
+class Backend:
+    """NumPy. Training overrides the operations that its compiler does better another way."""
+
+    xp: Any = np
+
+    def dense(self, x: Array, kernel: Array, bias: Array | None = None) -> Array:
+        y = x.dot(kernel) if x.ndim == 2 else x @ kernel
+        return y if bias is None else y + bias
+
+    def normalise(self, x: Array) -> Array:
+        """Divide the last axis by its root mean square."""
+        return x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + NORM_EPSILON)
+
+    def relu(self, x: Array) -> Array:
+        return np.maximum(x, np.float32(0))
+
+    def fold(self, step: Callable[[Array, Array], Array], state: Array, sequence: Array) -> Array:
+        """The state after `step` has taken in each item along the first axis."""
+        return reduce(step, sequence, state)
+
+    def convolve(self, x: Array, kernel: Array, bias: Array, stride: int) -> Array:
+        """Unpadded convolution of (batch, height, width, channels) as patches times a matrix."""
+        side = kernel.shape[0]
+        windows = np.lib.stride_tricks.sliding_window_view(x, (side, side), axis=(1, 2))[:, ::stride, ::stride]
+        patches = windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, side * side * x.shape[-1])
+        return self.dense(patches, kernel.reshape(-1, kernel.shape[-1]), bias).reshape(*windows.shape[:3], -1)
+
+
+NUMPY = Backend()

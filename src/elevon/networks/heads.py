@@ -1,0 +1,57 @@
+"""Actors and critics, which read the encoder's features."""
+
+from elevon.networks.builder import Builder
+from elevon.networks.layers import Input, Join
+from elevon.networks.network import Network
+from elevon.settings.algorithms import ActorCritic, OffPolicy
+
+
+def _begin(prefix: str, features: int, input_batch_norm: bool) -> Builder:
+    builder = Builder(prefix)
+    builder.add(Input("features", (features,)))
+    if input_batch_norm:
+        builder.norm("batch")
+    return builder
+
+
+def build_actor(settings: ActorCritic, features: int, outputs: int, input_batch_norm: bool = False) -> Network:
+    """It ends with a dense layer; squashing is the algorithm's business."""
+    builder = _begin("actor", features, input_batch_norm)
+    builder.hidden(settings.actor_layers, settings.actor_norm, settings.activation)
+    builder.dense(outputs)
+    return builder.network()
+
+
+def build_state_critic(settings: ActorCritic, features: int) -> Network:
+    builder = _begin("critic", features, input_batch_norm=False)
+    builder.hidden(settings.critic_layers, settings.critic_norm, settings.activation)
+    builder.dense(1)
+    return builder.network()
+
+
+def build_action_critic(
+    settings: OffPolicy, features: int, n_actions: int, index: int, input_batch_norm: bool = False
+) -> Network:
+    widths, layer, activation = settings.critic_layers, settings.action_layer, settings.activation
+    later_norm = settings.critic_norm if settings.norm_after_action else "none"
+    action = Input("action", (n_actions,))
+    builder = _begin(f"critic{index}", features, input_batch_norm)
+    builder.hidden(widths[: layer - 1], settings.critic_norm, activation)
+    if settings.action_join == "concat":
+        builder.add(action)
+        builder.add(Join(2))
+        builder.hidden(widths[layer - 1 : layer], later_norm, activation)
+    elif settings.action_join == "add":
+        builder.dense(widths[layer - 1])
+        builder.add(action)
+        builder.dense(widths[layer - 1], bias=False)
+        builder.add(Join(2, add=True))
+        builder.activate(later_norm, activation)
+    else:
+        builder.hidden(widths[layer - 1 : layer], settings.critic_norm, activation)
+        builder.add(action)
+        builder.hidden(widths[:layer], later_norm, activation)
+        builder.add(Join(2, add=True))
+    builder.hidden(widths[layer:], later_norm, activation)
+    builder.dense(1)
+    return builder.network()

@@ -1,0 +1,62 @@
+"""The policy file."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from elevon import storage
+from elevon.errors import StorageError
+from elevon.networks.layers import BatchNorm, Input, Layer
+from elevon.networks.network import Network
+from elevon.policy.interface import Interface
+from elevon.policy.policy import Policy
+from elevon.storage import PathLike
+
+LATEST_FILE, BEST_FILE = "policy.safetensors", "best.safetensors"
+MAX_OPERATIONS = 20_000
+
+_OPERATIONS = {layer.kind: layer for layer in Layer.__subclasses__() if layer is not BatchNorm}
+
+
+def save_policy(policy: Policy, path: PathLike, score: float | None = None) -> None:
+    operations = [{"kind": layer.kind, **asdict(layer)} for layer in policy._network.layers]
+    tree = {"interface": policy._interface.to_tree(), "operations": operations, "weights": policy._weights}
+    storage.save(path, "policy", tree | {"score": score})
+
+
+def load_policy(path: PathLike, *, best: bool = False) -> Policy:
+    """Open a policy file, or the latest policy of a run's folder, or with `best` the best by evaluation."""
+    file = _policy_file(Path(path), best)
+    tree = storage.load(file, "policy")
+    with storage.reading(file):
+        if len(tree["operations"]) > MAX_OPERATIONS:
+            raise ValueError(f"it has more than {MAX_OPERATIONS:,} operations, which is the limit")
+        interface = Interface.from_tree(tree["interface"])
+        network = Network(tuple(_OPERATIONS[fields.pop("kind")](**fields) for fields in tree["operations"]))
+        _check_fit(interface, network, tree["weights"])
+        return Policy(interface, network, tree["weights"])
+
+
+def _policy_file(path: Path, best: bool) -> Path:
+    if not path.is_dir():
+        return path
+    file = path / (BEST_FILE if best else LATEST_FILE)
+    if not file.exists():
+        cause = "the run has had no evaluation" if (path / LATEST_FILE).exists() else "it is no run's folder"
+        raise StorageError(f"{path} has no {file.name}: {cause}.")
+    return file
+
+
+def _check_fit(interface: Interface, network: Network, weights: dict[str, np.ndarray]) -> None:
+    inputs = {layer.source: layer.shape for layer in network.layers if isinstance(layer, Input)}
+    if inputs != {leaf.name: (interface.history, *leaf.shape) for leaf in interface.leaves}:
+        raise ValueError("its operations do not fit its observation")
+    if network.placed[-1].output != (interface.bounds.size,) or interface.bounds.high.shape != (network.size,):
+        raise ValueError("its operations do not fit its actions")
+    if {key: value.shape for key, value in weights.items()} != network.shapes(trained=True) | network.shapes(
+        trained=False
+    ):
+        raise ValueError("its weights do not fit its operations")
+    if not all(value.dtype == np.float32 and np.isfinite(value).all() for value in weights.values()):
+        raise ValueError("its weights are not all finite float32")

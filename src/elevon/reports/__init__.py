@@ -1,0 +1,1 @@
+"""Showing a run: progress, plots, video and TensorBoard."""

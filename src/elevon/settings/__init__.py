@@ -1,0 +1,1 @@
+"""The config: its dataclasses, their validation, and the presets."""

@@ -1,0 +1,175 @@
+"""The `[algorithm]` table. Each class's defaults are the preset of the same name."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from elevon.errors import SettingError
+from elevon.settings.fields import COUNT, COUNT_OR_ZERO, FRACTION, NON_NEGATIVE, POSITIVE, Range, Table, setting
+
+Activation = Literal["relu", "tanh", "elu"]
+Init = Literal["fan-in", "glorot", "he", "orthogonal"]
+Norm = Literal["none", "batch", "layer", "rms", "affine"]
+PerAction = float | tuple[float, ...]
+
+WIDTH = Range(1, 16_384)
+BATCH = Range(1, 1_048_576)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCritic(Table):
+    name: ClassVar[str]
+
+    gamma: float = setting(0.99, "Discount per step.", FRACTION)
+    hidden: tuple[int, ...] = setting((64, 64), "Widths of the hidden layers of actor and critic.", WIDTH)
+    actor_hidden: tuple[int, ...] = setting((), "The actor's widths, where they differ from hidden.", WIDTH)
+    critic_hidden: tuple[int, ...] = setting((), "The critic's widths, where they differ from hidden.", WIDTH)
+    activation: Activation = setting("relu", "Activation of the hidden layers.")
+    init: Init = setting("fan-in", "How weights are drawn.")
+    actor_last_init: float = setting(0.0, "Draw the actor's last layer within this range; 0 uses init.", NON_NEGATIVE)
+    critic_last_init: float = setting(0.0, "The same for the critic's last layer.", NON_NEGATIVE)
+    actor_norm: Norm = setting("none", "Norm before each of the actor's activations; affine only scales and shifts.")
+    critic_norm: Norm = setting("none", "Norm before each of the critic's activations.")
+    actor_lr: float = setting(1e-3, "Adam's learning rate for the actor.", POSITIVE)
+    critic_lr: float = setting(1e-3, "Adam's learning rate for the critic.", POSITIVE)
+    actor_clip_norm: float = setting(0.0, "Largest norm of the actor's gradient; 0 is no limit.", NON_NEGATIVE)
+    critic_clip_norm: float = setting(0.0, "Largest norm of the critic's gradient; 0 is no limit.", NON_NEGATIVE)
+    actor_clip_value: float = setting(0.0, "Largest entry of the actor's gradient; 0 is no limit.", NON_NEGATIVE)
+    critic_clip_value: float = setting(0.0, "Largest entry of the critic's gradient; 0 is no limit.", NON_NEGATIVE)
+    batch_size: int = setting(64, "Transitions in each gradient step.", BATCH)
+    scale_inputs: bool = setting(False, "Standardise observations by their running mean and spread.")
+    scale_rewards: bool = setting(False, "Divide rewards by their running size.")
+
+    @property
+    def actor_layers(self) -> tuple[int, ...]:
+        return self.actor_hidden or self.hidden
+
+    @property
+    def critic_layers(self) -> tuple[int, ...]:
+        return self.critic_hidden or self.hidden
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.actor_layers and self.critic_layers):
+            raise SettingError("hidden needs at least one width.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicy(ActorCritic):
+    tau: float = setting(0.01, "Share by which targets move after an update; 1 is no targets.", Range(0, 1, True))
+    buffer_size: int = setting(1_000_000, "Observations that replay keeps, over all envs.", COUNT)
+    warmup_steps: int = setting(1000, "Steps before learning starts.", COUNT_OR_ZERO)
+    random_steps: int = setting(1000, "Steps of uniformly random actions at the start.", COUNT_OR_ZERO)
+    update_every: int = setting(32, "Steps collected between blocks of updates.", COUNT)
+    updates_per_step: float = setting(1.0, "Gradient updates per step; may be a fraction.", Range(0, 1000, True))
+    n_step: int = setting(1, "Rewards summed before the critic's own estimate takes over.", Range(1, 1000))
+    priority: float = setting(0.0, "Exponent of loss-adjusted prioritised replay; 0 samples uniformly.", FRACTION)
+    critics: int = setting(1, "Number of critics.", Range(1, 16))
+    pessimism: float = setting(1.0, "From the mean of the critics' values, 0, to their lowest, 1.", FRACTION)
+    action_layer: int = setting(1, "The critic's hidden layer at which the action enters; 1 is the input.", COUNT)
+    action_join: Literal["concat", "add", "branch"] = setting(
+        "concat", "The action is joined to that layer's input, added through its own dense layer, or has a branch."
+    )
+    norm_after_action: bool = setting(True, "Keep critic_norm on the layers that see the action.")
+    image_shift: int = setting(0, "Shift sampled images at random by up to this many pixels.", Range(0, 64))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.action_layer > len(self.critic_layers):
+            raise SettingError(
+                f"action_layer must be at most {len(self.critic_layers)}, the number of the critic's hidden layers, "
+                f"not {self.action_layer}."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPG(OffPolicy):
+    """Deep deterministic policy gradient. With two critics, target noise and a delayed actor it is TD3."""
+
+    name: ClassVar[str] = "ddpg"
+
+    input_batch_norm: bool = setting(False, "Batch norm on the input of actor and critic.")
+    actor_l2: float = setting(0.0, "Adds l2/2 times the sum of squared kernels to the actor's loss.", NON_NEGATIVE)
+    critic_l2: float = setting(0.0, "Adds l2/2 times the sum of squared kernels to the critic's loss.", NON_NEGATIVE)
+    actor_every: int = setting(1, "Critic updates for each update of the actor and the targets.", Range(1, 64))
+    actor_first: bool = setting(False, "Step the actor before the critic.")
+    saturation_penalty: float = setting(0.0, "Weight of the actor's squared output before tanh.", NON_NEGATIVE)
+    averaged_policy: bool = setting(False, "The policy is the target actor, an average of recent actors.")
+    target_noise: float = setting(0.0, "Spread of the noise on the target's action.", NON_NEGATIVE)
+    target_noise_clip: float = setting(0.5, "Largest size of that noise.", POSITIVE)
+    exploration: Literal["gaussian", "ou"] = setting("gaussian", "Independent or Ornstein-Uhlenbeck action noise.")
+    noise_sigma: PerAction = setting(0.2, "The noise's spread, in [-1, 1] action units.", NON_NEGATIVE)
+    noise_mu: PerAction = setting(0.0, "The noise's mean.")
+    noise_theta: float = setting(0.15, "How strongly OU noise returns to its mean.", NON_NEGATIVE)
+    noise_dt: float = setting(1.0, "OU noise's time step.", POSITIVE)
+    noise_final_scale: float = setting(1.0, "Factor on the noise at the end of its schedule.", NON_NEGATIVE)
+    noise_decay_steps: int = setting(100_000, "Steps over which the factor goes from 1 to its final value.", COUNT)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.exploration == "ou" and self.noise_theta * self.noise_dt >= 2:
+            raise SettingError("noise_theta times noise_dt must be under 2, or the noise grows without bound.")
+
+
+def _with_default(table: type[Table], name: str, default: object) -> Any:
+    metadata = table.__dataclass_fields__[name].metadata
+    return setting(default, metadata["help"], metadata["within"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SAC(OffPolicy):
+    """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
+
+    name: ClassVar[str] = "sac"
+
+    hidden: tuple[int, ...] = _with_default(OffPolicy, "hidden", (256, 256))
+    init: Init = _with_default(OffPolicy, "init", "glorot")
+    actor_lr: float = _with_default(OffPolicy, "actor_lr", 3e-4)
+    critic_lr: float = _with_default(OffPolicy, "critic_lr", 3e-4)
+    batch_size: int = _with_default(OffPolicy, "batch_size", 256)
+    tau: float = _with_default(OffPolicy, "tau", 0.005)
+    warmup_steps: int = _with_default(OffPolicy, "warmup_steps", 5000)
+    random_steps: int = _with_default(OffPolicy, "random_steps", 5000)
+    update_every: int = _with_default(OffPolicy, "update_every", 1)
+    critics: int = _with_default(OffPolicy, "critics", 2)
+
+    temperature: float = setting(1.0, "Weight of the entropy at the start.", POSITIVE)
+    temperature_lr: float = setting(3e-4, "Adam's learning rate for the temperature; 0 keeps it fixed.", NON_NEGATIVE)
+    target_entropy: float = setting(-1.0, "The entropy that the temperature aims at, per action dimension.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPO(ActorCritic):
+    """Proximal policy optimisation with generalised advantage estimation (Schulman et al. 2017)."""
+
+    name: ClassVar[str] = "ppo"
+
+    activation: Activation = _with_default(ActorCritic, "activation", "tanh")
+    init: Init = _with_default(ActorCritic, "init", "orthogonal")
+    actor_last_init: float = _with_default(ActorCritic, "actor_last_init", 0.003)
+    actor_lr: float = _with_default(ActorCritic, "actor_lr", 3e-4)
+    actor_clip_norm: float = _with_default(ActorCritic, "actor_clip_norm", 0.5)
+    critic_clip_norm: float = _with_default(ActorCritic, "critic_clip_norm", 0.5)
+    scale_inputs: bool = _with_default(ActorCritic, "scale_inputs", True)
+    scale_rewards: bool = _with_default(ActorCritic, "scale_rewards", True)
+
+    rollout_steps: int = setting(2048, "Transitions, over all envs, between updates.", COUNT)
+    epochs: int = setting(10, "Passes over each rollout.", Range(1, 1000))
+    clip: float = setting(0.2, "How far the probability ratio may move from 1.", POSITIVE)
+    gae_lambda: float = setting(0.95, "Decay of the advantage estimate.", FRACTION)
+    noise_sigma: PerAction = setting(0.7, "The noise's spread, in [-1, 1] action units.", NON_NEGATIVE)
+    learn_sigma: bool = setting(True, "Learn the spread, starting from noise_sigma.")
+    entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", NON_NEGATIVE)
+    target_kl: float = setting(0.0, "Stop an update once the policy has moved this far; 0 never stops.", NON_NEGATIVE)
+    shared_trunk: bool = setting(False, "Actor and critic share one observation encoder.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "batch" in (self.actor_norm, self.critic_norm):
+            raise SettingError("PPO cannot use batch norm, which would disturb its ratio. Use layer, rms or affine.")
+        spreads = self.noise_sigma if isinstance(self.noise_sigma, tuple) else (self.noise_sigma,)
+        if not all(spread > 0 for spread in spreads):
+            raise SettingError("PPO's noise_sigma must be above 0.")
+
+
+Algorithm = DDPG | SAC | PPO
+ALGORITHMS: dict[str, type[Algorithm]] = {"ddpg": DDPG, "sac": SAC, "ppo": PPO}

@@ -1,0 +1,122 @@
+"""Declaring a setting, and reading a value for it by the setting's type."""
+
+import dataclasses
+import functools
+import math
+import numbers
+import types
+import typing
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from elevon.errors import SettingError, nearest
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float = -math.inf
+    high: float = math.inf
+    open_low: bool = False
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high and not (self.open_low and value == self.low)
+
+    def __str__(self) -> str:
+        lower = f"above {self.low:.12g}" if self.open_low else f"at least {self.low:.12g}"
+        return lower if self.high == math.inf else f"{lower} and at most {self.high:.12g}"
+
+
+ANY = Range()
+POSITIVE = Range(0, open_low=True)
+NON_NEGATIVE = Range(0)
+FRACTION = Range(0, 1)
+COUNT = Range(1, 1e15)
+COUNT_OR_ZERO = Range(0, 1e15)
+
+
+def setting(default: Any, help: str, within: Range = ANY) -> Any:
+    """A dataclass field. `help` becomes its flag's help, and `within` binds each number in it."""
+    metadata = {"help": help, "within": within}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=dict, hash=False, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A group of settings that converts and checks its values as it is built."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = _read(field.name, getattr(self, field.name), field_types(type(self))[field.name])
+            within = field.metadata["within"]
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, int | float) and item not in within:
+                    raise SettingError(f"{field.name} must be {within}, not {item}.")
+            object.__setattr__(self, field.name, value)
+
+
+@functools.cache
+def field_types(table: type) -> dict[str, Any]:
+    hints = typing.get_type_hints(table)
+    return {field.name: hints[field.name] for field in dataclasses.fields(table)}
+
+
+def read_count(name: str, value: Any, within: Range = COUNT) -> int:
+    """Read a whole-number argument that is no setting by the same rules."""
+    count = int(_read_number(name, value, int))
+    if count not in within:
+        raise SettingError(f"{name} must be {within}, not {count}.")
+    return count
+
+
+def _read(name: str, value: Any, kind: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if origin is types.UnionType and arguments[1] is type(None):
+        return None if value is None else _read(name, value, arguments[0])
+    if origin is types.UnionType:  # one number, or one for each dimension
+        values = _read(name, value, arguments[1])
+        return values[0] if len(values) == 1 else values
+    if origin is tuple:
+        if isinstance(value, str) and arguments[0] is not str:
+            value = value.strip("[]()").replace(",", " ").split()
+        return tuple(_read(name, item, arguments[0]) for item in _as_list(value))
+    if origin is Literal:
+        return _read_choice(name, value, arguments)
+    if kind is bool:
+        return _read_choice(name, value, ("true", "false")) == "true"
+    if kind in (int, float):
+        return _read_number(name, value, kind)
+    if origin is dict and isinstance(value, Mapping):
+        return {key: item if arguments[1] is Any else _read(name, item, arguments[1]) for key, item in value.items()}
+    if kind is str and isinstance(value, str):
+        return value
+    raise SettingError(f"{name} must be {'text' if kind is str else 'a table of names and values'}, not {value!r}.")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _read_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
+    word = str(value).strip().lower()
+    if word not in choices:
+        raise SettingError(f"{name} must be one of {', '.join(choices)}, not {value!r}.{nearest(word, choices)}")
+    return word
+
+
+def _read_number(name: str, value: Any, kind: type) -> float:
+    number = value
+    if isinstance(value, str):
+        with suppress(ValueError):
+            number = int(value) if value.isdecimal() else float(value)
+    if isinstance(number, numbers.Real) and not isinstance(number, bool) and abs(float(min(number, 1e308))) < 1e308:
+        if kind is float or number == math.floor(number):
+            return kind(number)
+    raise SettingError(f"{name} must be a {'whole' if kind is int else 'finite'} number, not {value!r}.")

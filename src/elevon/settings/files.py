@@ -1,0 +1,132 @@
+"""Configs as TOML: the user's files, a run's record, and the presets."""
+
+import dataclasses
+import functools
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from elevon import storage
+from elevon.errors import SettingError, nearest
+from elevon.settings.algorithms import ALGORITHMS, ActorCritic, Algorithm
+from elevon.settings.config import TABLES, Config, suggest
+from elevon.settings.fields import read_count
+from elevon.storage import PathLike
+
+MAX_CONFIG_BYTES = 1_000_000
+PRESET_FOLDER = Path(__file__).parent / "presets"
+
+AlgorithmLike = str | Algorithm | Config
+
+
+def preset_descriptions() -> dict[str, str]:
+    """Each preset's name, with the comment that opens its file."""
+    paths = sorted(PRESET_FOLDER.glob("[!_]*.toml"), key=lambda path: path.stem)
+    return {path.stem: path.read_text("utf-8").splitlines()[0].removeprefix("# ") for path in paths}
+
+
+@functools.cache
+def preset_values(name: str) -> Mapping[str, Any]:
+    return _flatten(read_toml(PRESET_FOLDER / f"{name}.toml"))
+
+
+def preset(name: str, /, **values: Any) -> Config:
+    """A preset by its name, with any settings changed."""
+    known = preset_descriptions()
+    if name not in known:
+        raise SettingError(f"There is no preset {name!r}.{nearest(str(name), known)} 'elevon presets' lists them.")
+    defaults = dict(preset_values(name))
+    algorithm = ALGORITHMS[defaults.pop("name")]()
+    return suggest(Config(preset=name, algorithm=algorithm), defaults).replace(**values)
+
+
+def as_config(algorithm: AlgorithmLike) -> Config:
+    if isinstance(algorithm, Config):
+        return algorithm
+    if isinstance(algorithm, ActorCritic):
+        return Config(preset=algorithm.name, algorithm=algorithm)
+    if isinstance(algorithm, str):
+        return preset(algorithm)
+    raise SettingError(f"The algorithm must be a preset's name, or a value such as elevon.DDPG(), not {algorithm!r}.")
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise SettingError(f"{path} is larger than {MAX_CONFIG_BYTES:,} bytes, the limit for a config file.")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise SettingError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise SettingError(f"{path} is not UTF-8 text. Save it again with that encoding.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SettingError(f"{path} is not valid TOML: {error}.") from error
+
+
+def load_config(path: PathLike, base: AlgorithmLike | None = None, default: AlgorithmLike = "auto") -> Config:
+    """A config file's values, laid over `base`, or else the preset that the file names, or else `default`."""
+    return from_document(read_toml(path), path, base, default)
+
+
+def from_document(
+    document: Mapping[str, Any], source: PathLike, base: AlgorithmLike | None = None, default: AlgorithmLike = "auto"
+) -> Config:
+    try:
+        values = _flatten(document)
+        storage.check_version(source, "config", read_count("format", values.pop("format", 1)))
+        named_preset, named_algorithm = values.pop("preset", None), str(values.pop("name", "")).lower()
+        config = as_config(base or named_preset or named_algorithm or default)
+        if named_algorithm in ALGORITHMS and named_algorithm != config.algorithm.name:
+            raise SettingError(f"it is for {named_algorithm}, but preset {config.preset!r} is {config.algorithm.name}.")
+        return config.replace(**values)
+    except SettingError as error:
+        raise SettingError(f"In {source}: {error}") from error
+
+
+def _flatten(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Names are unique across tables, so a setting under the wrong heading, or under none, is not ambiguous."""
+    values: dict[str, Any] = {}
+    for heading, content in document.items():
+        is_table = isinstance(content, dict) and heading not in ("env_kwargs", "read_as")
+        if is_table and heading.lower() not in TABLES:
+            raise SettingError(f"There is no table [{heading}].{nearest(heading, TABLES)}")
+        for key, value in content.items() if is_table else [(heading, content)]:
+            name = key.lower().replace("-", "_")
+            if name in values:
+                raise SettingError(f"{name} is given twice.")
+            values[name] = value
+    return values
+
+
+def to_document(config: Config) -> dict[str, Any]:
+    """Every value of a config as plain data. Env arguments that are not plain data are left out."""
+    document: dict[str, Any] = {"format": storage.VERSIONS["config"], "preset": config.preset}
+    for table in TABLES:
+        values = getattr(config, table)
+        named = {"name": config.algorithm.name} if table == "algorithm" else {}
+        fields = {field.name: getattr(values, field.name) for field in dataclasses.fields(values)}
+        document[table] = named | {name: value for name, value in fields.items() if value is not None}
+    document["env"]["env_kwargs"] = plain_env_kwargs(config.env.env_kwargs)
+    return document
+
+
+def plain_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The env arguments that a TOML file can hold."""
+    plain = {}
+    for name, value in env_kwargs.items():
+        try:
+            text = tomli_w.dumps({name: value.item() if isinstance(value, np.generic) else value})
+        except TypeError:
+            continue
+        plain[name] = tomllib.loads(text)[name]
+    return plain
+
+
+def to_toml(config: Config) -> str:
+    return tomli_w.dumps(to_document(config))

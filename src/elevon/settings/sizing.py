@@ -1,0 +1,48 @@
+"""Values that are worked out from the spaces and the episode limit, and never from an env's name."""
+
+from elevon.observations import Leaf
+from elevon.settings.algorithms import PPO
+from elevon.settings.config import Config, suggest
+from elevon.settings.files import preset_values
+
+SMALL_TASK_SIZE = 6  # observation values and actions together
+ASSUMED_EPISODE_LIMIT = 1000
+
+
+def task_size(leaves: tuple[Leaf, ...], n_actions: int) -> int:
+    return n_actions + sum(sum(leaf.classes) or leaf.size for leaf in leaves)
+
+
+def choose_pixel_recipe(config: Config) -> Config:
+    """The part of `auto` that must be known before the env is built, since it changes the env."""
+    if config.preset != "auto" or not config.observation.pixels:
+        return config
+    return _apply(config, "ddpg-pixels")
+
+
+def choose_recipe(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Config:
+    """Size `auto` for a task. Any other preset is left as it is."""
+    if config.preset != "auto":
+        return config
+    if any(leaf.axes for leaf in leaves):
+        return _apply(config, "ddpg-pixels", "pixels", "action_repeat", "image_size", "steps")
+    return _apply(config, "_auto-small") if task_size(leaves, n_actions) <= SMALL_TASK_SIZE else config
+
+
+def _apply(config: Config, recipe: str, *left_out: str) -> Config:
+    values = {name: value for name, value in preset_values(recipe).items() if name not in ("name", *left_out)}
+    return suggest(config, values)
+
+
+def choose_schedule(config: Config, leaves: tuple[Leaf, ...], n_actions: int, episode_limit: int | None) -> Config:
+    """Fill in the budget and the interval between evaluations. The interval never depends on the budget."""
+    length = max(1, (episode_limit or ASSUMED_EPISODE_LIMIT) // config.observation.action_repeat)
+    on_policy = isinstance(config.algorithm, PPO)
+    if config.run.eval_every is None:
+        config = config.replace(eval_every=min(max(10 * length, 2500), 50_000) * (10 if on_policy else 1))
+    if config.run.steps is None and config.run.episodes is None:
+        size = task_size(leaves, n_actions)
+        steps = 100_000 if any(leaf.axes for leaf in leaves) else max(12.5 * size * length, 600 * size**2, 10_000)
+        steps = min(steps * 20, 2e6) if on_policy else min(steps, 1e6)
+        config = config.replace(steps=float(f"{steps:.2g}"))
+    return config

@@ -1,0 +1,51 @@
+"""The `[env]`, `[observation]` and `[run]` tables."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from elevon.observations import MAX_HISTORY
+from elevon.settings.fields import COUNT, COUNT_OR_ZERO, POSITIVE, Range, Table, setting
+
+SEED = Range(0, 2**53)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvSettings(Table):
+    id: str = setting("", "The env's name. It is empty for an env that was passed as an object or a function.")
+    env_kwargs: dict[str, Any] = setting({}, "Keyword arguments for the env.")
+    max_episode_steps: int | None = setting(None, "Cut episodes off after this many of the env's steps.", COUNT)
+    action_low: tuple[float, ...] = setting((), "Lower action bounds, in place of the env's: one, or one each.")
+    action_high: tuple[float, ...] = setting((), "Upper action bounds, in place of the env's.")
+    n_envs: int = setting(1, "Copies of the env to step side by side.", Range(1, 4096))
+    workers: bool = setting(False, "Step each copy in a process of its own, which pays for slow envs.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObservationSettings(Table):
+    pixels: bool = setting(False, "Learn from rendered frames instead of the env's observation.")
+    image_size: int = setting(64, "Side of the square to which rendered frames are shrunk.", Range(8, 1024))
+    action_repeat: int = setting(1, "Env steps for which each action is held.", Range(1, 1000))
+    stack_repeats: bool = setting(False, "With pixels, observe the frame of every repeated step.")
+    history: int = setting(1, "Number of recent observations that the networks see.", Range(1, MAX_HISTORY))
+    read_as: dict[str, str] = setting({}, "How to read a leaf, by its name: vector, or its axes, such as chw.")
+    image_encoder: tuple[str, ...] = setting(
+        ("conv 16 kernel=4 stride=4", "relu", "conv 32 kernel=3 stride=2", "relu", "dense 64", "layer_norm", "tanh"),
+        "Layers for each image. Its history is stacked, unless a gru layer reads it.",
+    )
+    vector_encoder: tuple[str, ...] = setting((), "Layers for all other leaves together, such as 'gru 32'.")
+    encoder_join: Literal["concat", "add"] = setting("concat", "How the encoders' outputs are combined.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Table):
+    steps: int | None = setting(None, "Budget in transitions. With no budget, one is worked out.", COUNT)
+    episodes: int | None = setting(None, "Budget in episodes.", COUNT)
+    seed: int = setting(0, "Seed of the weights, the noise and the episodes.", SEED)
+    threads: int | None = setting(None, "CPU threads for learning; chosen by network size.", Range(1, 1024))
+    eval_every: int | None = setting(None, "Steps between noise-free evaluations; 0 turns them off.", COUNT_OR_ZERO)
+    eval_episodes: int = setting(5, "Episodes in each evaluation.", COUNT)
+    checkpoint_seconds: float = setting(55.0, "Seconds between checkpoints.", POSITIVE)
+    checkpoint_every: int = setting(0, "Steps between further checkpoints; 0 leaves it to the clock.", COUNT_OR_ZERO)
+    render: bool = setting(False, "Show the env while it learns.")
+    record: bool = setting(False, "Save a video of each evaluation in the run's folder.")
+    tensorboard: bool = setting(False, "Log to TensorBoard too, in the run's folder.")

@@ -1,0 +1,1 @@
+"""The learners, the collector, the loop, checkpoints and `Agent`."""

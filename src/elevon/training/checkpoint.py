@@ -1,0 +1,90 @@
+"""A checkpoint is one state file, which names the pieces of replay that belong to it.
+
+Each checkpoint adds a piece with the rows that are new. Replacing the state file is the one step that commits it.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from elevon import storage
+from elevon.errors import StorageError
+from elevon.experience.rings import Rings
+from elevon.policy.interface import Interface
+from elevon.settings.config import Config
+from elevon.settings.files import from_document, to_document
+from elevon.storage import PathLike, Tree
+from elevon.training.folder import CHECKPOINT_FOLDER, STATE_FILE
+from elevon.training.learner import Learner
+
+PIECE_BYTES = 64 * 2**20
+PIECES_PER_BUFFER = 4  # the oldest piece is kept until all of it is overwritten, so none may be large
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a checkpoint and an agent's file have in common."""
+
+    path: Path
+    config: Config
+    interface: Interface
+    tree: Tree
+
+
+def describe_learner(config: Config, learner: Learner) -> Tree:
+    return {
+        "config": to_document(config),
+        "interface": learner.interface.to_tree(),
+        "learner": learner.state(),
+        "custom_noise": learner.noise.custom is not None,
+    }
+
+
+def read_stored(path: PathLike, *kinds: str) -> Stored:
+    """Open a run's checkpoint, given its folder, or an agent's file."""
+    file = Path(path)
+    if "agent" not in kinds or (file.is_dir() and "checkpoint" in kinds):
+        file = file / STATE_FILE
+        if not file.exists():
+            raise StorageError(f"{path} holds no run with a checkpoint: there is no {file}.")
+    tree = storage.load(file, *kinds)
+    with storage.reading(file):
+        return Stored(file, from_document(tree["config"], file), Interface.from_tree(tree["interface"]), tree)
+
+
+class Checkpoints:
+    def __init__(self, folder: PathLike) -> None:
+        self._state_file, self._folder = Path(folder) / STATE_FILE, Path(folder) / CHECKPOINT_FOLDER
+        self._pieces: list[tuple[int, list[int]]] = []  # each one's number, and the rings' counts at its end
+
+    def save(self, state: Tree, rings: Rings | None) -> None:
+        pieces = self._write_pieces(rings) if rings else []
+        storage.save(self._state_file, "checkpoint", state | {"pieces": pieces})
+        self._pieces = pieces
+        for unused in set(self._folder.glob("replay-*.safetensors")) - {self._piece_file(n) for n, _ in pieces}:
+            unused.unlink()
+
+    def restore_replay(self, state: Tree, rings: Rings) -> None:
+        self._pieces = state["pieces"]
+        for number, counts in self._pieces:
+            file = self._piece_file(number)
+            piece = storage.load(file, "replay")
+            with storage.reading(file):
+                rings.restore(piece)
+                if rings.counts != counts:
+                    raise ValueError("it belongs to another checkpoint")
+
+    def _write_pieces(self, rings: Rings) -> list[tuple[int, list[int]]]:
+        number, since = self._pieces[-1] if self._pieces else (0, [0] * rings.n_envs)
+        oldest = [rings.oldest(env) for env in range(rings.n_envs)]
+        pieces = [piece for piece in self._pieces if any(map(int.__gt__, piece[1], oldest))]
+        since = list(map(max, since, oldest))
+        most = max(min(rings.capacity // PIECES_PER_BUFFER, PIECE_BYTES // (rings.row_bytes * rings.n_envs)), 1)
+        while since != rings.counts:
+            until = [min(start + most, count) for start, count in zip(since, rings.counts, strict=True)]
+            number += 1
+            storage.save(self._piece_file(number), "replay", rings.export(since, until))
+            pieces.append((number, since := until))
+        return pieces
+
+    def _piece_file(self, number: int) -> Path:
+        return self._folder / f"replay-{number:06d}.safetensors"

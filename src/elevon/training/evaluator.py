@@ -1,0 +1,48 @@
+"""Evaluating during a run, without disturbing it."""
+
+import dataclasses
+
+from elevon.envs.pools import LocalPool, Pool
+from elevon.envs.source import EnvLike, Source
+from elevon.envs.vector import VectorPool
+from elevon.evaluation import Evaluation, check_fit, run_episodes
+from elevon.policy import Policy
+from elevon.randomness import Stream, derived_seed
+from elevon.settings.tables import EnvSettings, RunSettings
+
+
+class Evaluator:
+    """Uses an env of its own where one can be built. An env that exists only once is borrowed between episodes."""
+
+    def __init__(self, source: Source, training: Pool, eval_env: EnvLike, run: RunSettings, policy: Policy) -> None:
+        self._episodes, self._seed = run.eval_episodes, derived_seed(run.seed, Stream.PERIODIC_EVALUATION)
+        self._pool: Pool | None = None
+        self.borrows = False
+        if eval_env is not None:
+            limit = source.settings.max_episode_steps
+            self._pool = Source(eval_env, EnvSettings(max_episode_steps=limit), source.observation).open()
+            check_fit(policy, self._pool)
+        elif source.can_build:
+            settings = dataclasses.replace(source.settings, n_envs=1, workers=False)
+            self._pool = dataclasses.replace(source, settings=settings).open()
+        if self._pool is None or _first_env(self._pool) is _first_env(training):
+            # A vector env resets itself, so it is never between episodes.
+            self._pool, self.borrows = None if isinstance(training, VectorPool) else training, True
+
+    @property
+    def possible(self) -> bool:
+        return self._pool is not None
+
+    def __call__(self, policy: Policy) -> Evaluation:
+        assert self._pool
+        return run_episodes(policy, self._pool, self._episodes, self._seed)
+
+    def close(self) -> None:
+        if self._pool and not self.borrows:
+            self._pool.close()
+
+
+def _first_env(pool: Pool) -> object:
+    if isinstance(pool, LocalPool):
+        return pool.hosts[0].env
+    return pool.env if isinstance(pool, VectorPool) else pool

@@ -1,0 +1,79 @@
+"""From what the user gave to a resolved config and a learner, for `train` and `Agent` alike."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from elevon import storage
+from elevon.actions import read_action_space
+from elevon.envs.host import Description
+from elevon.envs.names import continuous_version
+from elevon.errors import EnvError, SettingError
+from elevon.experience.noise import NoiseFunction
+from elevon.observations import read_space
+from elevon.policy.interface import Interface
+from elevon.settings.algorithms import OffPolicy
+from elevon.settings.config import Config
+from elevon.settings.files import AlgorithmLike, as_config, load_config
+from elevon.settings.sizing import choose_recipe
+from elevon.storage import PathLike
+from elevon.training.assembly import build_learner
+from elevon.training.checkpoint import Stored, describe_learner, read_stored
+from elevon.training.learner import Learner
+
+
+def read_start(start_from: Any) -> Stored | None:
+    """A run's folder, an agent's file, or a `Run` or `Agent` itself."""
+    if start_from is None:
+        return None
+    if isinstance(start_from, str | os.PathLike):
+        return read_stored(start_from, "checkpoint", "agent")
+    if not isinstance(learner := getattr(start_from, "_learner", None), Learner):
+        raise SettingError("start_from needs a critic too, so it takes a run, an agent, or the path of either.")
+    config = start_from.config
+    return Stored(Path("start_from"), config, learner.interface, describe_learner(config, learner))
+
+
+def gather_config(
+    algorithm: AlgorithmLike | None, file: PathLike | None, values: Mapping[str, Any], start: Stored | None
+) -> Config:
+    """Values beat the file, and the file beats the preset. With no preset, fine-tuning keeps the earlier settings."""
+    default: AlgorithmLike = "auto"
+    if start:
+        earlier = start.config
+        default = dataclasses.replace(as_config(earlier.algorithm), observation=earlier.observation)
+    config = as_config(algorithm or default) if file is None else load_config(file, algorithm, default)
+    config = config.replace(**values)
+    return config.replace(random_steps=0) if start and isinstance(config.algorithm, OffPolicy) else config
+
+
+def prepare(
+    config: Config, description: Description, noise: NoiseFunction | None, start: Stored | None
+) -> tuple[Learner, Config]:
+    env = config.env
+    bounds = read_action_space(
+        description.action_space, env.action_low, env.action_high, advice=continuous_version(env.id)
+    )
+    leaves = read_space(description.observation_space, config.observation.read_as)
+    config = choose_recipe(config, leaves, bounds.size)
+    if start and (cause := start.interface.mismatch(leaves, bounds.shape)):
+        raise EnvError(f"start_from does not fit this env: {cause}.")
+    interface = Interface(leaves, bounds, config.observation, env, description.wrappers)
+    learner, config = build_learner(config, interface, noise)
+    if start:
+        learner.start_from(start.tree["learner"])
+    return learner, config
+
+
+def revive(stored: Stored, config: Config, noise: NoiseFunction | None) -> Learner:
+    """The stored learner, apart from its replay."""
+    if stored.tree["custom_noise"] != (noise is not None):
+        if noise is None:
+            raise SettingError(f"{stored.path} was trained with a noise function, which is code. Pass noise= again.")
+        raise SettingError(f"{stored.path} was trained without a noise function. To change that, use start_from.")
+    learner, _ = build_learner(config, stored.interface, noise)
+    with storage.reading(stored.path):
+        learner.load_state(stored.tree["learner"])
+    return learner

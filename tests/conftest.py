@@ -1,0 +1,10 @@
+import os
+import tempfile
+from pathlib import Path
+
+# Before JAX starts, and for every process that a test starts.
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["PJRT_NPROC"] = "1"
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / "elevon-test-cache"))
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ["SDL_VIDEODRIVER"] = "dummy"

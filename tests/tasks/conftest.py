@@ -1,3 +1,0 @@
-from elevon.tasks import register
-
-register()
