@@ -9,6 +9,8 @@ from elevon.errors import ElevonError, ElevonWarning
 if TYPE_CHECKING:
     from elevon.api import Run, resume, train
     from elevon.evaluation import Evaluation, evaluate
+    from elevon.experiments.results import Sweep
+    from elevon.experiments.sweeps import sweep
     from elevon.policy import Policy, load_policy
     from elevon.settings.algorithms import DDPG, PPO, SAC
     from elevon.settings.config import Config
@@ -29,10 +31,12 @@ __all__ = [
     "Policy",
     "Report",
     "Run",
+    "Sweep",
     "evaluate",
     "load_policy",
     "preset",
     "resume",
+    "sweep",
     "train",
 ]
 
@@ -40,6 +44,8 @@ __all__ = [
 _MODULES = {
     "api": ("Run", "resume", "train"),
     "evaluation": ("Evaluation", "evaluate"),
+    "experiments.results": ("Sweep",),
+    "experiments.sweeps": ("sweep",),
     "policy": ("Policy", "load_policy"),
     "settings.algorithms": ("DDPG", "PPO", "SAC"),
     "settings.config": ("Config",),

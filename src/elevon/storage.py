@@ -16,7 +16,7 @@ from elevon.errors import StorageError
 PathLike = str | os.PathLike[str]
 Tree = dict[str, Any]
 
-VERSIONS = {"policy": 1, "checkpoint": 1, "replay": 1, "agent": 1, "config": 1}
+VERSIONS = {"policy": 1, "checkpoint": 1, "replay": 1, "agent": 1, "config": 1, "sweep": 1, "study": 1, "result": 1}
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import elevon
-from elevon.cli import policies, runs
+from elevon.cli import experiments, policies, runs
 from elevon.cli.arguments import Parser
 from elevon.errors import ElevonError, ElevonWarning
 
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="elevon", description="Train a controller for a continuous-control task, and ship it.")
     parser.add_argument("--version", action="version", version=elevon.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (runs, policies):
+    for module in (runs, policies, experiments):
         module.add_commands(commands)
     try:
         with warnings.catch_warnings():

@@ -1,0 +1,60 @@
+"""The commands that make and compare many runs."""
+
+from typing import Any
+
+import elevon
+from elevon.cli.arguments import Commands, Options, Parser, add_command, add_setting_flags, given_settings, read_pairs
+from elevon.errors import SettingError
+
+_ENV_HELP = "A Gymnasium id, file.py:name or package.module:name."
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, sweep, "elevon sweep ENV... --seeds N --out DIR [--preset NAME...] [settings]")
+    parser.add_argument("env", nargs="+", metavar="ENV", help=_ENV_HELP)
+    parser.add_argument("--seeds", required=True, metavar="N", help="Runs of each variant on each env.")
+    parser.add_argument("--first-seed", default=0, metavar="N", help="The default is 0.")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    parser.add_argument("--preset", metavar="NAME", help="Presets or .toml files to compare.", **several)
+    parser.add_argument("--config", metavar="FILE", help="Config files, each laid over each preset.", **several)
+    parser.add_argument(
+        "--vary",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("SETTING", "VALUE"),
+        help="Values to compare, as in --vary gamma 0.9 0.99, --vary hidden 64,64 256,256 or --vary env-arg g=5 g=10.",
+    )
+    _add_shared_arguments(parser)
+
+
+def sweep(options: Options) -> int:
+    """Train with several seeds, and compare presets, files, envs or values.
+
+    The same command again finishes what is missing. The exit status is 1 if a run failed.
+    """
+    vary = {}
+    for flag, *values in options.vary:
+        name = "env_kwargs" if flag in ("env-arg", "env_arg") else flag.replace("-", "_")
+        if not values or name in vary:
+            raise SettingError(
+                f"Give each setting once, and then its values, as in --vary gamma 0.9 0.99, not {flag!r}."
+            )
+        vary[name] = [read_pairs([value]) for value in values] if name in ("env_kwargs", "read_as") else values
+    seeds = {"seeds": options.seeds, "first_seed": options.first_seed}
+    result = elevon.sweep(options.env, options.preset, vary=vary, **seeds, **_shared_options(options))
+    return int(any(run.error for run in result.runs))
+
+
+def _add_shared_arguments(parser: Parser) -> None:
+    parser.add_argument("--out", required=True, metavar="DIR", help="The folder for all the runs.")
+    parser.add_argument("--score-episodes", default=20, metavar="N", help="Episodes that score each final policy: 20.")
+    parser.add_argument("--processes", metavar="N", help="Runs at a time; the default is one for each core.")
+    parser.add_argument("--ray", metavar="ADDRESS", help="Do the runs on this Ray cluster.")
+    parser.add_argument("--quiet", action="store_true", help="Print no progress.")
+    add_setting_flags(parser, "seed", "render")
+
+
+def _shared_options(options: Options) -> dict[str, Any]:
+    names = ("out", "config", "score_episodes", "processes", "ray")
+    return {name: getattr(options, name) for name in names} | {"progress": not options.quiet} | given_settings(options)

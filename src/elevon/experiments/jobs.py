@@ -1,0 +1,186 @@
+"""One run of an experiment, in a process of its own: trained or resumed, and then scored."""
+
+import os
+import sys
+import threading
+import traceback
+import warnings
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from elevon import storage
+from elevon.envs.source import EnvLike
+from elevon.errors import ElevonError, ElevonWarning
+from elevon.evaluation import Evaluation, evaluate
+from elevon.experiments.records import read_record, record_file, write_record
+from elevon.metrics import COLUMNS, METRICS_FILE, read_metrics
+from elevon.processes import Worker
+from elevon.settings.config import Config
+from elevon.settings.files import load_config
+from elevon.training.folder import CONFIG_FILE, STATE_FILE
+
+LOG_FILE = "log.txt"
+SAVING_SECONDS = 60.0  # how long a run that is told to stop may take to save
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    name: str
+    env: EnvLike
+    config: Config
+    folder: Path
+    score_episodes: int
+    watched: bool = False  # whether its status has its evaluations
+
+
+@dataclass(frozen=True)
+class Status:
+    share: float = 0.0  # of the budget
+    evaluations: list[float] = field(default_factory=list)
+    over: bool = False
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Result:
+    evaluation: Evaluation
+    steps: int
+    seconds: float
+
+
+def read_result(folder: Path) -> Result | None:
+    """What a run scored, if it has finished."""
+    if (record := read_record(folder, "result")) is None:
+        return None
+    with storage.reading(record_file(folder, "result")):
+        rate = float(record["success_rate"]) if "success_rate" in record else None
+        evaluation = Evaluation(list(map(float, record["returns"])), list(map(int, record["lengths"])), rate)
+        return Result(evaluation, int(record["steps"]), float(record["seconds"]))
+
+
+class Running(Protocol):
+    """A job that has been started, here or on a cluster."""
+
+    @property
+    def over(self) -> bool: ...
+
+    def status(self) -> Status: ...
+
+    def stop(self) -> None:
+        """Ask it to save and end."""
+
+    def close(self, patience: float) -> None:
+        """Wait this many seconds for it to end, and then end it."""
+
+
+class LocalRun:
+    """`threads` is the most that it may choose, and `neighbours` the number of runs that share the GPU."""
+
+    def __init__(self, job: Job, threads: int, neighbours: int) -> None:
+        self._job = job
+        self._budget: tuple[float, float] | None = None
+        self._ending: tuple[str | None, list[str]] | None = None
+        shares = {"OMP_NUM_THREADS": str(threads), "XLA_PYTHON_CLIENT_MEM_FRACTION": f"{0.9 / neighbours:.4f}"}
+        self._worker = Worker(job.name, partial(_Performer, job, threads), shares | dict(os.environ))
+        self._worker.send("perform")
+        self._waiter = threading.Thread(target=self._wait, daemon=True)
+        self._waiter.start()
+
+    @property
+    def over(self) -> bool:
+        return self._ending is not None
+
+    def status(self) -> Status:
+        ending = self._ending  # read first, so that a run that is over shows all its evaluations
+        share, evaluations = 0.0, []
+        with suppress(ElevonError, OSError, ValueError, IndexError):  # it has written no row yet
+            share = self._share()
+            if self._job.watched:
+                returns = read_metrics(self._job.folder)["eval_return"]
+                evaluations = returns[~np.isnan(returns)].tolist()
+        return Status(share, evaluations, ending is not None, *(ending or ()))
+
+    def stop(self) -> None:
+        self._worker.process.terminate()
+
+    def close(self, patience: float) -> None:
+        self._waiter.join(patience)
+        self._worker.process.kill()
+        self._waiter.join()
+
+    def _wait(self) -> None:
+        try:
+            self._worker.receive()
+            ending = self._worker.receive()
+        except Exception as error:
+            ending = (_one_line(error), [])
+        self._worker.close()
+        self._ending = ending
+
+    def _share(self) -> float:
+        with (self._job.folder / METRICS_FILE).open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 2048, 0))
+            row = dict(zip(COLUMNS, file.read().split(b"\n")[-2].split(b","), strict=False))
+        if self._budget is None:
+            run = load_config(self._job.folder / CONFIG_FILE).run
+            self._budget = (run.steps or np.inf, run.episodes or np.inf)
+        return min(max(int(row["steps"]) / self._budget[0], int(row["episodes"]) / self._budget[1]), 1.0)
+
+
+class _Performer:
+    """The side of a job that is in its own process."""
+
+    def __init__(self, job: Job, threads: int) -> None:
+        self._job, self._threads = job, threads
+
+    def perform(self) -> tuple[str | None, list[str]]:
+        """Gives the error that ended the run, if any, and its warnings."""
+        self._job.folder.mkdir(parents=True, exist_ok=True)
+        with (self._job.folder / LOG_FILE).open("ab") as log:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(log.fileno(), stream.fileno())
+        heard: list[str] = []
+        show = warnings.showwarning
+
+        def note(message: Warning | str, category: type[Warning], *rest: object) -> None:
+            heard.extend([str(message)] if issubclass(category, ElevonWarning) else [])
+            show(message, category, *rest)  # type: ignore[arg-type]
+
+        warnings.showwarning = note  # type: ignore[assignment]
+        try:
+            self._train_and_score()
+        except Exception as error:
+            traceback.print_exc()
+            return _one_line(error), heard
+        return None, heard
+
+    def _train_and_score(self) -> None:
+        from elevon import api
+        from elevon.training import runtime
+
+        job, settings = self._job, self._job.config.env
+        runtime.MOST_THREADS = min(runtime.MOST_THREADS, self._threads)  # the process is this run's alone
+        if (job.folder / STATE_FILE).exists():
+            run = api.resume(job.folder, env=job.env)
+        else:
+            run = api.train(job.env, job.config, out=job.folder)
+        evaluation = evaluate(
+            run.policy,
+            job.env,
+            episodes=job.score_episodes,
+            seed=job.config.run.seed,
+            env_kwargs=settings.env_kwargs,
+            max_episode_steps=settings.max_episode_steps,
+        )
+        write_record(job.folder, "result", {"steps": run.steps, "seconds": round(run.seconds, 3), **asdict(evaluation)})
+
+
+def _one_line(error: Exception) -> str:
+    kind = "" if isinstance(error, ElevonError) else f"{type(error).__name__}: "
+    return kind + " ".join(str(error).split())

@@ -1,0 +1,95 @@
+"""The files that describe an experiment: versioned TOML for Elevon, and CSV for people."""
+
+import csv
+import io
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import tomli_w
+
+from elevon import storage
+from elevon.errors import SettingError, StorageError
+from elevon.settings.config import TABLES, Config
+from elevon.settings.files import from_document, to_document
+
+MAX_RECORD_BYTES = 64_000_000
+_LOCK_FILE = ".lock"
+
+
+def record_file(folder: Path, kind: str) -> Path:
+    return folder / f"{kind}.toml"
+
+
+def write_record(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
+    present = {name: value for name, value in content.items() if value is not None}
+    text = tomli_w.dumps({"format": storage.VERSIONS[kind], **present})
+    storage.write_atomically(record_file(folder, kind), text.encode())
+
+
+def read_record(folder: Path, kind: str) -> dict[str, Any] | None:
+    file = record_file(folder, kind)
+    if not file.exists():
+        return None
+    with storage.reading(file):
+        if file.stat().st_size > MAX_RECORD_BYTES:
+            raise StorageError(f"{file} is larger than {MAX_RECORD_BYTES:,} bytes, which is the limit.")
+        record = tomllib.loads(file.read_text("utf-8-sig"))
+        storage.check_version(file, kind, record.pop("format"))
+        return record
+
+
+@contextmanager
+def claim_folder(folder: Path, kind: str) -> Iterator[dict[str, Any] | None]:
+    """Keep other processes out of a sweep's or a study's folder. Gives its record, unless it is new."""
+    lock = filelock.FileLock(folder / _LOCK_FILE, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not record_file(folder, kind).exists() and any(path.name[0] != "." for path in folder.iterdir()):
+            raise StorageError(f"{folder} is not empty, and holds no {kind}. Choose another folder.")
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise StorageError(f"{folder} is in use by a running {kind}.") from error
+    except OSError as error:
+        raise StorageError(f"Cannot write to {folder}: {error.strerror}.") from error
+    try:
+        yield read_record(folder, kind)
+    finally:
+        lock.release()
+
+
+def describe_config(config: Config) -> dict[str, Any]:
+    """A config as plain data. Which settings were chosen matters too, since `auto` sizes only the others."""
+    return {"chosen": sorted(config.chosen) if config.preset == "auto" else [], "config": to_document(config)}
+
+
+def config_values(description: Mapping[str, Any], source: Path) -> dict[str, Any]:
+    """Each value by its flat name. A setting that is newer than the description has its preset's value."""
+    config = from_document(description["config"], source)
+    values = {name: value for table in TABLES for name, value in vars(getattr(config, table)).items()}
+    values["env_kwargs"] = to_document(config)["env"]["env_kwargs"]
+    return {"preset": config.preset, **values, "the list of settings given": description["chosen"]}
+
+
+def refuse_changes(folder: Path, kind: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    for name in {**stored, **asked}:
+        if stored.get(name) != asked.get(name):
+            raise SettingError(
+                f"{folder} holds a {kind} in which {name} is {stored.get(name)!r}, not {asked.get(name)!r}. "
+                "Give the same settings to continue it, or choose another folder."
+            )
+
+
+def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([_cell(value) for value in row] for row in (header, *rows))
+    storage.write_atomically(file, text.getvalue().encode(errors="replace"))
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

@@ -1,0 +1,133 @@
+"""What a sweep found: each run, each variant's statistics, and both as tables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+from statistics import fmean
+
+from elevon.evaluation import Evaluation, format_return
+from elevon.experiments.records import write_csv
+
+RUNS_FILE, SUMMARY_FILE = "runs.csv", "summary.csv"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepRun:
+    """`evaluation` is that of the final policy, without noise, on unseen episodes. A run that failed has `error`."""
+
+    env: str
+    variant: str
+    seed: int
+    out: Path
+    evaluation: Evaluation | None = None
+    steps: int | None = None
+    seconds: float | None = None
+    error: str | None = None
+
+    @property
+    def score(self) -> float | None:
+        return self.evaluation and self.evaluation.mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """One variant on one env, over the seeds that finished. `low` and `high` bound the 95% interval of `iqm`."""
+
+    env: str
+    variant: str
+    finished: int
+    failed: int
+    iqm: float | None = None
+    low: float | None = None
+    high: float | None = None
+    mean: float | None = None
+    success_rate: float | None = None
+    steps: float | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    """A finished sweep. Printing it gives its table."""
+
+    out: Path
+    runs: list[SweepRun]
+    summaries: list[Summary]
+
+    def __str__(self) -> str:
+        rows = [
+            {
+                "env": row.env,
+                "variant": row.variant,
+                "seeds": f"{row.finished} of {row.finished + row.failed}" if row.failed else str(row.finished),
+                "IQM": "" if row.iqm is None else format_return(row.iqm),
+                "95% interval": " to ".join(format_return(end) for end in (row.low, row.high) if end is not None),
+                "success": "" if row.success_rate is None else f"{row.success_rate:.0%}",
+                "steps": "" if row.steps is None else f"{row.steps:,.0f}",
+                "seconds": "" if row.seconds is None else f"{row.seconds:,.1f}",
+            }
+            for row in self.summaries
+        ]
+        return format_table(rows, text_columns=2)
+
+
+def summarise(runs: Sequence[SweepRun]) -> list[Summary]:
+    from elevon.experiments.statistics import interquartile_mean, interval  # SciPy is slow to import
+
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.env, run.variant].append(run)
+    summaries = []
+    for (env, variant), group in groups.items():
+        evaluations = [run.evaluation for run in group if run.evaluation]
+        scores = [evaluation.mean for evaluation in evaluations]
+        low, high = interval(scores) or (None, None)
+        # An env may report success only when there is one, so a run that heard nothing had none.
+        rates = [evaluation.success_rate for evaluation in evaluations]
+        summary = Summary(
+            env=env,
+            variant=variant,
+            finished=len(scores),
+            failed=len(group) - len(scores),
+            iqm=interquartile_mean(scores) if scores else None,
+            low=low,
+            high=high,
+            mean=_mean(scores),
+            success_rate=None if _mean(rates) is None else _mean([rate or 0.0 for rate in rates]),
+            steps=_mean([run.steps for run in group]),
+            seconds=_mean([run.seconds for run in group]),
+        )
+        summaries.append(summary)
+    return summaries
+
+
+def write_runs(out: Path, runs: Sequence[SweepRun]) -> None:
+    header = ("env", "variant", "seed", "score", "score_std", "success_rate", "steps", "seconds", "folder", "error")
+    rows = []
+    for run in runs:
+        result = run.evaluation
+        scores = (result.mean, result.std, result.success_rate) if result else (None, None, None)
+        folder = run.out.relative_to(out).as_posix()
+        rows.append((run.env, run.variant, run.seed, *scores, run.steps, run.seconds, folder, run.error))
+    write_csv(out / RUNS_FILE, header, rows)
+
+
+def write_summaries(out: Path, summaries: Sequence[Summary]) -> None:
+    write_csv(out / SUMMARY_FILE, [field.name for field in fields(Summary)], map(astuple, summaries))
+
+
+def format_table(rows: Sequence[dict[str, str]], text_columns: int) -> str:
+    """The first columns are text and the rest numbers. A column with no values is left out."""
+    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0] if any(r[name] for r in rows)}
+    aligns = {name: "<" if column < text_columns else ">" for column, name in enumerate(widths)}
+    lines = (
+        "  ".join(f"{row[name]:{aligns[name]}{width}}" for name, width in widths.items()).rstrip()
+        for row in ({name: name for name in widths}, *rows)
+    )
+    return "\n".join(lines)
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return fmean(present) if present else None

@@ -1,0 +1,141 @@
+"""Keeping a number of jobs going at once, under one progress display."""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from elevon.errors import ElevonWarning
+from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
+from elevon.processes import usable_cores
+from elevon.reports.progress import Display
+from elevon.settings.config import Config
+from elevon.settings.fields import Range, read_count
+from elevon.training.interrupts import Interrupts
+
+TICK_SECONDS, STATUS_SECONDS = 0.1, 1.0
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where jobs run: how many at once, and how to start one, given the number that run beside each other."""
+
+    slots: int
+    start: Callable[[Job, int], Running]
+
+
+@contextmanager
+def open_place(processes: Any, ray: str | None, env: Sequence[Any], configs: Iterable[Config]) -> Iterator[Place]:
+    slots = None if processes is None else read_count("processes", processes, Range(1, 4096))
+    threads = max(config.run.threads or 1 for config in configs)
+    if ray is not None:
+        from elevon.experiments.cluster import open_cluster
+
+        with open_cluster(ray, env, threads) as cluster:
+            yield Place(slots or cluster.slots, lambda job, together: cluster.start(job))
+        return
+    cores = usable_cores()
+    yield Place(
+        slots or max(cores // threads, 1),
+        lambda job, together: LocalRun(job, job.config.run.threads or max(cores // together, 1), together),
+    )
+
+
+def run_jobs(
+    jobs: Iterable[Job],
+    count: int,
+    place: Place,
+    *,
+    progress: bool,
+    on_end: Callable[[Job, Status], str | None],
+    should_stop: Callable[[Job, Status], bool] = lambda job, status: False,
+) -> None:
+    """Run `count` jobs. Each is drawn only when there is room for it, so it can depend on how earlier ones ended.
+
+    `on_end` may give words to print in place of the score. Whatever ends this early, the jobs save and end first.
+    """
+    waiting, together = iter(jobs), min(place.slots, count)
+    running: dict[Job, Running] = {}
+    shares: dict[Job, float] = {}
+    asked_at, stopped_at = 0.0, dict[Job, float]()
+    with ExitStack() as stack:
+        interrupts = stack.enter_context(Interrupts())
+        stack.callback(_end_all, running)
+        tally = stack.enter_context(closing(_Tally(count, progress)))
+        while not interrupts.pending:
+            while len(running) < together and not interrupts.pending and (drawn := next(waiting, None)):
+                running[drawn] = place.start(drawn, together)
+            if not running:
+                return
+            time.sleep(TICK_SECONDS)
+            now = time.monotonic()
+            due = now - asked_at >= STATUS_SECONDS
+            asked_at = now if due else asked_at
+            for job, run in list(running.items()):
+                if now - stopped_at.get(job, now) > SAVING_SECONDS:
+                    run.close(0)
+                if not (due or run.over):
+                    continue
+                status = run.status()
+                shares[job] = status.share
+                if job not in stopped_at and should_stop(job, status):
+                    stopped_at[job] = now
+                    run.stop()
+                if status.over:
+                    running.pop(job).close(0)
+                    tally.end(job, status, on_end(job, status))
+            if due:
+                tally.update([shares.get(job, 0.0) for job in running])
+        tally.say("Saving the runs. The same command continues them.", file=sys.stderr)
+    interrupts.raise_pending()
+
+
+def _end_all(running: dict[Job, Running]) -> None:
+    """A second Ctrl-C cuts the wait short; the runs then keep their last checkpoints."""
+    try:
+        for run in running.values():
+            run.stop()
+        deadline = time.monotonic() + SAVING_SECONDS
+        for run in running.values():
+            run.close(max(deadline - time.monotonic(), 0))
+    finally:
+        for run in running.values():
+            run.close(0)
+
+
+class _Tally:
+    def __init__(self, count: int, progress: bool) -> None:
+        self._count, self._ended, self._began = count, 0, time.monotonic()
+        self._display = Display() if progress else None
+        self._warned: set[str] = set()
+
+    def update(self, shares: list[float]) -> None:
+        share, seconds = (self._ended + sum(shares)) / self._count, time.monotonic() - self._began
+        left = f" | about {timedelta(seconds=round(seconds * (1 - share) / share))} left" if share else ""
+        if self._display:
+            text = f"{self._ended} of {self._count} runs done | {len(shares)} running | {share:.0%}{left}"
+            self._display.update(share, text, seconds)
+
+    def end(self, job: Job, status: Status, words: str | None) -> None:
+        self._ended += 1
+        if words is None:
+            result = read_result(job.folder)
+            words = f"{result.evaluation}, after {result.seconds:.1f} s" if result else f"failed. {status.error}"
+        if self._display:
+            self._display.print(f"[{self._ended}/{self._count}] {job.name}: {words}", time.monotonic() - self._began)
+        for warning in status.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                warnings.warn(f"In {job.name}: {warning}", ElevonWarning, stacklevel=2)
+
+    def say(self, text: str, file: Any) -> None:
+        if self._display:
+            print(text, file=file, flush=True)
+
+    def close(self) -> None:
+        if self._display:
+            self._display.close()

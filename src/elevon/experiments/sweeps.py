@@ -1,0 +1,140 @@
+"""`sweep`: every variant with every seed."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from elevon import storage
+from elevon.errors import ElevonWarning, SettingError
+from elevon.experiments import records
+from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
+from elevon.experiments.results import RUNS_FILE, Sweep, SweepRun, summarise, write_runs, write_summaries
+from elevon.experiments.runner import Place, open_place, run_jobs
+from elevon.experiments.variants import Variant, Variants, check, list_variants
+from elevon.settings.fields import Range, read_count
+from elevon.settings.tables import SEED
+from elevon.storage import PathLike
+
+MAX_RUNS = 100_000
+SCORE_EPISODES = Range(1, 1_000_000)
+
+
+def sweep(
+    env: Any,
+    algorithm: Variants = None,
+    *,
+    seeds: int,
+    out: PathLike,
+    first_seed: int = 0,
+    config: PathLike | Sequence[PathLike] | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    score_episodes: int = 20,
+    processes: int | None = None,
+    ray: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Sweep:
+    """Train every variant on every env with `seeds` seeds, and compare them.
+
+    `env` and `algorithm` are each one value, a list, or a dict from label to value. An algorithm is what `train` takes,
+    or the path of a config file. `vary` lists values for settings, and every combination is a variant.
+    Each final policy is scored without noise on `score_episodes` episodes that its run never saw.
+    A run that fails is reported, and the rest go on. The same call again does only what is missing.
+    """
+    first_seed = read_count("first_seed", first_seed, SEED)
+    numbers = range(first_seed, first_seed + read_count("seeds", seeds))
+    read_count("The last seed", numbers[-1], SEED)
+    episodes = read_count("score_episodes", score_episodes, SCORE_EPISODES)
+    variants = list_variants(env, algorithm, config, vary or {}, settings)
+    if (count := len(variants) * len(numbers)) > MAX_RUNS:
+        raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
+    check(variants)
+    with open_place(processes, ray, [each.env for each in variants], (each.config for each in variants)) as place:
+        result = run_sweep(variants, numbers, episodes, Path(out), place, progress)
+    if progress:
+        print(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.", flush=True)
+    return result
+
+
+def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Path, place: Place, progress: bool) -> Sweep:
+    described = {
+        "first_seed": seeds.start,
+        "seeds": len(seeds),
+        "score_episodes": episodes,
+        "variants": [
+            {"env": each.env_label, "label": each.label, "folder": each.folder, **records.describe_config(each.config)}
+            for each in variants
+        ],
+    }
+    with records.claim_folder(out, "sweep") as stored:
+        if stored is not None:
+            _refuse_changes(out, stored, described)
+        records.write_record(out, "sweep", described)
+        runs: dict[Job, SweepRun] = {}
+        for variant in variants:
+            for seed in seeds:
+                name = f"{variant.env_label}, {variant.label}, seed {seed}"
+                folder = out / variant.folder / f"seed-{seed}"
+                job = Job(name, variant.env, variant.config.replace(seed=seed), folder, episodes)
+                runs[job] = _with_result(SweepRun(env=variant.env_label, variant=variant.label, seed=seed, out=folder))
+
+        def on_end(job: Job, status: Status) -> None:
+            run = _with_result(runs[job])
+            runs[job] = run if run.evaluation else dataclasses.replace(run, error=status.error)
+            write_runs(out, list(runs.values()))
+
+        # Seed by seed, so that a sweep that is cut short can already compare its variants.
+        missing = sorted((job for job, run in runs.items() if not run.evaluation), key=lambda job: runs[job].seed)
+        if progress:
+            print(f"{len(missing)} of {len(runs)} runs to do, up to {place.slots} at a time, in {out}", flush=True)
+        run_jobs(missing, len(missing), place, progress=progress, on_end=on_end)
+        result = Sweep(out=out, runs=list(runs.values()), summaries=summarise(list(runs.values())))
+        write_runs(out, result.runs)
+        write_summaries(out, result.summaries)
+    if failed := [run for run in result.runs if not run.evaluation]:
+        warnings.warn(
+            f"{len(failed)} of {len(runs)} runs failed, and are left out of the statistics. "
+            f"The first has its log in {failed[0].out / LOG_FILE}: {failed[0].error}",
+            ElevonWarning,
+            stacklevel=3,
+        )
+    return result
+
+
+def sweep_folders(out: Path) -> dict[tuple[str, str], list[Path]] | None:
+    """The runs' folders by env and variant, if `out` holds a sweep."""
+    if (record := records.read_record(out, "sweep")) is None:
+        return None
+    with storage.reading(records.record_file(out, "sweep")):
+        return {
+            (str(variant["env"]), str(variant["label"])): sorted((out / variant["folder"]).glob("seed-*"))
+            for variant in record["variants"]
+        }
+
+
+def _with_result(run: SweepRun) -> SweepRun:
+    result = read_result(run.out)
+    return dataclasses.replace(run, **vars(result)) if result else run
+
+
+def _refuse_changes(out: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    """Only more seeds may be asked for."""
+    file = records.record_file(out, "sweep")
+
+    def outline(record: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "the list of envs": list(dict.fromkeys(variant["env"] for variant in record["variants"])),
+            "the list of variants": list(dict.fromkeys(variant["label"] for variant in record["variants"])),
+            "score_episodes": record["score_episodes"],
+        }
+
+    with storage.reading(file):
+        before = [outline(stored), *(records.config_values(variant, file) for variant in stored["variants"])]
+        first, last = int(stored["first_seed"]), int(stored["first_seed"] + stored["seeds"] - 1)
+    now = [outline(asked), *(records.config_values(variant, file) for variant in asked["variants"])]
+    for old, new in zip(before, now, strict=False):
+        records.refuse_changes(out, "sweep", old, new)
+    if not asked["first_seed"] <= first <= last < asked["first_seed"] + asked["seeds"]:
+        raise SettingError(f"{out} holds a sweep of seeds {first} to {last}. It can gain seeds, but not lose any.")

@@ -1,0 +1,183 @@
+"""From what the user listed to labelled envs and configs, each checked before any run starts."""
+
+import dataclasses
+import itertools
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elevon.actions import read_action_space
+from elevon.envs.host import Description
+from elevon.envs.names import continuous_version, is_recipe
+from elevon.envs.source import EnvLike, Source
+from elevon.errors import EnvError, SettingError
+from elevon.experience.noise import build_noise
+from elevon.networks.encoder import build_encoder
+from elevon.observations import read_space
+from elevon.settings.config import Config
+from elevon.settings.files import AlgorithmLike, as_config, load_config
+from elevon.settings.sizing import choose_pixel_recipe, choose_recipe, choose_schedule
+from elevon.storage import PathLike
+
+MAX_VARIANTS = 10_000
+
+VariantLike = AlgorithmLike | PathLike  # a path is a config file
+Variants = VariantLike | Sequence[VariantLike] | Mapping[str, VariantLike] | None
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One row of a sweep's table: an env and a config, to be run with every seed."""
+
+    env_label: str
+    label: str
+    env: EnvLike
+    config: Config
+    folder: str  # within the sweep's
+
+
+def list_variants(
+    env: Any, algorithm: Variants, files: Any, vary: Mapping[str, Any], settings: Mapping[str, Any]
+) -> list[Variant]:
+    for name in {"seed", "id"} & {*vary, *settings}:
+        raise SettingError(f"{name} cannot be set here: the runs' envs and seeds are given by their own arguments.")
+    for name in vary.keys() & settings.keys() - {"env_kwargs"}:
+        raise SettingError(f"{name} is both set and varied.")
+    envs = _labelled(env, "env")
+    algorithms, files = _labelled(algorithm, "algorithm"), _labelled(files, "config")
+    choices = [_choices(name, values) for name, values in vary.items()]
+    if (count := math.prod(map(len, (envs, algorithms, files, *choices)))) > MAX_VARIANTS:
+        raise SettingError(f"That makes {count:,} variants; the limit is {MAX_VARIANTS:,}.")
+    configs = []
+    for (name, base), (file_name, file) in itertools.product(algorithms, files):
+        config = read_variant(base, file).replace(**settings)
+        words = [name or (_describe(base) if base is not None else "")]
+        words += [file_name or (Path(file).stem if file is not None else "")]
+        for values in itertools.product(*choices):
+            varied = dict(zip(vary, values, strict=True))
+            changed = with_values(config, varied)
+            changes = [_show_change(setting, changed, value) for setting, value in varied.items()]
+            configs.append((" ".join([*(list(filter(None, words)) or [config.preset]), *changes]), changed))
+    env_labels = _distinct([label or _env_name(recipe) for label, recipe in envs], "envs")
+    labels = _distinct([label for label, _ in configs], "variants")
+    return [
+        Variant(env_label, label, _recipe(recipe), config, f"{env_folder}/{folder}")
+        for env_label, env_folder, (_, recipe) in zip(env_labels, _folder_names(env_labels), envs, strict=True)
+        for folder, (label, config) in zip(_folder_names(labels), configs, strict=True)
+    ]
+
+
+def read_variant(algorithm: VariantLike | None, file: PathLike | None) -> Config:
+    base: AlgorithmLike | None = load_config(algorithm) if _is_file(algorithm) else algorithm  # type: ignore[arg-type,assignment]
+    return as_config("auto" if base is None else base) if file is None else load_config(file, base)
+
+
+def with_values(config: Config, values: Mapping[str, Any]) -> Config:
+    """Like `replace`, but env arguments add to those that the config has."""
+    if isinstance(arguments := values.get("env_kwargs"), Mapping):
+        values = {**values, "env_kwargs": {**config.env.env_kwargs, **arguments}}
+    return config.replace(**values)
+
+
+def check(variants: Iterable[Variant]) -> list[Config]:
+    """Refuse what only the env's spaces show to be wrong. Gives each config as `train` will complete it."""
+    described: dict[str, Description] = {}
+    completed = []
+    for variant in variants:
+        config = choose_pixel_recipe(variant.config)
+        settings = dataclasses.replace(config.env, n_envs=1, workers=False)
+        key = repr((variant.env_label, settings, config.observation))
+        if key not in described:
+            with closing(Source(variant.env, settings, config.observation).open()) as pool:
+                described[key] = pool.description
+        description, advice = described[key], continuous_version(_env_name(variant.env))
+        bounds = read_action_space(description.action_space, settings.action_low, settings.action_high, advice=advice)
+        leaves = read_space(description.observation_space, config.observation.read_as)
+        config = choose_recipe(config, leaves, bounds.size)
+        build_noise(config.algorithm, 0, 1, bounds.size, None)
+        build_encoder(leaves, config.observation, config.algorithm.scale_inputs)
+        completed.append(choose_schedule(config, leaves, bounds.size, description.episode_limit))
+    return completed
+
+
+def show_value(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return "-".join(map(show_value, value))
+    if isinstance(value, Mapping):
+        return " ".join(f"{name}={show_value(item)}" for name, item in value.items())
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def _labelled(given: Any, what: str) -> list[tuple[str, Any]]:
+    """One thing, a list or a mapping, as pairs. A label is empty if it is left to us."""
+    if isinstance(given, Mapping):
+        pairs = [(str(label), item) for label, item in given.items()]
+    else:
+        pairs = [("", item) for item in (given if isinstance(given, list | tuple) else [given])]
+    if not pairs:
+        raise SettingError(f"{what} is an empty list.")
+    return pairs
+
+
+def _choices(name: str, values: Any) -> Sequence[Any]:
+    if not (isinstance(values, list | tuple | range) or (isinstance(values, np.ndarray) and values.ndim)):
+        raise SettingError(f"To vary {name}, give a list of values, not {values!r}.")
+    if not len(values):
+        raise SettingError(f"To vary {name}, give at least one value.")
+    return values  # type: ignore[return-value]
+
+
+def _is_file(variant: Any) -> bool:
+    return isinstance(variant, os.PathLike) or (isinstance(variant, str) and variant.lower().endswith(".toml"))
+
+
+def _describe(variant: Any) -> str:
+    """A file's name, or a preset's with the values that differ from it."""
+    if _is_file(variant):
+        return Path(variant).stem
+    config = as_config(variant)
+    plain = as_config(config.preset)
+    tables = (config.env, config.observation, config.algorithm, config.run)
+    values = {name: value for table in tables for name, value in vars(table).items() if name not in ("id", "seed")}
+    shown = [name for name, value in values.items() if repr(value) != repr(getattr(plain, name))]
+    return " ".join(
+        [config.preset, *(_show_change(name, config, values[name]) for name in shown if values[name] != ())]
+    )
+
+
+def _show_change(name: str, config: Config, given: Any) -> str:
+    return show_value(given if name == "env_kwargs" else {name: getattr(config, name)})
+
+
+def _recipe(env: EnvLike) -> EnvLike:
+    if not is_recipe(env):
+        raise EnvError(f"Each run builds its own env, so give a name, a class or a function that makes one, not {env}.")
+    return env
+
+
+def _env_name(env: EnvLike) -> str:
+    return env if isinstance(env, str) else getattr(getattr(env, "func", env), "__name__", "env").strip("<>")
+
+
+def _distinct(labels: list[str], what: str) -> list[str]:
+    label, count = Counter(labels).most_common(1)[0]
+    if count > 1:
+        raise SettingError(f"Two {what} have the label {label!r}. Leave one out, or pass a dict from label to each.")
+    return labels
+
+
+def _folder_names(labels: list[str]) -> list[str]:
+    """Names that are safe anywhere, and differ even where a disk ignores case."""
+    names = [re.sub(r"[^\w.=-]+", "_", label, flags=re.ASCII)[-100:].strip("._=-") or "unnamed" for label in labels]
+    counts = Counter(name.lower() for name in names)
+    return [name if counts[name.lower()] == 1 else f"{name}+{number}" for number, name in enumerate(names, 1)]
