@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from elevon.evaluation import Evaluation, evaluate
     from elevon.experiments.results import Sweep
     from elevon.experiments.sweeps import sweep
+    from elevon.exporters import export
     from elevon.policy import Policy, load_policy
     from elevon.settings.algorithms import DDPG, PPO, SAC
     from elevon.settings.config import Config
@@ -33,6 +34,7 @@ __all__ = [
     "Run",
     "Sweep",
     "evaluate",
+    "export",
     "load_policy",
     "preset",
     "resume",
@@ -46,6 +48,7 @@ _MODULES = {
     "evaluation": ("Evaluation", "evaluate"),
     "experiments.results": ("Sweep",),
     "experiments.sweeps": ("sweep",),
+    "exporters": ("export",),
     "policy": ("Policy", "load_policy"),
     "settings.algorithms": ("DDPG", "PPO", "SAC"),
     "settings.config": ("Config",),

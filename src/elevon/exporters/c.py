@@ -1,0 +1,186 @@
+"""A policy as one C99 source file and its header."""
+
+import itertools
+import math
+import re
+import zlib
+
+import numpy as np
+
+from elevon.actions import ActionBounds
+from elevon.errors import SettingError
+from elevon.exporters import c_layers
+from elevon.exporters.c_memory import Memory, plan_memory
+from elevon.exporters.notes import describe_leaf, quoted, target_notes
+from elevon.exporters.streaming import Remember, remembered_size, streaming_network
+from elevon.networks.layers import Input
+from elevon.networks.network import Network
+from elevon.policy import Policy
+from elevon.policy.interface import Interface
+
+BANNER = "/* A policy exported by Elevon."
+
+_SOURCE = """\
+{banner} The header says how to use it. */
+
+#include "{stem}.h"
+
+#include <math.h>
+#include <stddef.h>
+
+#if {macro}_CHECKSUM != {checksum}
+#error "The header belongs to another export."
+#endif
+
+{body}"""
+
+_ENTRY_POINTS = """\
+void {name}_reset(struct {name}_state *s) {{
+    s->started = 0;
+}}
+
+void {name}_act(struct {name}_state *s, const float *obs, float *action) {{
+{calls}
+    for (size_t i = 0; i < {size}; i++) {{
+        const float unit = s->scratch[{output} + i];
+        float value = action_centre[i] + action_half_range[i] * (isnan(unit) ? 0.0f : unit);
+        value = value > action_low[i] ? value : action_low[i];
+        value = value < action_high[i] ? value : action_high[i];
+        action[i] = {rounded};
+    }}
+    s->started = 1;
+}}
+"""
+
+_HEADER = """\
+{banner} Compile it as C99 or later, and link with libm.
+ *
+{notes}
+ */
+
+#ifndef ELEVON_{macro}_H
+#define ELEVON_{macro}_H
+
+{defines}
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/* All the memory that acting changes. Each thread or robot needs its own. If it is large, make it static. */
+typedef struct {name}_state {{
+    float scratch[{scratch}];{history}
+    int started;
+}} {name}_state;
+
+/* Call this before each episode. */
+void {name}_reset({name}_state *s);
+
+/* Reads {macro}_OBS_SIZE raw values, which must be finite, and writes {macro}_ACTION_SIZE within the bounds. */
+void {name}_act({name}_state *s, const float *obs, float *action);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+def identifier(stem: str) -> str:
+    """The prefix of the exported names. Each has a suffix, so even a keyword will do."""
+    name = _words(stem)
+    return name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
+
+
+def generate(policy: Policy, stem: str) -> tuple[bytes, bytes]:
+    """The contents of `stem.c` and `stem.h`."""
+    if not stem.isprintable() or re.search(r'["\\]|\?\?', stem):
+        raise SettingError(
+            f"C cannot #include a header named {stem + '.h'!r}. "
+            "Choose a name without double quotes, backslashes, '??' or control characters."
+        )
+    name, network = identifier(stem), streaming_network(policy)
+    memory = plan_memory(network)
+    body = _body(policy, network, memory, name)
+    checksum = f"0x{zlib.crc32(body.encode()):08x}u"
+    source = _SOURCE.format(banner=BANNER, stem=stem, macro=name.upper(), checksum=checksum, body=body)
+    return source.encode(), _header(policy, network, memory, name, checksum).encode()
+
+
+def _body(policy: Policy, network: Network, memory: Memory, name: str) -> str:
+    interface, bounds = policy._interface, policy._interface.bounds
+    leaf_offsets = _leaf_offsets(interface)
+    functions, calls, history = c_layers.Functions(policy._weights), [], 0
+    for index, (placed, offsets) in enumerate(zip(network.placed, memory.offsets, strict=True)):
+        arguments = [f"s->scratch + {offset}" for offset in offsets]
+        if isinstance(placed.layer, Input):
+            arguments.append(f"obs + {leaf_offsets[placed.layer.source]}")
+        elif isinstance(placed.layer, Remember):
+            arguments += [f"s->history + {history}", "s->started"]
+            history += remembered_size(placed)
+        if function := functions.add(index, placed):
+            calls.append(f"    {function}({', '.join(arguments)});")
+    low, high = _inner_bounds(bounds)
+    for role, values in {"centre": bounds.centre, "half_range": bounds.half_range, "low": low, "high": high}.items():
+        functions.parts.append(c_layers.array(f"action_{role}", values))
+    entry_points = _ENTRY_POINTS.format(
+        name=name,
+        calls="\n".join(calls),
+        size=bounds.size,
+        output=memory.offsets[-1][0],
+        rounded="rintf(value)" if bounds.integer else "value",
+    )
+    return "\n".join([*functions.parts, entry_points])
+
+
+def _header(policy: Policy, network: Network, memory: Memory, name: str, checksum: str) -> str:
+    interface, macro = policy._interface, name.upper()
+    history = sum(map(remembered_size, network.placed))
+    weights = sum(math.prod(shape) for placed in network.placed for _, _, shape in placed.weights())
+    defines: dict[str, object] = {
+        "OBS_SIZE": sum(leaf.size for leaf in interface.leaves),
+        "ACTION_SIZE": interface.bounds.size,
+        "ACTION_REPEAT": policy.action_repeat,
+        "CHECKSUM": checksum,
+    }
+    notes = ["Observation: these leaves, one after another, each in row-major order", "    offset      size  leaf"]
+    for leaf, offset in zip(interface.leaves, _leaf_offsets(interface).values(), strict=True):
+        notes.append(f"{offset:10}{leaf.size:10}  {quoted(leaf.name)}: {describe_leaf(leaf)}")
+        word = _words(leaf.name).upper()[:32] or "LEAF"
+        word = next(each for each in _numbered(word) if f"OFFSET_{each}" not in defines)
+        defines |= {f"OFFSET_{word}": offset, f"SIZE_{word}": leaf.size}
+    notes += target_notes(interface)
+    notes.append(f"Memory: {4 * weights:,} bytes of constant weights, {4 * (memory.size + history + 1):,} of state")
+    notes.append(f"Work: about {network.multiplications:,} multiplications for each action")
+    return _HEADER.format(
+        banner=BANNER,
+        name=name,
+        macro=macro,
+        notes="\n".join(f" * {line}" for line in notes),
+        defines="\n".join(f"#define {macro}_{key} {value}" for key, value in defines.items()),
+        scratch=memory.size,
+        history=f"\n    float history[{history}];" if history else "",
+    )
+
+
+def _leaf_offsets(interface: Interface) -> dict[str, int]:
+    starts = itertools.accumulate((leaf.size for leaf in interface.leaves), initial=0)
+    return {leaf.name: start for leaf, start in zip(interface.leaves, starts, strict=False)}
+
+
+def _inner_bounds(bounds: ActionBounds) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds as floats, rounded inward wherever a float lies between them."""
+    low, high = bounds.low.astype(np.float32), bounds.high.astype(np.float32)
+    inner_low = np.where(low < bounds.low, np.nextafter(low, np.float32(np.inf)), low)
+    inner_high = np.where(high > bounds.high, np.nextafter(high, np.float32(-np.inf)), high)
+    fits = inner_low <= inner_high
+    return np.where(fits, inner_low, low), np.where(fits, inner_high, high)
+
+
+def _words(text: str) -> str:
+    return "_".join(re.findall("[A-Za-z0-9]+", text))
+
+
+def _numbered(word: str) -> "itertools.chain[str]":
+    return itertools.chain([word], (f"{word}_{number}" for number in itertools.count(2)))

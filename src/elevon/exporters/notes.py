@@ -1,0 +1,39 @@
+"""What an export tells its reader about the env that it expects."""
+
+import json
+
+import numpy as np
+
+from elevon.observations import Leaf
+from elevon.policy.interface import Interface
+
+
+def quoted(text: str) -> str:
+    """A JSON string in plain ASCII that can neither end nor open a C comment, nor hold a trigraph."""
+    return json.dumps(text).replace("*", r"\u002a").replace("?", r"\u003f")
+
+
+def describe_leaf(leaf: Leaf) -> str:
+    shape = f"shape {list(leaf.shape)}"
+    if leaf.axes:
+        return f"image, {shape}, axes {quoted(leaf.axes)}" + (", 0 to 255" if leaf.dtype == "uint8" else "")
+    if leaf.classes:
+        spans = (f"{start}..{start + count - 1}" for start, count in zip(leaf.starts, leaf.classes, strict=True))
+        return f"category, {shape}, classes {' '.join(spans)}"
+    return shape
+
+
+def target_notes(interface: Interface) -> list[str]:
+    """All that the target must do for the policy to meet what it met in training."""
+    bounds, seen = interface.bounds, interface.observation
+    lines = [f"Trained on: {quoted(interface.env.id)}"] if interface.env.id else []
+    lines.append(f"Action: shape {list(bounds.shape)}, " + ("whole numbers, within" if bounds.integer else "within"))
+    pairs = zip(*(np.ravel(side) for side in bounds.to_tree().values()), strict=True)
+    lines += [f"  [{index}] {low!s} to {high!s}" for index, (low, high) in enumerate(pairs)]
+    lines.append(f"Action repeat: {seen.action_repeat} (the env steps for which to hold each action)")
+    lines.append(f"History: {seen.history} (pass only the newest observation)")
+    if seen.pixels:
+        frames = "the frame after each held step, oldest first," if seen.stack_repeats else "the latest frame"
+        lines.append(f"Pixels: {frames} in RGB, shrunk to {seen.image_size}x{seen.image_size} by averaging")
+    wrappers = ", ".join(map(quoted, interface.wrappers)) or "none"
+    return [*lines, f"Wrappers that the target must reproduce, innermost first: {wrappers}"]

@@ -1,0 +1,185 @@
+"""A policy as an ONNX model."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from elevon.exporters.notes import describe_leaf, quoted, target_notes
+from elevon.exporters.streaming import Remember, remembered_size, streaming_network
+from elevon.networks import layers
+from elevon.networks.backend import NORM_EPSILON
+from elevon.networks.layers import Shape
+from elevon.networks.network import Placed
+from elevon.policy import Policy
+from elevon.policy.interface import Interface
+
+OPSET, IR_VERSION = 17, 8  # onnx's own defaults are often newer than any runtime can read
+ACTION, STATE, NEXT_STATE = "action", "history", "next_history"
+
+
+def generate(policy: Policy) -> bytes:
+    interface, network = policy._interface, streaming_network(policy)
+    bounds, names = interface.bounds, input_names(interface)
+    graph = _Graph(policy)
+    stack: list[str] = []
+    for placed in network.placed:
+        taken = [stack.pop() for _ in placed.inputs][::-1]
+        stack.append(graph.layer(placed, *taken))
+    graph.action(stack[0])
+    inputs = [_tensor(names[leaf.name], leaf.dtype, leaf.shape) for leaf in interface.leaves]
+    outputs = [_tensor(ACTION, bounds.dtype, bounds.shape)]
+    notes = [f"Input {quoted(names[leaf.name])}: {describe_leaf(leaf)}" for leaf in interface.leaves]
+    if graph.kept:
+        graph.next_state()
+        inputs.append(_tensor(STATE, "float32", (graph.state_size,)))
+        outputs.append(_tensor(NEXT_STATE, "float32", (graph.state_size,)))
+        notes.append(f"Input {quoted(STATE)}: zeros to begin an episode, and then the last {quoted(NEXT_STATE)}")
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="elevon",
+        doc_string="\n".join([*notes, *target_notes(interface)]),
+    )
+    helper.set_model_props(model, {"action_repeat": str(policy.action_repeat)})
+    return model.SerializeToString()
+
+
+def input_names(interface: Interface) -> dict[str, str]:
+    """Each leaf's input has the leaf's name, with underscores after it if that is taken."""
+    names, taken = {}, {ACTION, *((STATE, NEXT_STATE) if interface.history > 1 else ())}
+    for leaf in interface.leaves:
+        name = leaf.name if leaf.name.isprintable() else ascii(leaf.name)[1:-1]
+        while name in taken:
+            name += "_"
+        names[leaf.name] = name
+        taken.add(name)
+    return names
+
+
+def _tensor(name: str, dtype: Any, shape: Shape) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, _element_type(dtype), ["batch", *shape])
+
+
+def _element_type(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class _Graph:
+    """The state's first column is 1 once an episode has begun. The remembered frames follow it."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._inputs = policy, input_names(policy._interface)
+        taken = set(self._inputs.values())
+        self._fresh_names = (name for number in itertools.count() if (name := f"t{number}") not in taken)
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.kept: list[str] = []
+        self.state_size = 1
+
+    def layer(self, placed: Placed, *inputs: str) -> str:
+        (layer, shapes, output), node = placed, self._node
+        x = inputs[0] if inputs else ""
+        weights = {role: self._policy._weights[key] for key, role, _ in placed.weights()}
+        match layer:
+            case layers.Input():
+                return self._reshape(node("Cast", self._inputs[layer.source], to=onnx.TensorProto.FLOAT), *output)
+            case layers.Latest():
+                return node("Gather", x, np.array(shapes[0][0] - 1, np.int64), axis=1)
+            case Remember():
+                return self._remember(placed, x)
+            case layers.Reshape():
+                return self._reshape(x, *output)
+            case layers.Transpose():
+                return node("Transpose", x, perm=[0, *(axis + 1 for axis in layer.axes)])
+            case layers.OneHot():
+                columns, values = layer.table()
+                matches = node("Equal", node("Gather", x, columns.astype(np.int64), axis=-1), values)
+                return node("Cast", matches, to=onnx.TensorProto.FLOAT)
+            case layers.Standardise():
+                scaled = node("Mul", node("Sub", x, weights["mean"]), weights["scale"])
+                return node("Clip", scaled, np.float32(-layer.limit), np.float32(layer.limit))
+            case layers.Affine():
+                return node("Add", node("Mul", x, weights["gain"]), weights["shift"])
+            case layers.Norm():
+                x = node("Sub", x, node("ReduceMean", x, axes=[-1])) if layer.centred else x
+                mean_square = node("ReduceMean", node("Mul", x, x), axes=[-1])
+                return node("Div", x, node("Sqrt", node("Add", mean_square, np.float32(NORM_EPSILON))))
+            case layers.Activation():
+                return node(layer.function.capitalize(), x)
+            case layers.Dense():
+                product = node("MatMul", x, weights["kernel"])
+                return node("Add", product, weights["bias"]) if layer.bias else product
+            case layers.Conv():
+                arrays = weights["kernel"].transpose(3, 2, 0, 1), weights["bias"]
+                window = {"kernel_shape": [layer.kernel] * 2, "strides": [layer.stride] * 2, "pads": [layer.pad] * 4}
+                return self._on_images(placed, "Conv", x, *arrays, **window)
+            case layers.MaxPool():
+                return self._on_images(placed, "MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+            case layers.GRU():
+                return self._gru(layer.size, x, weights)
+            case layers.Join():
+                return node("Sum", *inputs) if layer.add else node("Concat", *inputs, axis=-1)
+        raise TypeError(f"There is no ONNX for a {layer.kind} layer.")
+
+    def action(self, unit: str) -> None:
+        bounds, node = self._policy._interface.bounds, self._node
+        # Doubles only where the bounds need them, since many accelerators have none.
+        dtype = np.float32 if np.can_cast(bounds.dtype, np.float32) else np.float64
+        centre, half_range, low, high = np.array([bounds.centre, bounds.half_range, bounds.low, bounds.high], dtype)
+        value = node("Add", node("Mul", node("Cast", unit, to=_element_type(dtype)), half_range), centre)
+        value = node("Min", node("Max", value, low), high)
+        value = self._reshape(node("Round", value) if bounds.integer else value, *bounds.shape)
+        node("Cast", value, outputs=[ACTION], to=_element_type(bounds.dtype))
+
+    def next_state(self) -> None:
+        begun = self._node("Max", self._columns(STATE, 0, 1), np.float32(1))
+        self._node("Concat", begun, *self.kept, outputs=[NEXT_STATE], axis=1)
+
+    def _remember(self, placed: Placed, x: str) -> str:
+        node, size, kept = self._node, math.prod(placed.inputs[0]), remembered_size(placed)
+        frame = self._reshape(x, size)
+        earlier = node(
+            "Where",
+            node("Greater", self._columns(STATE, 0, 1), np.float32(0)),
+            self._columns(STATE, self.state_size, kept),
+            node("Tile", frame, np.array([1, kept // size], np.int64)),
+        )
+        window = node("Concat", earlier, frame, axis=1)
+        self.kept.append(self._columns(window, size, kept))
+        self.state_size += kept
+        return self._reshape(window, *placed.output)
+
+    def _gru(self, size: int, x: str, weights: dict[str, np.ndarray]) -> str:
+        biases = np.zeros((1, 6 * size), np.float32)  # the input's, then the state's
+        biases[0, : 3 * size] = weights.get("bias", 0)
+        arrays = weights["kernel"].T[None], weights["recurrent"].T[None], biases
+        frames_first, outputs = self._node("Transpose", x, perm=[1, 0, 2]), ["", next(self._fresh_names)]
+        last = self._node("GRU", frames_first, *arrays, outputs=outputs, hidden_size=size, linear_before_reset=1)
+        return self._reshape(last, size)
+
+    def _on_images(self, placed: Placed, operator: str, x: str, *arrays: np.ndarray, **attributes: Any) -> str:
+        """ONNX wants channels first, and the frames in the batch."""
+        images = self._node("Transpose", self._reshape(x, *placed.inputs[0][-3:]), perm=[0, 3, 1, 2])
+        result = self._node(operator, images, *arrays, **attributes)
+        return self._reshape(self._node("Transpose", result, perm=[0, 2, 3, 1]), *placed.output)
+
+    def _columns(self, x: str, start: int, count: int) -> str:
+        return self._node("Slice", x, *np.array([[start], [start + count], [1]], np.int64))
+
+    def _reshape(self, x: str, *shape: int) -> str:
+        return self._node("Reshape", x, np.array([-1, *shape], np.int64))
+
+    def _node(self, operator: str, *inputs: Any, outputs: list[str] | None = None, **attributes: Any) -> str:
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        outputs = outputs or [next(self._fresh_names)]
+        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        return outputs[-1]
+
+    def _constant(self, values: np.ndarray) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(values), next(self._fresh_names)))
+        return self.constants[-1].name

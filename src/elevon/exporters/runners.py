@@ -1,0 +1,121 @@
+"""Exported files, run behind the policy's own interface so that they can be compared and evaluated."""
+
+import importlib.util
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import numpy as np
+
+from elevon.errors import ElevonError
+from elevon.exporters.c import identifier
+from elevon.observations import Leaves, split
+from elevon.policy import Policy
+
+# Each request is a flag that begins an episode, and then an observation.
+_DRIVER = """\
+#include <stdio.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
+int main(void) {{
+    static {name}_state state;
+    static float begins, obs[{macro}_OBS_SIZE], action[{macro}_ACTION_SIZE];
+#ifdef _WIN32
+    _setmode(0, _O_BINARY);
+    _setmode(1, _O_BINARY);
+#endif
+    while (fread(&begins, sizeof begins, 1, stdin) && fread(obs, sizeof obs, 1, stdin)) {{
+        if (begins > 0) {name}_reset(&state);
+        {name}_act(&state, obs, action);
+        if (!fwrite(action, sizeof action, 1, stdout) || fflush(stdout)) return 1;
+    }}
+    return 0;
+}}
+"""
+_UNCHECKED = "To export without the check, pass --no-check or check=False."
+
+
+def find_compiler() -> str | None:
+    return next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None)
+
+
+class Runner(Policy):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy._interface, policy._network, policy._weights)
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._resources.close()
+
+
+def open_runner(policy: Policy, path: Path) -> Runner | None:
+    """Nothing if this machine cannot run such a file."""
+    if path.suffix == ".c":
+        return CRunner(policy, path) if find_compiler() else None
+    return OnnxRunner(policy, path) if importlib.util.find_spec("onnxruntime") else None
+
+
+class OnnxRunner(Runner):
+    def __init__(self, policy: Policy, path: Path) -> None:
+        import onnxruntime
+
+        super().__init__(policy)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+        inputs, count = self._session.get_inputs(), len(self._interface.leaves)
+        self._names = [each.name for each in inputs[:count]]
+        self._blank = {each.name: np.zeros((1, each.shape[1]), np.float32) for each in inputs[count:]}
+
+    def step(self, observation: Any, state: Leaves | None = None) -> tuple[np.ndarray, Leaves]:
+        frames = (value[None] for value in split(self._interface.leaves, observation).values())
+        action, *kept = self._session.run(None, dict(zip(self._names, frames, strict=True)) | (state or self._blank))
+        return action[0], dict(zip(self._blank, kept, strict=True))
+
+
+class CRunner(Runner):
+    """The compiled policy in a process of its own. That holds the history, so it runs one episode at a time."""
+
+    def __init__(self, policy: Policy, path: Path, flags: Sequence[str] = ("-O2",)) -> None:
+        super().__init__(policy)
+        name, source = identifier(path.stem), path.absolute()
+        with ExitStack() as resources:
+            folder = Path(resources.enter_context(TemporaryDirectory()))
+            driver, program = folder / "driver.c", folder / "driver.exe"
+            driver.write_text(_DRIVER.format(name=name, macro=name.upper()))
+            files = ["-include", source.with_suffix(".h"), driver, source, "-o", program]
+            command: list[Any] = [find_compiler() or "cc", "-std=c99", *flags, *files, "-lm"]
+            built = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+            if built.returncode:
+                lines = built.stderr.splitlines() or ["no message"]
+                cause = next((line for line in lines if "error" in line), lines[0])
+                raise ElevonError(f"The C compiler failed ({cause}). {_UNCHECKED}")
+            try:
+                self._process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            except OSError as error:
+                raise ElevonError(f"Cannot run the compiled policy ({error.strerror}). {_UNCHECKED}") from error
+            resources.enter_context(suppress(BrokenPipeError))
+            resources.enter_context(self._process)
+            self._resources = resources.pop_all()
+
+    def step(self, observation: Any, state: Leaves | None = None) -> tuple[np.ndarray, Leaves]:
+        process, bounds = self._process, self._interface.bounds
+        assert process.stdin and process.stdout
+        values = [value.ravel() for value in split(self._interface.leaves, observation).values()]
+        with suppress(BrokenPipeError):  # the missing answer reports it
+            process.stdin.write(np.concatenate([[state is None], *values], dtype=np.float32).tobytes())
+            process.stdin.flush()
+        answer = process.stdout.read(4 * bounds.size)
+        if len(answer) < 4 * bounds.size:
+            raise ElevonError(f"The compiled policy stopped with status {process.wait()}. {_UNCHECKED}")
+        return np.frombuffer(answer, np.float32).astype(bounds.dtype).reshape(bounds.shape), {}
