@@ -1,5 +1,6 @@
 """The commands that make and compare many runs."""
 
+from pathlib import Path
 from typing import Any
 
 import elevon
@@ -27,6 +28,12 @@ def add_commands(commands: Commands) -> None:
     )
     _add_shared_arguments(parser)
 
+    parser = add_command(commands, plot)
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="The folder of a run, a sweep or a study.")
+    parser.add_argument("--out", metavar="FILE", help="A .png or .svg file; the default is plot.png in the first RUN.")
+    parser.add_argument("--x", choices=("steps", "seconds"), default="steps", help="The horizontal axis.")
+    parser.add_argument("--smooth", metavar="N", help="Episodes in the moving mean; the default is a tenth, up to 100.")
+
 
 def sweep(options: Options) -> int:
     """Train with several seeds, and compare presets, files, envs or values.
@@ -44,6 +51,17 @@ def sweep(options: Options) -> int:
     seeds = {"seeds": options.seeds, "first_seed": options.first_seed}
     result = elevon.sweep(options.env, options.preset, vary=vary, **seeds, **_shared_options(options))
     return int(any(run.error for run in result.runs))
+
+
+def plot(options: Options) -> None:
+    """Draw learning curves, of runs that are still going too."""
+    from elevon.experiments.curves import group_runs
+    from elevon.reports.plots import save_plot
+
+    paths = list(map(Path, options.runs))
+    out = Path(options.out or paths[0] / "plot.png")
+    save_plot(group_runs(paths), out, x=options.x, smooth=options.smooth)
+    print(f"Wrote {out}.")
 
 
 def _add_shared_arguments(parser: Parser) -> None:

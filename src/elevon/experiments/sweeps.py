@@ -103,17 +103,6 @@ def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Path, p
     return result
 
 
-def sweep_folders(out: Path) -> dict[tuple[str, str], list[Path]] | None:
-    """The runs' folders by env and variant, if `out` holds a sweep."""
-    if (record := records.read_record(out, "sweep")) is None:
-        return None
-    with storage.reading(records.record_file(out, "sweep")):
-        return {
-            (str(variant["env"]), str(variant["label"])): sorted((out / variant["folder"]).glob("seed-*"))
-            for variant in record["variants"]
-        }
-
-
 def _with_result(run: SweepRun) -> SweepRun:
     result = read_result(run.out)
     return dataclasses.replace(run, **vars(result)) if result else run

@@ -1,0 +1,45 @@
+"""Sorting the folders of runs and sweeps into the lines of a plot."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from elevon import storage
+from elevon.errors import StorageError
+from elevon.experiments.records import read_record, record_file
+from elevon.metrics import METRICS_FILE
+from elevon.settings.files import read_toml
+from elevon.training.folder import CONFIG_FILE
+
+
+def group_runs(paths: Sequence[Path]) -> dict[str, dict[str, list[Path]]]:
+    """By env and then by label, the runs that make one line: a run alone, or the seeds of a sweep's variant."""
+    paths = list(dict.fromkeys(paths))
+    names = Counter(path.resolve().name for path in paths)
+    groups: dict[str, dict[str, list[Path]]] = defaultdict(dict)
+    for path in paths:
+        name = path.resolve().name if names[path.resolve().name] == 1 else str(path)
+        if (record := read_record(path, "sweep")) is not None:
+            with storage.reading(record_file(path, "sweep")):
+                for variant in record["variants"]:
+                    label = f"{name}: {variant['label']}" if len(paths) > 1 else str(variant["label"])
+                    groups[str(variant["env"])][label] = _started(path / variant["folder"], "seed-*")
+        elif (path / METRICS_FILE).exists():
+            groups[_env_of(path)][name] = [path]
+        elif seeds := _started(path, "seed-*"):
+            groups[_env_of(seeds[0])][name] = seeds
+        elif trials := _started(path, "trials/*"):
+            groups[_env_of(trials[0])] |= {f"{name}: trial {trial.name}": [trial] for trial in trials}
+        else:
+            raise StorageError(f"{path} holds no run, sweep or study that has started: it has no {METRICS_FILE}.")
+    return groups
+
+
+def _started(folder: Path, pattern: str) -> list[Path]:
+    return sorted(file.parent for file in folder.glob(f"{pattern}/{METRICS_FILE}") if file.stat().st_size)
+
+
+def _env_of(run: Path) -> str:
+    file = run / CONFIG_FILE
+    with storage.reading(file):
+        return str(read_toml(file).get("env", {}).get("id", "")) if file.exists() else ""

@@ -1,0 +1,149 @@
+"""Learning curves, from the metrics of runs that may still be going."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from elevon import storage
+from elevon.errors import SettingError, StorageError
+from elevon.metrics import read_metrics
+from elevon.settings.fields import read_count
+
+PANELS = {
+    "return": "Training return",
+    "eval_return": "Evaluation return",
+    "eval_success": "Evaluation success rate",
+    "value": "Value estimate",
+    "critic_loss": "Critic loss",
+    "actor_loss": "Actor loss",
+}
+FORMATS = ("png", "svg")
+MOST_POINTS, MOST_SMOOTHING, MOST_ENVS = 1000, 100, 50
+PANELS_ACROSS = 3  # for one env; several have a row each
+
+Curve = tuple[np.ndarray, np.ndarray]
+Metrics = Mapping[str, np.ndarray]
+Groups = Mapping[str, Mapping[str, Sequence[Path]]]  # by env and then by label, the runs that make one line
+
+_STYLE = {
+    "text.parse_math": False,  # labels are the user's text
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "axes.titlesize": "medium",
+}
+
+
+def save_plot(groups: Groups, out: Path, *, x: str = "steps", smooth: int | None = None) -> None:
+    kind = out.suffix[1:].lower()
+    if kind not in FORMATS:
+        raise SettingError(f"A plot is a .png or an .svg file, not {out}.")
+    content = io.BytesIO()
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        draw(groups, x=x, smooth=smooth).savefig(content, format=kind, dpi=120)
+    storage.write_atomically(out, content.getvalue())
+
+
+def draw(groups: Groups, *, x: str = "steps", smooth: int | None = None) -> Figure:
+    """One panel for each metric that some run has. `smooth` is the number of episodes in a moving mean."""
+    window = None if smooth is None else read_count("smooth", smooth)
+    if len(groups) > MOST_ENVS:
+        raise SettingError(f"One plot holds up to {MOST_ENVS} envs, not {len(groups)}.")
+    curves = {
+        (env, label): [_curves(read_metrics(folder), x, window) for folder in folders]
+        for env, lines in groups.items()
+        for label, folders in lines.items()
+    }
+    panels = [name for name in PANELS if any(name in run for runs in curves.values() for run in runs)]
+    if not panels:
+        raise StorageError("There is nothing to plot yet: no episode or evaluation has ended.")
+    labels = list(dict.fromkeys(label for _, label in curves))
+    across = len(panels) if len(groups) > 1 else min(len(panels), PANELS_ACROSS)
+    down = -(-len(groups) * len(panels) // across)
+    legend_across = max(min(len(labels), across * 42 // (max(map(len, labels)) + 8)), 1)
+    figure = Figure(figsize=(4 * across, 3 * down + 0.25 * (2 + len(labels) // legend_across)), layout="constrained")
+    for row, (env, lines) in enumerate(groups.items()):
+        for column, name in enumerate(panels):
+            axes = figure.add_subplot(down, across, row * len(panels) + column + 1)
+            for label in lines:
+                _draw_line(axes, [run[name] for run in curves[env, label] if name in run], _look(labels.index(label)))
+            _dress(axes, name, x)
+            if column == 0 and len(groups) > 1:
+                axes.set_ylabel(env, fontweight="bold")
+    if len(groups) == 1:
+        figure.suptitle(next(iter(groups)), fontweight="bold")
+    banded = any(len(runs) > 1 for runs in curves.values())
+    figure.legend(
+        [Line2D([], [], **_look(number)) for number in range(len(labels))],  # type: ignore[arg-type]
+        labels,
+        loc="outside lower center",
+        ncols=legend_across,
+        frameon=False,
+        title="Lines are medians over seeds, and bands hold the middle half." if banded else None,
+    )
+    return figure
+
+
+def moving_mean(values: np.ndarray, window: int) -> np.ndarray:
+    """The mean of each value and those before it in the window, so that a curve never shows the future."""
+    counts = np.minimum(np.arange(1, len(values) + 1), window)
+    # A running sum would let one huge loss wipe out the digits of all that follow.
+    return np.convolve(values, np.ones(min(window, len(values))))[: len(values)] / counts
+
+
+def quartiles(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
+    """Positions, and the three quartiles at each over the runs that have got that far."""
+    positions = np.unique(np.concatenate([positions for positions, _ in curves]))
+    if len(positions) > MOST_POINTS:
+        positions = positions[np.linspace(0, len(positions) - 1, MOST_POINTS).round().astype(int)]
+    # Runs of equal budgets end their last episodes at slightly different steps, and must not drop out one by one.
+    positions = positions[positions >= max(own[0] for own, _ in curves)]
+    table = np.array([np.interp(positions, *curve) for curve in curves])
+    for values, (own, _) in zip(table, curves, strict=True):
+        values[positions > own[-1] + np.diff(own[-10:]).max(initial=0)] = np.nan
+    return positions, np.nanquantile(table, [0.25, 0.5, 0.75], axis=0)
+
+
+def _curves(metrics: Metrics, x: str, window: int | None) -> dict[str, Curve]:
+    curves = {}
+    for name in PANELS:
+        if name in metrics and x in metrics and (present := np.isfinite(metrics[name] + metrics[x])).any():
+            values = metrics[name][present]
+            if not name.startswith("eval_"):
+                values = moving_mean(values, window or min(max(len(values) // 10, 1), MOST_SMOOTHING))
+            curves[name] = (metrics[x][present], values)
+    return curves
+
+
+def _look(number: int) -> dict[str, str]:
+    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":", "-.")[number // 10 % 4]}
+
+
+def _draw_line(axes: Axes, curves: Sequence[Curve], look: Mapping[str, str]) -> None:
+    if not curves:
+        return
+    positions, (low, middle, high) = quartiles(curves)
+    axes.plot(positions, middle, marker="o" if len(positions) <= 20 else "", markersize=3, **look)  # type: ignore[arg-type]
+    if len(curves) > 1:
+        axes.fill_between(positions, low, high, color=look["color"], alpha=0.2, linewidth=0)
+
+
+def _dress(axes: Axes, name: str, x: str) -> None:
+    axes.set(title=PANELS[name], xlabel=x)
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if x == "steps":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if name == "eval_success":
+        axes.set_ylim(-0.03, 1.03)
+    if name == "critic_loss" and axes.dataLim.ymax > 30 * axes.dataLim.ymin > 0:
+        axes.set_yscale("log")
