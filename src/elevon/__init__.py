@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from elevon.evaluation import Evaluation, evaluate
     from elevon.experiments.results import Sweep
     from elevon.experiments.sweeps import sweep
+    from elevon.experiments.tuning import Study, tune
     from elevon.exporters import export
     from elevon.policy import Policy, load_policy
     from elevon.settings.algorithms import DDPG, PPO, SAC
@@ -32,6 +33,7 @@ __all__ = [
     "Policy",
     "Report",
     "Run",
+    "Study",
     "Sweep",
     "evaluate",
     "export",
@@ -40,6 +42,7 @@ __all__ = [
     "resume",
     "sweep",
     "train",
+    "tune",
 ]
 
 # Imported on first use, so that running a policy never loads JAX.
@@ -49,6 +52,7 @@ _MODULES = {
     "experiments.results": ("Sweep",),
     "experiments.sweeps": ("sweep",),
     "exporters": ("export",),
+    "experiments.tuning": ('Study', 'tune'),
     "policy": ("Policy", "load_policy"),
     "settings.algorithms": ("DDPG", "PPO", "SAC"),
     "settings.config": ("Config",),

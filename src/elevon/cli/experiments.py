@@ -14,7 +14,6 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, sweep, "elevon sweep ENV... --seeds N --out DIR [--preset NAME...] [settings]")
     parser.add_argument("env", nargs="+", metavar="ENV", help=_ENV_HELP)
     parser.add_argument("--seeds", required=True, metavar="N", help="Runs of each variant on each env.")
-    parser.add_argument("--first-seed", default=0, metavar="N", help="The default is 0.")
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument("--preset", metavar="NAME", help="Presets or .toml files to compare.", **several)
     parser.add_argument("--config", metavar="FILE", help="Config files, each laid over each preset.", **several)
@@ -26,6 +25,17 @@ def add_commands(commands: Commands) -> None:
         metavar=("SETTING", "VALUE"),
         help="Values to compare, as in --vary gamma 0.9 0.99, --vary hidden 64,64 256,256 or --vary env-arg g=5 g=10.",
     )
+    _add_shared_arguments(parser)
+
+    parser = add_command(commands, tune, "elevon tune ENV --trials N --out DIR [--preset NAME] [settings]")
+    parser.add_argument("env", metavar="ENV", help=_ENV_HELP)
+    parser.add_argument("--trials", required=True, metavar="N", help="The study's total of trials.")
+    parser.add_argument("--preset", metavar="NAME", help="The design to start from; the default is auto.")
+    parser.add_argument("--config", metavar="FILE", help="A TOML file of settings to start from.")
+    parser.add_argument("--space", metavar="FILE", help="A TOML file of what to search, in place of the default.")
+    parser.add_argument("--no-prune", action="store_true", help="Let every trial spend its whole budget.")
+    parser.add_argument("--finalists", default=3, metavar="N", help="The best trials to check again: 3.")
+    parser.add_argument("--seeds", default=3, metavar="N", help="Fresh seeds for each of them: 3.")
     _add_shared_arguments(parser)
 
     parser = add_command(commands, plot)
@@ -48,9 +58,17 @@ def sweep(options: Options) -> int:
                 f"Give each setting once, and then its values, as in --vary gamma 0.9 0.99, not {flag!r}."
             )
         vary[name] = [read_pairs([value]) for value in values] if name in ("env_kwargs", "read_as") else values
-    seeds = {"seeds": options.seeds, "first_seed": options.first_seed}
-    result = elevon.sweep(options.env, options.preset, vary=vary, **seeds, **_shared_options(options))
+    result = elevon.sweep(options.env, options.preset, vary=vary, **_shared_options(options))
     return int(any(run.error for run in result.runs))
+
+
+def tune(options: Options) -> None:
+    """Search for settings, and write the best as a config file.
+
+    The same command again continues the study. A setting that has a flag here is not searched.
+    """
+    search = {name: getattr(options, name) for name in ("trials", "space", "finalists")}
+    elevon.tune(options.env, options.preset, prune=not options.no_prune, **search, **_shared_options(options))
 
 
 def plot(options: Options) -> None:
@@ -66,6 +84,7 @@ def plot(options: Options) -> None:
 
 def _add_shared_arguments(parser: Parser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="The folder for all the runs.")
+    parser.add_argument("--first-seed", default=0, metavar="N", help="The first run's seed: 0.")
     parser.add_argument("--score-episodes", default=20, metavar="N", help="Episodes that score each final policy: 20.")
     parser.add_argument("--processes", metavar="N", help="Runs at a time; the default is one for each core.")
     parser.add_argument("--ray", metavar="ADDRESS", help="Do the runs on this Ray cluster.")
@@ -74,5 +93,5 @@ def _add_shared_arguments(parser: Parser) -> None:
 
 
 def _shared_options(options: Options) -> dict[str, Any]:
-    names = ("out", "config", "score_episodes", "processes", "ray")
+    names = ("out", "config", "seeds", "first_seed", "score_episodes", "processes", "ray")
     return {name: getattr(options, name) for name in names} | {"progress": not options.quiet} | given_settings(options)

@@ -109,8 +109,11 @@ class LocalRun:
     def stop(self) -> None:
         self._worker.process.terminate()
 
-    def close(self, patience: float) -> None:
+    def wait(self, patience: float) -> None:
         self._waiter.join(patience)
+
+    def close(self, patience: float) -> None:
+        self.wait(patience)
         self._worker.process.kill()
         self._waiter.join()
 
@@ -119,7 +122,7 @@ class LocalRun:
             self._worker.receive()
             ending = self._worker.receive()
         except Exception as error:
-            ending = (_one_line(error), [])
+            ending = (one_line(error), [])
         self._worker.close()
         self._ending = ending
 
@@ -157,7 +160,7 @@ class _Performer:
             self._train_and_score()
         except Exception as error:
             traceback.print_exc()
-            return _one_line(error), heard
+            return one_line(error), heard
         return None, heard
 
     def _train_and_score(self) -> None:
@@ -181,6 +184,6 @@ class _Performer:
         write_record(job.folder, "result", {"steps": run.steps, "seconds": round(run.seconds, 3), **asdict(evaluation)})
 
 
-def _one_line(error: Exception) -> str:
+def one_line(error: Exception) -> str:
     kind = "" if isinstance(error, ElevonError) else f"{type(error).__name__}: "
     return kind + " ".join(str(error).split())

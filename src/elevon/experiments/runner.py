@@ -9,7 +9,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from elevon.envs.luggage import pack
+from elevon.envs.remote import connect
 from elevon.errors import ElevonWarning
+from elevon.experiments.cluster import Cluster
 from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
 from elevon.processes import usable_cores
 from elevon.reports.progress import Display
@@ -29,14 +32,13 @@ class Place:
 
 
 @contextmanager
-def open_place(processes: Any, ray: str | None, env: Sequence[Any], configs: Iterable[Config]) -> Iterator[Place]:
+def open_place(processes: Any, ray: str | None, configs: Sequence[Config]) -> Iterator[Place]:
     slots = None if processes is None else read_count("processes", processes, Range(1, 4096))
     threads = max(config.run.threads or 1 for config in configs)
     if ray is not None:
-        from elevon.experiments.cluster import open_cluster
-
-        with open_cluster(ray, env, threads) as cluster:
-            yield Place(slots or cluster.slots, lambda job, together: cluster.start(job))
+        with connect(ray, threads) as module:
+            cluster = Cluster(module, pack(value for config in configs for value in config.env.env_kwargs.values()))
+            yield Place(slots or max(cluster.cpus // threads, 1), lambda job, together: cluster.start(job))
         return
     cores = usable_cores()
     yield Place(

@@ -51,7 +51,7 @@ def sweep(
     if (count := len(variants) * len(numbers)) > MAX_RUNS:
         raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
     check(variants)
-    with open_place(processes, ray, [each.env for each in variants], (each.config for each in variants)) as place:
+    with open_place(processes, ray, [variant.config for variant in variants]) as place:
         result = run_sweep(variants, numbers, episodes, Path(out), place, progress)
     if progress:
         print(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.", flush=True)

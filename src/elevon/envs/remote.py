@@ -1,0 +1,148 @@
+"""Joining a Ray cluster, and stepping envs on it as actors."""
+
+import logging
+import os
+import pickle
+import socket
+import tempfile
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import cloudpickle
+
+from elevon.envs.host import Host
+from elevon.envs.luggage import Luggage
+from elevon.envs.pools import HostPool
+from elevon.errors import ElevonError, ElevonWarning, SettingError, import_extra
+from elevon.processes import WorkerDied
+
+CONNECT_SECONDS = CLOSE_SECONDS = 5.0
+
+
+def check_address(address: Any) -> None:
+    """Ray starts a cluster of its own for `local`, or for no address at all."""
+    meant = (os.environ.get("RAY_ADDRESS") or address) if address == "auto" else address
+    if meant == "auto":
+        return
+    advice = "Start a cluster with 'ray start', and give its address: HOST:PORT, ray://HOST:PORT or auto."
+    if meant == "local":
+        raise SettingError(f"Elevon never starts Ray, so the address cannot be 'local'. {advice}")
+    try:
+        parts = urlsplit(meant if meant.startswith("ray://") else f"//{meant}")
+        host, port = parts.hostname, parts.port
+    except (AttributeError, ValueError):
+        host = port = None
+    if not (host and port):
+        raise SettingError(f"{meant!r} is no Ray address. {advice}")
+    try:  # Ray itself would try for many minutes
+        socket.create_connection((host, port), CONNECT_SECONDS).close()
+    except OSError as error:
+        raise ElevonError(f"No Ray cluster answers at {meant}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def connect(address: str, cpus: int) -> Iterator[Any]:
+    """Gives the module `ray`. A connection that the user has made is used, and left open."""
+    check_address(address)
+    ray = import_extra("ray", "ray")
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            try:
+                ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+            except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
+                raise ElevonError(f"Cannot join the Ray cluster at {address}: {first_line(error)}") from error
+            stack.callback(ray.shutdown)
+        if (present := ray.cluster_resources().get("CPU", 0)) < cpus:
+            message = (
+                f"This needs {cpus} CPUs and the Ray cluster has {present:g}, so it waits for the cluster to grow."
+            )
+            warnings.warn(message, ElevonWarning, stacklevel=3)
+        yield ray
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def pickled(work: Any) -> bytes:
+    """Work travels as bytes, since a node can unpickle it only after it has unpacked the user's modules."""
+    try:
+        return cloudpickle.dumps(work)
+    except (TypeError, pickle.PicklingError) as error:
+        raise ElevonError(f"The env cannot be sent to the cluster: {error}.") from error
+
+
+class RayPool(HostPool):
+    """Each env in an actor of its own, which takes one CPU."""
+
+    def __init__(self, address: str, factory: Callable[[], Host], size: int, luggage: Luggage) -> None:
+        self.size, recipe = size, pickled(factory)
+        self._actors: list[Any] = []
+        self._connection = ExitStack()
+        self._ray = ray = self._connection.enter_context(connect(address, size))
+        try:
+            actor_class, shared = ray.remote(num_cpus=1)(_EnvActor), ray.put(luggage)
+            self._actors = [actor_class.remote() for _ in range(size)]
+            self._collect({env: actor.open.remote(shared, recipe) for env, actor in enumerate(self._actors)})
+            self.description = self.call("describe", {0: ()})[0]
+        except BaseException:
+            self.close()
+            raise
+
+    def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
+        # As bytes, because Ray hands over arrays that are read-only.
+        calls = {env: self._actors[env].call.remote(method, pickle.dumps(values)) for env, values in arguments.items()}
+        return self._collect(calls)
+
+    def close(self) -> None:
+        actors, self._actors = self._actors, []
+        with self._connection, suppress(self._ray.exceptions.RayError):
+            self._ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=CLOSE_SECONDS)
+            for actor in actors:
+                self._ray.kill(actor)
+
+    def _collect(self, calls: Mapping[int, Any]) -> dict[int, Any]:
+        results = {}
+        for env, call in calls.items():
+            try:
+                succeeded, results[env] = pickle.loads(self._ray.get(call))
+            except self._ray.exceptions.RayError as error:
+                raise WorkerDied(f"The Ray actor of env {env} died: {first_line(error)}") from error
+            if not succeeded:
+                raise results[env]
+        return results
+
+
+class _EnvActor:
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+
+    def open(self, luggage: Luggage, recipe: bytes) -> bytes:
+        def build() -> None:
+            luggage.unpack(Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="elevon-"))))
+            self._host = pickle.loads(recipe)()
+            self._stack.callback(self._host.close)
+
+        return _answer(build)
+
+    def call(self, method: str, arguments: bytes) -> bytes:
+        return _answer(lambda: getattr(self._host, method)(*pickle.loads(arguments)))
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+def _answer(work: Callable[[], Any]) -> bytes:
+    try:
+        return cloudpickle.dumps((True, work()))
+    except ElevonError as error:
+        return pickle.dumps((False, error))
+    except Exception as error:  # its class may be in a module that only this node has
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+        copy.add_note("In the Ray actor:\n" + traceback.format_exc().rstrip())
+        return pickle.dumps((False, copy))

@@ -1,0 +1,173 @@
+"""Jobs on a Ray cluster. An actor starts each as a local job of its node, and the run's folder travels both ways."""
+
+import dataclasses
+import pickle
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from elevon.envs.luggage import Luggage, portable_name
+from elevon.envs.remote import CLOSE_SECONDS, first_line, pickled
+from elevon.errors import ElevonError, StorageError
+from elevon.experiments.jobs import Job, LocalRun, Status, one_line
+
+ATTEMPTS = 4
+POLL_SECONDS = 0.5
+
+
+class Cluster:
+    def __init__(self, ray: Any, luggage: Luggage) -> None:
+        self._ray, self._luggage, self._actor_class = ray, ray.put(luggage), ray.remote(_RunActor)
+
+    @property
+    def cpus(self) -> int:
+        return int(self._ray.cluster_resources().get("CPU", 0))
+
+    def start(self, job: Job) -> "RemoteRun":
+        actor_class = self._actor_class.options(num_cpus=job.config.run.threads or 1)
+        return RemoteRun(self._ray, actor_class.remote, self._luggage, job)
+
+
+class _Abandoned(Exception):
+    pass
+
+
+class RemoteRun:
+    """A thread that attends one job. If its node dies, the job starts again from what this machine has of it."""
+
+    def __init__(self, ray: Any, new_actor: Callable[[], Any], luggage: Any, job: Job) -> None:
+        self._ray, self._new_actor, self._luggage, self._folder = ray, new_actor, luggage, job.folder
+        self._job = pickled(dataclasses.replace(job, env=portable_name(job.env)))
+        self._status, self._training = Status(), False
+        self._stopping, self._abandoned = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._attend, daemon=True)
+        self._thread.start()
+
+    @property
+    def over(self) -> bool:
+        return self._status.over
+
+    def status(self) -> Status:
+        return self._status
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def close(self, patience: float) -> None:
+        self._thread.join(patience)
+        self._abandoned.set()
+        self._thread.join()
+
+    def _attend(self) -> None:
+        try:
+            self._status = self._run_somewhere()
+        except _Abandoned:
+            self._status = Status(over=True, error="It was stopped.")
+        except Exception as error:
+            self._status = Status(over=True, error=one_line(getattr(error, "cause", error)))
+
+    def _run_somewhere(self) -> Status:
+        errors, losses = self._ray.exceptions, []
+        while len(losses) < ATTEMPTS and not self._stopping.is_set():
+            actor = self._new_actor()
+            try:
+                status = self._run_on(actor)
+            except errors.RayTaskError:
+                raise
+            except errors.RayError as error:
+                losses.append(first_line(error))
+            else:
+                notes = ["Its node or actor was lost, so it was run again."] if losses else []
+                return dataclasses.replace(status, warnings=[*status.warnings, *notes])
+            finally:
+                self._ray.wait([actor.close.remote()], timeout=CLOSE_SECONDS if self._training else POLL_SECONDS)
+                self._ray.kill(actor)
+                self._training = False
+        raise ElevonError(f"Its actor was lost {len(losses)} times. {losses[-1]}") if losses else _Abandoned
+
+    def _run_on(self, actor: Any) -> Status:
+        self._get(actor.open.remote(self._luggage))
+        for name in _files_in(self._folder):
+            self._get(actor.write.remote(name, (self._folder / name).read_bytes()))
+        self._get(actor.start.remote(self._job))
+        self._training, told = True, False
+        while not (status := self._get(actor.status.remote(POLL_SECONDS))).over:
+            self._status = status
+            if self._stopping.is_set() and not told:
+                told = True
+                self._get(actor.stop.remote())
+        self._fetch(actor)
+        return status
+
+    def _fetch(self, actor: Any) -> None:
+        """The folder is replaced only by a whole one."""
+        folder = self._folder
+        incoming, outgoing = (folder.with_name(f".{folder.name}.{word}") for word in ("incoming", "outgoing"))
+        try:
+            for leftover in (incoming, outgoing):
+                shutil.rmtree(leftover, ignore_errors=True)
+            incoming.mkdir(parents=True)
+            for name in self._get(actor.files.remote()):
+                _write(incoming / name, self._get(actor.read.remote(name)))
+            with suppress(FileNotFoundError):
+                folder.rename(outgoing)
+            incoming.rename(folder)
+            shutil.rmtree(outgoing, ignore_errors=True)
+        except OSError as error:
+            raise StorageError(f"Cannot bring {folder} back from the cluster: {error.strerror or error}.") from error
+        finally:
+            shutil.rmtree(incoming, ignore_errors=True)
+
+    def _get(self, call: Any) -> Any:
+        """A job that has not begun to train has nothing to save, so it need not wait for a free CPU in order to stop."""
+        while not (self._abandoned.is_set() or (self._stopping.is_set() and not self._training)):
+            with suppress(self._ray.exceptions.GetTimeoutError):
+                return self._ray.get(call, timeout=POLL_SECONDS)
+        raise _Abandoned
+
+
+class _RunActor:
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+
+    def open(self, luggage: Luggage) -> None:
+        root = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="elevon-")))
+        luggage.unpack(root / "luggage")
+        self._folder = root / "run"
+
+    def write(self, name: str, content: bytes) -> None:
+        _write(self._folder / name, content)
+
+    def start(self, pickled_job: bytes) -> None:
+        job = dataclasses.replace(pickle.loads(pickled_job), folder=self._folder)
+        self._run = LocalRun(job, job.config.run.threads or 1, 1)
+        self._stack.callback(self._run.close, 0)
+
+    def status(self, patience: float) -> Status:
+        self._run.wait(patience)
+        return self._run.status()
+
+    def stop(self) -> None:
+        self._run.stop()
+
+    def files(self) -> list[str]:
+        return _files_in(self._folder)
+
+    def read(self, name: str) -> bytes:
+        return (self._folder / name).read_bytes()
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+def _files_in(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+
+
+def _write(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)

@@ -1,0 +1,238 @@
+"""`tune`: a search over settings, whose best few are checked again on fresh seeds."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from elevon import storage
+from elevon.errors import ElevonError, SettingError
+from elevon.evaluation import format_return
+from elevon.experiments import records
+from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
+from elevon.experiments.results import Sweep
+from elevon.experiments.runner import Place, open_place, run_jobs
+from elevon.experiments.search import Search, Trial
+from elevon.experiments.spaces import Space, describe_space, extremes, plain_value, read_space
+from elevon.experiments.sweeps import SCORE_EPISODES, run_sweep
+from elevon.experiments.variants import Variant, VariantLike, check, list_variants, show_value
+from elevon.settings.config import Config
+from elevon.settings.fields import Range, read_count
+from elevon.settings.files import load_config, to_toml
+from elevon.storage import PathLike
+
+BEST_FILE, TRIALS_FILE = "best.toml", "trials.csv"
+TRIALS, FEW = Range(1, 10_000), Range(1, 100)
+FRESH_SEEDS = 1_000_000  # how far the check's seeds lie from the trials'
+EVALUATIONS = 5  # in a trial, at least, unless eval_every is given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """A finished search. `config` is the winner's, and `check` the sweep on fresh seeds that chose it."""
+
+    out: Path
+    config: Config
+    winner: Trial
+    trials: list[Trial]
+    check: Sweep
+
+
+def tune(
+    env: Any,
+    algorithm: VariantLike | None = None,
+    *,
+    trials: int,
+    out: PathLike,
+    config: PathLike | None = None,
+    space: PathLike | Mapping[str, Any] | None = None,
+    prune: bool = True,
+    finalists: int = 3,
+    seeds: int = 3,
+    first_seed: int = 0,
+    score_episodes: int = 20,
+    processes: int | None = None,
+    ray: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Study:
+    """Search for settings that score best within a run's budget, and write them to `best.toml` in `out`.
+
+    Trial 0 has the starting settings. `space` replaces the algorithm's own search space; settings that are given by
+    name are not searched. Trial 0 and the best `finalists` of the others are then run with `seeds` fresh seeds each.
+    The same call again continues the study, and `trials` is its new total.
+    """
+    total, finalists = read_count("trials", trials, TRIALS), read_count("finalists", finalists, FEW)
+    first_seed = read_count("first_seed", first_seed, Range(0, 2**52))
+    fresh = range(first_seed + FRESH_SEEDS, first_seed + FRESH_SEEDS + read_count("seeds", seeds, FEW))
+    episodes = read_count("score_episodes", score_episodes, SCORE_EPISODES)
+    start, *others = list_variants(env, algorithm, config, {}, settings)
+    if others:
+        raise SettingError("tune takes one env and one algorithm.")
+    searched = read_space(space, start.config, settings)
+    completed, *_ = check(_changed(start, values) for values in ({}, *extremes(searched)))
+    start = _changed(start, _schedule(start.config, completed))
+    search = Search(searched, {name: plain_value(completed, name) for name in searched})
+    folder = Path(out)
+    with open_place(processes, ray, [start.config]) as place, records.claim_folder(folder, "study") as stored:
+        study = _Ledger(folder, start, searched, first_seed, episodes, stored)
+        _run_trials(study, search, total, place, prune=prune, progress=progress)
+        chosen = study.finalists(finalists)
+        variants = [
+            dataclasses.replace(_changed(start, trial.values), label=_name(trial), folder=f"trial-{trial.number}")
+            for trial in chosen
+        ]
+        if progress:
+            print(f"\nChecking {', '.join(map(_name, chosen))} on fresh seeds.", flush=True)
+        sweep = run_sweep(variants, fresh, episodes, study.check_folder(chosen), place, progress)
+        ranks = [(-row.failed, row.iqm or 0.0) for row in sweep.summaries]
+        best = ranks.index(max(ranks))
+        if not sweep.summaries[best].finished:
+            raise ElevonError(f"Every run of the check failed. The first: {sweep.runs[0].error}")
+        winning = check([variants[best]])[0].replace(id=start.env if isinstance(start.env, str) else "")
+        storage.write_atomically(folder / BEST_FILE, to_toml(winning).encode())
+    if progress:
+        values = show_value(chosen[best].values) or "the starting settings"
+        print(f"\n{sweep}\n\nThe winner is {_name(chosen[best])}: {values}")
+        print(f"To train with its settings, pass --config {folder / BEST_FILE}", flush=True)
+    return Study(out=folder, config=_fixed(winning, folder), winner=chosen[best], trials=study.trials, check=sweep)
+
+
+class _Ledger:
+    """The study's record, which is written whenever it changes."""
+
+    def __init__(
+        self, out: Path, start: Variant, space: Space, first_seed: int, episodes: int, stored: Mapping[str, Any] | None
+    ) -> None:
+        self._out, self._start, self._space, self.first_seed, self._episodes = out, start, space, first_seed, episodes
+        outline = {"env": start.env_label, "first_seed": first_seed, "score_episodes": episodes}
+        outline["space"] = describe_space(space)
+        self._description = outline | records.describe_config(start.config)
+        self.trials: list[Trial] = []
+        self._checks: list[list[int]] = []
+        if stored is not None:
+            file = records.record_file(out, "study")
+            with storage.reading(file):
+                before = {name: stored[name] for name in outline} | records.config_values(stored, file)
+                self.trials = [_read_trial(number, fields, space) for number, fields in enumerate(stored["trials"])]
+                self._checks = list(stored["checks"])
+            records.refuse_changes(out, "study", before, outline | records.config_values(self._description, file))
+        self._write()
+
+    def note(self, trial: Trial) -> None:
+        self.trials[trial.number : trial.number + 1] = [trial]
+        self._write()
+
+    def job(self, trial: Trial) -> Job:
+        config = self._start.config.replace(**trial.values, seed=self.first_seed + trial.number)
+        return Job(_name(trial), self._start.env, config, self._folder(trial), self._episodes, watched=True)
+
+    def finalists(self, count: int) -> list[Trial]:
+        finished = [trial for trial in self.trials if trial.state == "finished"]
+        if not finished:
+            first = self.trials[0]
+            raise ElevonError(
+                f"No trial finished. The first has its log in {self._folder(first) / LOG_FILE}: {first.error}"
+            )
+        others = sorted((trial for trial in finished if trial.number), key=lambda trial: -(trial.score or 0.0))
+        return [trial for trial in finished if not trial.number] + others[:count]
+
+    def check_folder(self, finalists: list[Trial]) -> Path:
+        """More trials may bring other finalists, who get a sweep of their own."""
+        numbers = [trial.number for trial in finalists]
+        if numbers not in self._checks:
+            self._checks.append(numbers)
+            self._write()
+        return self._out / f"check-{self._checks.index(numbers) + 1}"
+
+    def _folder(self, trial: Trial) -> Path:
+        return self._out / "trials" / f"{trial.number:03d}"
+
+    def _write(self) -> None:
+        trials = [{name: value for name, value in asdict(each).items() if value is not None} for each in self.trials]
+        records.write_record(self._out, "study", self._description | {"checks": self._checks, "trials": trials})
+        rows = (
+            (each.number, each.state, each.score, *(_cell(each.values.get(name)) for name in self._space), each.error)
+            for each in self.trials
+        )
+        records.write_csv(self._out / TRIALS_FILE, ("trial", "state", "score", *self._space, "error"), rows)
+
+
+def _run_trials(study: _Ledger, search: Search, total: int, place: Place, *, prune: bool, progress: bool) -> None:
+    again = [trial for trial in study.trials if trial.state in ("unfinished", "failed")]
+    new = range(len(study.trials), total)
+    numbers: dict[Job, int] = {}
+    judged: dict[Job, int] = {}
+    pruned: dict[Job, list[float]] = {}
+
+    def trials() -> Iterator[Trial]:
+        yield from (Trial(number=trial.number, values=trial.values) for trial in again)
+        for number in new:
+            values = search.suggest(study.trials, study.first_seed + number) if number else {}
+            yield Trial(number=number, values=values)
+
+    def jobs() -> Iterator[Job]:
+        for trial in trials():
+            try:
+                job = study.job(trial)
+            except SettingError as error:  # values that are allowed alone, but not together
+                study.note(dataclasses.replace(trial, state="failed", error=str(error)))
+                continue
+            study.note(trial)
+            numbers[job] = trial.number
+            yield job
+
+    def should_stop(job: Job, status: Status) -> bool:
+        is_new = len(status.evaluations) > judged.get(job, 0)
+        judged[job] = len(status.evaluations)
+        if prune and is_new and numbers[job] and search.is_hopeless(status.evaluations, study.trials):
+            pruned[job] = status.evaluations
+        return job in pruned
+
+    def on_end(job: Job, status: Status) -> str:
+        trial = dataclasses.replace(study.trials[numbers[job]], evaluations=status.evaluations)
+        if result := read_result(job.folder):
+            trial, words = dataclasses.replace(trial, state="finished", score=result.evaluation.mean), ""
+        elif job in pruned:
+            trial, words = dataclasses.replace(trial, state="pruned", evaluations=pruned[job]), "pruned"
+        else:
+            trial, words = dataclasses.replace(trial, state="failed", error=status.error), f"failed. {status.error}"
+        study.note(trial)
+        return f"{words or format_return(trial.score or 0.0)} | {show_value(trial.values) or 'the starting settings'}"
+
+    run_jobs(jobs(), len(again) + len(new), place, progress=progress, on_end=on_end, should_stop=should_stop)
+
+
+def _schedule(config: Config, completed: Config) -> dict[str, Any]:
+    """One budget and one interval for all trials, with enough evaluations to prune by."""
+    steps, interval = completed.run.steps, completed.run.eval_every
+    if config.run.eval_every is None and steps and interval:
+        interval = min(interval, max(steps // EVALUATIONS, 1))
+    return {"steps": steps, "episodes": completed.run.episodes, "eval_every": interval}
+
+
+def _read_trial(number: int, fields: Mapping[str, Any], space: Space) -> Trial:
+    trial = Trial(**fields)
+    score = float(trial.score) if trial.state == "finished" else None  # type: ignore[arg-type]
+    if trial.number != number or trial.state not in ("unfinished", "finished", "pruned", "failed"):
+        raise ValueError(f"trial {number} is not in order")
+    values = {name: trial.values[name] for name in space if name in trial.values}
+    return dataclasses.replace(trial, values=values, score=score, evaluations=list(map(float, trial.evaluations)))
+
+
+def _changed(variant: Variant, values: Mapping[str, Any]) -> Variant:
+    return dataclasses.replace(variant, config=variant.config.replace(**values))
+
+
+def _fixed(config: Config, out: Path) -> Config:
+    """As the file gives it, so that `auto` sizes nothing again, with the env arguments that a file cannot hold."""
+    return load_config(out / BEST_FILE).replace(env_kwargs=config.env.env_kwargs)
+
+
+def _name(trial: Trial) -> str:
+    return f"trial {trial.number}"
+
+
+def _cell(value: Any) -> Any:
+    return str(value) if isinstance(value, list | dict) else value
