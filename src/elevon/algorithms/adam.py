@@ -1,8 +1,10 @@
 """Adam (Kingma and Ba 2015) over groups of parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -11,6 +13,8 @@ from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,17 @@ class Adam:
         first, second = ({g: np.zeros(self.groups.size(g), np.float32) for g in self.moves} for _ in range(2))
         return Moments(first, second, np.int32(0))
 
-    def parameters(self, state: State) -> dict[str, Array]:
-        """What to differentiate by."""
-        return self.groups.parameters(state.online, self.moves)
+    def parameters(self, weights: Weights) -> dict[str, Array]:
+        """Those of the weights that it trains."""
+        return {key: weights[key] for group in self.moves for key in self.groups.shapes[group]}
+
+    def differentiate(
+        self, loss: Callable[..., tuple[Array, Found]], weights: Weights, *arguments: Any
+    ) -> tuple[Array, Found, Weights]:
+        """Both results of `loss(weights, *arguments)`, and the first one's gradients by what this optimiser trains."""
+        with_gradients = jax.value_and_grad(lambda trained: loss({**weights, **trained}, *arguments), has_aux=True)
+        (value, found), gradients = with_gradients(self.parameters(weights))
+        return value, found, gradients
 
     def step(self, state: State, gradients: Weights, statistics: Mapping[str, Array] | None = None) -> State:
         """Descend the gradients, and take on batch norm's new running `statistics`."""

@@ -1,7 +1,6 @@
 """DDPG (Lillicrap et al. 2015), with the three additions of TD3 (Fujimoto et al. 2018) as settings."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -45,56 +44,51 @@ class DDPGAlgorithm(ActionValueAlgorithm):
             action = (action + (self.settings.target_noise * batch.noise[:, 0]).clip(-reach, reach)).clip(-1, 1)
         return batch.reward + batch.discount * self.cautious_q(targets, features, action)
 
-    def critic_loss(self, trained: Weights, weights: Weights, batch: Batch, target: Array) -> tuple[Array, Fit]:
-        loss, fit = self.regress({**weights, **trained}, batch, target)
-        return loss + _l2(trained, self.settings.critic_l2), fit
+    def critic_loss(self, weights: Weights, batch: Batch, target: Array) -> tuple[Array, Fit]:
+        """(Q(s, a) - target) ** 2."""
+        loss, fit = self.regress(weights, batch, target)
+        return loss + _l2(self.critic_adam.parameters(weights), self.settings.critic_l2), fit
 
-    def actor_loss(self, trained: Weights, weights: Weights, features: Array) -> tuple[Array, tuple[Array, Weights]]:
+    def actor_loss(self, weights: Weights, features: Array) -> tuple[Array, tuple[Array, Weights]]:
         """-Q(s, mu(s))."""
         statistics: dict[str, Array] = {}
-        output = self.actor(JAX, {**weights, **trained}, {"features": features}, statistics)
+        output = self.actor(JAX, weights, {"features": features}, statistics)
         action = jnp.tanh(output)
         loss = -self.q(weights, features, action).mean()
         if self.settings.saturation_penalty:
             loss += self.settings.saturation_penalty * jnp.mean(output**2)
-        return loss + _l2(trained, self.settings.actor_l2), (action, statistics)
+        return loss + _l2(self.actor_adam.parameters(weights), self.settings.actor_l2), (action, statistics)
+
+    def step_critic(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Array, Fit]:
+        target = self.critic_target(self.groups.weights(state.target, scaling), batch)
+        weights = self.groups.weights(state.online, scaling)
+        loss, fit, gradients = self.critic_adam.differentiate(self.critic_loss, weights, batch, target)
+        return self.critic_adam.step(state, gradients, fit.statistics), loss, fit
+
+    def step_actor(self, state: State, features: Array) -> tuple[State, Array]:
+        """Also gives the actor's loss and its share of saturated actions."""
+        weights = self.groups.weights(state.online)
+        loss, (action, statistics), gradients = self.actor_adam.differentiate(self.actor_loss, weights, features)
+        saturation = jnp.mean(jnp.abs(action) > SATURATED, dtype=loss.dtype)
+        return self.actor_adam.step(state, gradients, statistics), jnp.stack([loss, saturation])
+
+    def step_actor_and_targets(self, state: State, features: Array) -> tuple[State, Array]:
+        state, measured = self.step_actor(state, features)
+        return move_targets(state, self.settings.tau), measured
 
     def update(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Metrics, Array]:
+        """The critic regresses on its target, the actor ascends the critic, and the targets follow them both."""
         settings = self.settings
-
-        def online(state: State) -> Weights:
-            return {**self.groups.weights(state.online), **scaling}
-
-        def step_critic(state: State) -> tuple[State, Array, Fit]:
-            target = self.critic_target({**self.groups.weights(state.target), **scaling}, batch)
-            differentiate = jax.value_and_grad(self.critic_loss, has_aux=True)
-            (loss, fit), gradients = differentiate(self.critic_adam.parameters(state), online(state), batch, target)
-            return self.critic_adam.step(state, gradients, fit.statistics), loss, fit
-
-        def step_actor(state: State, features: Array) -> tuple[State, Array]:
-            differentiate = jax.value_and_grad(self.actor_loss, has_aux=True)
-            (loss, (action, moved)), gradients = differentiate(
-                self.actor_adam.parameters(state), online(state), features
-            )
-            saturation = jnp.mean(jnp.abs(action) > SATURATED, dtype=loss.dtype)
-            return self.actor_adam.step(state, gradients, moved), jnp.stack([loss, saturation])
-
-        def step_actor_and_targets(state: State, features: Array) -> tuple[State, Array]:
-            state, measured = step_actor(state, features)
-            return move_targets(state, settings.tau), measured
-
-        def skip(state: State, features: Array) -> tuple[State, Array]:
-            return state, jnp.full(2, jnp.nan, jnp.float32)
-
         due = settings.actor_every == 1 or (state.moments["critic"].steps + 1) % settings.actor_every == 0
-        if settings.actor_first:
-            state, measured = _choose(due, step_actor, skip, state, self.encoder(JAX, online(state), batch.obs))
-            state, critic_loss, fit = step_critic(state)
-            state = _choose(due, lambda state: move_targets(state, settings.tau), lambda state: state, state)
+        if not settings.actor_first:
+            state, critic_loss, fit = self.step_critic(state, batch, scaling)
+            state, (actor_loss, saturation) = _when(due, self.step_actor_and_targets, state, fit.features)
         else:
-            state, critic_loss, fit = step_critic(state)
-            state, measured = _choose(due, step_actor_and_targets, skip, state, fit.features)
-        metrics = {"critic_loss": critic_loss, "value": fit.value, "actor_loss": measured[0], "saturation": measured[1]}
+            features = self.encoder(JAX, self.groups.weights(state.online, scaling), batch.obs)
+            state, (actor_loss, saturation) = _when(due, self.step_actor, state, features)
+            state, critic_loss, fit = self.step_critic(state, batch, scaling)
+            state = move_targets(state, settings.tau * due)
+        metrics = {"critic_loss": critic_loss, "value": fit.value, "actor_loss": actor_loss, "saturation": saturation}
         return state, metrics, fit.errors
 
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -107,5 +101,10 @@ def _l2(parameters: Weights, strength: float) -> Array:
     return strength / 2 * sum(jnp.sum(array**2) for array in parameters.values() if array.ndim > 1)
 
 
-def _choose(condition: Array, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
-    return if_true(*operands) if condition is True else jax.lax.cond(condition, if_true, if_false, *operands)
+def _when(
+    due: Array, step: Callable[[State, Array], tuple[State, Array]], state: State, features: Array
+) -> tuple[State, Array]:
+    """Take a step of the actor if it is due. One that is skipped measures nothing."""
+    if due is True:
+        return step(state, features)
+    return jax.lax.cond(due, step, lambda state, _: (state, jnp.full(2, jnp.nan, jnp.float32)), state, features)

@@ -90,18 +90,10 @@ class Algorithm(ABC):
         return self.settings.batch_size * sum(net.multiplications for net in (self.encoder, self.actor, *self.critics))
 
     def _adams(self, actor_moves: tuple[str, ...], critic_moves: tuple[str, ...]) -> tuple[Adam, Adam]:
-        settings, groups = self.settings, self.groups
-        return (
-            Adam("actor", groups, actor_moves, settings.actor_lr, settings.actor_clip_norm, settings.actor_clip_value),
-            Adam(
-                "critic",
-                groups,
-                critic_moves,
-                settings.critic_lr,
-                settings.critic_clip_norm,
-                settings.critic_clip_value,
-            ),
-        )
+        settings = self.settings
+        actor = settings.actor_lr, settings.actor_clip_norm, settings.actor_clip_value
+        critic = settings.critic_lr, settings.critic_clip_norm, settings.critic_clip_value
+        return Adam("actor", self.groups, actor_moves, *actor), Adam("critic", self.groups, critic_moves, *critic)
 
 
 class OnPolicyAlgorithm(Algorithm):

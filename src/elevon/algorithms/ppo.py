@@ -67,14 +67,14 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         return self.critics[0](backend, weights, {"features": self.critic_encoder(backend, weights, obs)})[:, 0]
 
     def assess(self, state: State, obs: Mapping[str, Array], action: Array, scaling: Weights) -> tuple[Array, Array]:
-        weights = {**self.groups.weights(state.online), **scaling}
+        weights = self.groups.weights(state.online, scaling)
         return self.value(JAX, weights, obs), self.log_probability(weights, obs, action)
 
-    def actor_loss(self, trained: Weights, weights: Weights, batch: RolloutBatch) -> tuple[Array, Metrics]:
+    def actor_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, Metrics]:
         """The clipped surrogate, less the entropy bonus."""
-        weights, clip = {**weights, **trained}, self.settings.clip
+        clip = self.settings.clip
         log_ratio = self.log_probability(weights, batch.obs, batch.action) - batch.log_probability
-        ratio = jnp.exp(jnp.minimum(log_ratio, 20))
+        ratio = jnp.exp(jnp.minimum(log_ratio, 20))  # an overflow would make even a clipped sample's gradient NaN
         surrogate = jnp.minimum(ratio * batch.advantage, ratio.clip(1 - clip, 1 + clip) * batch.advantage)
         entropy = jnp.sum(self.log_sigma(JAX, weights) + 0.5 * math.log(2 * math.pi * math.e))
         metrics = {
@@ -85,18 +85,15 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         }
         return -surrogate.mean() - self.settings.entropy_weight * entropy, metrics
 
-    def critic_loss(self, trained: Weights, weights: Weights, batch: RolloutBatch) -> tuple[Array, Array]:
-        value = self.value(JAX, {**weights, **trained}, batch.obs)
+    def critic_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, Array]:
+        value = self.value(JAX, weights, batch.obs)
         return jnp.mean((value - batch.value_target) ** 2), value
 
     def update(self, state: State, batch: RolloutBatch, scaling: Weights) -> tuple[State, Metrics, Array]:
-        weights = {**self.groups.weights(state.online), **scaling}
-        (actor_loss, metrics), of_actor = jax.value_and_grad(self.actor_loss, has_aux=True)(
-            self.actor_adam.parameters(state), weights, batch
-        )
-        (critic_loss, value), of_critic = jax.value_and_grad(self.critic_loss, has_aux=True)(
-            self.critic_adam.parameters(state), weights, batch
-        )
+        """Both gradients are taken at the same weights. A shared trunk is moved by both optimisers."""
+        weights = self.groups.weights(state.online, scaling)
+        actor_loss, metrics, of_actor = self.actor_adam.differentiate(self.actor_loss, weights, batch)
+        critic_loss, value, of_critic = self.critic_adam.differentiate(self.critic_loss, weights, batch)
         state = self.critic_adam.step(self.actor_adam.step(state, of_actor), of_critic)
         metrics |= {"actor_loss": actor_loss, "critic_loss": critic_loss, "value": value.mean()}
         return state, metrics, jnp.abs(value - batch.value_target)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from elevon.algorithms.action_values import ActionValueAlgorithm, Fit
+from elevon.algorithms.action_values import ActionValueAlgorithm
 from elevon.algorithms.adam import Adam
 from elevon.algorithms.backend import JAX
 from elevon.algorithms.interface import SATURATED, Batch, Metrics
@@ -62,32 +62,27 @@ class SACAlgorithm(ActionValueAlgorithm):
         soft_value = self.cautious_q(targets, features, action) - jnp.exp(weights["log_temperature"]) * log_probability
         return batch.reward + batch.discount * soft_value
 
-    def critic_loss(self, trained: Weights, weights: Weights, batch: Batch, target: Array) -> tuple[Array, Fit]:
-        return self.regress({**weights, **trained}, batch, target)
-
-    def actor_loss(
-        self, trained: Weights, weights: Weights, features: Array, noise: Array
-    ) -> tuple[Array, tuple[Array, Array, Weights]]:
+    def actor_loss(self, weights: Weights, features: Array, noise: Array) -> tuple[Array, tuple[Array, Array, Weights]]:
+        """temperature * log pi(a | s) - Q(s, a), with a from the actor."""
         statistics: dict[str, Array] = {}
-        output = self.actor(JAX, {**weights, **trained}, {"features": features}, statistics)
-        action, log_probability = self.sample(output, noise)
+        action, log_probability = self.sample(self.actor(JAX, weights, {"features": features}, statistics), noise)
         loss = jnp.exp(weights["log_temperature"]) * log_probability - self.cautious_q(weights, features, action)
         return loss.mean(), (action, -log_probability.mean(), statistics)
 
     def update(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Metrics, Array]:
-        weights = {**self.groups.weights(state.online), **scaling}
-        target = self.critic_target(weights, {**self.groups.weights(state.target), **scaling}, batch)
-        (critic_loss, fit), gradients = jax.value_and_grad(self.critic_loss, has_aux=True)(
-            self.critic_adam.parameters(state), weights, batch, target
-        )
+        """The critics, the actor, the temperature and the targets, in that order."""
+        weights = self.groups.weights(state.online, scaling)
+        target = self.critic_target(weights, self.groups.weights(state.target, scaling), batch)
+        critic_loss, fit, gradients = self.critic_adam.differentiate(self.regress, weights, batch, target)
         state = self.critic_adam.step(state, gradients, fit.statistics)
 
-        weights = {**self.groups.weights(state.online), **scaling}
-        (actor_loss, (action, entropy, statistics)), gradients = jax.value_and_grad(self.actor_loss, has_aux=True)(
-            self.actor_adam.parameters(state), weights, fit.features, batch.noise[:, 1]
+        weights = self.groups.weights(state.online)
+        actor_loss, (action, entropy, statistics), gradients = self.actor_adam.differentiate(
+            self.actor_loss, weights, fit.features, batch.noise[:, 1]
         )
         state = self.actor_adam.step(state, gradients, statistics)
 
+        # The gradient of log(temperature) * (entropy - its target).
         surplus = entropy - self.settings.target_entropy * self._actions
         state = self.temperature_adam.step(state, {"log_temperature": surplus})
         metrics = {

@@ -57,13 +57,12 @@ class Groups:
             named[key] = vector[start : (start := start + math.prod(shape))].reshape(shape)
         return named
 
-    def parameters(self, values: Mapping[str, Values], groups: Iterable[str]) -> dict[str, Array]:
-        return {key: array for group in groups for key, array in self.unpack(group, values[group].parameters).items()}
-
-    def weights(self, values: Mapping[str, Values]) -> dict[str, Array]:
-        """Parameters and statistics by name."""
-        statistics = {key: array for group in values.values() for key, array in group.statistics.items()}
-        return self.parameters(values, values) | statistics
+    def weights(self, values: Mapping[str, Values], scaling: Weights | None = None) -> dict[str, Array]:
+        """Parameters and statistics by name, with the input scaling that an encoder needs."""
+        named = dict(scaling or {})
+        for group, (parameters, statistics) in values.items():
+            named |= self.unpack(group, parameters) | statistics
+        return named
 
     def values(self, weights: Weights, groups: Iterable[str]) -> dict[str, Values]:
         return {

@@ -30,6 +30,10 @@ def estimate_value(learner: Learner, window: Leaves, action: Any) -> float:
 class Agent:
     """Call `act` for an action, and `observe` with what came of it. Any setting can be given by name."""
 
+    _window: Leaves | None  # the history on which the agent acts; None between episodes
+    _stored: Leaves | None  # the history that `observe` left, from which the learner expects the next step
+    _sample: np.ndarray | None  # the latest exploring action, before clipping
+
     def __init__(
         self,
         observation_space: Any,
@@ -74,12 +78,11 @@ class Agent:
     def act(self, observation: Any, *, explore: bool = True) -> np.ndarray:
         """An action in the env's units. It is computed in NumPy, so it never waits for a compiler."""
         learner = self._learner
-        window = self._window_for(self._frame(observation))
-        if self._window is None:
-            learner.noise.restart(0)
-        self._window, self._acted = window, True
-        self._sample = learner.act([0], [window])[0] if explore else None
-        return learner.interface.bounds.to_env(self._sample if self._sample is not None else learner.exploit(window))
+        self._window = window = self._window_for(self._frame(observation))
+        if not explore:
+            return learner.interface.bounds.to_env(learner.exploit(window))
+        self._sample = sample = learner.act([0], [window])[0]
+        return learner.interface.bounds.to_env(sample)
 
     def observe(
         self,
@@ -94,17 +97,16 @@ class Agent:
     ) -> None:
         """Store a step, and make the updates that are due unless `learn` is false."""
         learner = self._learner
-        frame, next_frame = self._frame(observation), self._frame(next_observation, reward := read_reward(reward))
+        reward = read_reward(reward)
+        frame, next_frame = self._frame(observation), self._frame(next_observation, reward)
         unit = self._unit_action(action)
-        follows_on = self._stored is not None and _same(self._stored, frame)
-        if not follows_on:
-            if not (self._acted and self._window and _same(_newest(self._window), frame)):
-                self._window = begin_window(frame, learner.interface.history)
+        window = self._stored_at(frame)
+        if window is None:
+            window = begin_window(frame, learner.interface.history)
             learner.begin(0, frame)
         learner.record(0, unit, reward, next_frame, bool(terminated))
-        assert self._window
-        self._window, self._stored = advance_window(self._window, next_frame), next_frame
-        self._acted, self._sample = False, None
+        self._window = self._stored = advance_window(window, next_frame)
+        self._sample = None
         if terminated or truncated:
             self.reset()
         if learn:
@@ -118,23 +120,19 @@ class Agent:
 
     def reset(self) -> None:
         """Abandon the episode. Its steps are kept, as if it had met a time limit."""
-        self._window: Leaves | None = None
-        self._stored: Leaves | None = None  # the observation from which the learner expects the next step
-        self._sample: np.ndarray | None = None  # the latest exploring action, before clipping
-        self._acted = False  # whether `act` has been called on the window's newest frame
+        self._window = self._stored = self._sample = None
+        self._learner.noise.restart(0)
 
     def value(self, observation: Any, action: Any = None) -> float:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
         frame = self._frame(observation)
-        is_current = self._window is not None and _same(_newest(self._window), frame)
-        return estimate_value(
-            self._learner, self._window if is_current and self._window else self._window_for(frame), action
-        )
+        window = self._window if self._window and _ends_with(self._window, frame) else self._window_for(frame)
+        return estimate_value(self._learner, window, action)
 
     def save(self, path: PathLike) -> None:
         """Write one file with all that is needed to go on learning, replay included."""
         learner = self._learner
-        episode = {"window": self._window, "stored": self._stored, "sample": self._sample, "acted": self._acted}
+        episode = {"window": self._window, "stored": self._stored, "sample": self._sample}
         rows = learner.rings.export() if learner.keeps_replay else None
         storage.save(path, "agent", describe_learner(self._config, learner) | {"episode": episode, "rows": rows})
 
@@ -146,8 +144,7 @@ class Agent:
             if agent._learner.keeps_replay:
                 agent._learner.rings.restore(stored.tree["rows"])
             episode = stored.tree["episode"]
-            agent._window, agent._stored = episode["window"], episode["stored"]
-            agent._sample, agent._acted = episode["sample"], episode["acted"]
+            agent._window, agent._stored, agent._sample = episode["window"], episode["stored"], episode["sample"]
         return agent
 
     def _frame(self, observation: Any, reward: float = 0.0) -> Leaves:
@@ -157,16 +154,19 @@ class Agent:
         except EnvError as error:
             raise EnvError(f"At step {self.steps + 1:,}, {error}.") from error
 
+    def _stored_at(self, frame: Leaves) -> Leaves | None:
+        """The stored history, if this frame is where `observe` left off."""
+        return self._stored if self._stored and _ends_with(self._stored, frame) else None
+
     def _window_for(self, frame: Leaves) -> Leaves:
         if self._window is None:
             return begin_window(frame, self._learner.interface.history)
-        already_in = not self._acted and _same(_newest(self._window), frame)  # `observe` has put it there
-        return self._window if already_in else advance_window(self._window, frame)
+        return self._stored_at(frame) or advance_window(self._window, frame)
 
     def _unit_action(self, action: Any) -> np.ndarray:
         bounds = self._learner.interface.bounds
         unit = bounds.to_unit(action)
-        if self._sample is not None and np.allclose(bounds.to_unit(bounds.to_env(self._sample)), unit, atol=1e-5):
+        if self._sample is not None and np.abs(bounds.to_unit(bounds.to_env(self._sample)) - unit).max() < 1e-5:
             return self._sample
         if not self._learner.keeps_replay:
             raise ElevonError(
@@ -175,9 +175,5 @@ class Agent:
         return unit
 
 
-def _newest(window: Leaves) -> Leaves:
-    return {name: frames[-1] for name, frames in window.items()}
-
-
-def _same(first: Leaves, second: Leaves) -> bool:
-    return all(np.array_equal(first[name], second[name]) for name in first)
+def _ends_with(window: Leaves, frame: Leaves) -> bool:
+    return all(frames[-1].tobytes() == frame[name].tobytes() for name, frames in window.items())

@@ -15,7 +15,7 @@ from elevon.errors import DivergenceError, EnvError, SettingError
 from elevon.experience.noise import Noise
 from elevon.experience.rings import Rings
 from elevon.experience.scaling import InputScaling, RewardScaling
-from elevon.networks.backend import NUMPY
+from elevon.networks.backend import NUMPY, Array
 from elevon.networks.layers import Weights
 from elevon.observations import Leaves
 from elevon.policy import Policy
@@ -42,6 +42,7 @@ class Learner(ABC):
     rings: Rings
     rewards: RewardScaling
     keeps_replay: bool  # whether `rings` is large, and so left out of `state` to be saved piece by piece
+    _state: State
 
     def __init__(self, algorithm: Algorithm, interface: Interface, noise: Noise, seed: int) -> None:
         self.algorithm, self.interface, self.noise, self.seed = algorithm, interface, noise, seed
@@ -52,6 +53,7 @@ class Learner(ABC):
         self._reward_unit = 1.0
         self._acting = algorithm.acting_network()
         self._metric_names: list[str] = []
+        self._divergence = ""  # its first sign. From then on nothing can be saved
         self._block = jax.jit(self._scan, donate_argnums=0, compiler_options=compiler_options())
         self._adopt(algorithm.initial_state(algorithm.initial_weights(generator(seed, Stream.WEIGHTS))))
 
@@ -97,13 +99,13 @@ class Learner(ABC):
     def value(self, window: Leaves, action: np.ndarray | None) -> float:
         """The critic's estimate, in the task's reward units."""
         obs = {name: frames[None] for name, frames in window.items()}
-        weights = self._pull(self._state.online)
-        estimate = self.algorithm.value(NUMPY, weights, obs, None if action is None else action[None])
+        self._all_weights = self._all_weights or self._pull(self._sound_state().online)
+        estimate = self.algorithm.value(NUMPY, self._all_weights, obs, None if action is None else action[None])
         return float(estimate[0]) * self._reward_unit
 
     def state(self) -> Tree:
         return {
-            "networks": self.algorithm.groups.to_tree(self._state),
+            "networks": self.algorithm.groups.to_tree(self._sound_state()),
             "inputs": self.inputs.state(),
             "rewards": self.rewards.state(),
             "scaling": self._scaling,
@@ -123,14 +125,19 @@ class Learner(ABC):
     def start_from(self, state: Tree) -> None:
         """Take over another learner's networks and scaling. Optimisers and counters start afresh."""
         ours, theirs = self._pull(self._state.online), state["networks"]["online"] | state["scaling"]
-        for key in sorted(ours.keys() | theirs.keys()):
-            if key not in ours or key not in theirs or ours[key].shape != theirs[key].shape:
-                raise SettingError(
-                    f"start_from has other networks than these settings describe (they differ at {key}). Keep its "
-                    "algorithm, widths, norms, encoders and scale_inputs; with no preset named, all of them carry over."
-                )
+        differences = {key for key in ours.keys() & theirs.keys() if ours[key].shape != theirs[key].shape}
+        differences |= ours.keys() ^ theirs.keys()
+        differences |= self.inputs.state()["sums"].keys() ^ state["inputs"]["sums"].keys()
+        if differences:
+            raise SettingError(
+                f"start_from has other networks than these settings describe (they differ at {min(differences)}). Keep "
+                "its algorithm, widths, norms, encoders and scale_inputs; with no preset named, all of them carry over."
+            )
         self._load_scaling(state)
-        self._adopt(self.algorithm.initial_state(theirs))
+        fresh = self.algorithm.initial_state(theirs)
+        # The targets carry over too, since an averaged policy is the target actor.
+        targets = self.algorithm.groups.values(theirs | state["networks"]["target"], fresh.target)
+        self._adopt(fresh._replace(target=targets))
 
     def _load_scaling(self, state: Tree) -> None:
         self.inputs.load_state(state["inputs"])
@@ -138,8 +145,8 @@ class Learner(ABC):
         self._scaling = {key: state["scaling"][key].reshape(value.shape) for key, value in self._scaling.items()}
         self._reward_unit = float(state["reward_unit"])
 
-    def _scan(self, state: State, batches: Any, scaling: Weights) -> tuple[State, jax.Array, jax.Array, jax.Array]:
-        def step(state: State, batch: Any) -> tuple[State, tuple[jax.Array, jax.Array]]:
+    def _scan(self, state: State, batches: Any, scaling: Weights) -> tuple[State, Array, Array, Array]:
+        def step(state: State, batch: Any) -> tuple[State, Any]:
             state, metrics, errors = self.algorithm.update(state, batch, scaling)
             self._metric_names = list(metrics)
             return state, (jnp.stack(list(metrics.values())), errors)
@@ -148,18 +155,20 @@ class Learner(ABC):
         vectors = [values.parameters for values in state.online.values()]
         return state, metrics, errors, sum(vector @ vector for vector in vectors) / sum(map(len, vectors))
 
-    def _update(self, batches: Any) -> tuple[dict[str, float], jax.Array]:
+    def _update(self, batches: Any) -> tuple[dict[str, float], Array]:
         """One update for each batch along the first axis. Gives the mean metrics and the critic's errors."""
-        self._state, metrics, errors, mean_square = self._block(self._state, batches, self._scaling)
+        self._state, metrics, errors, mean_square = self._block(self._sound_state(), batches, self._scaling)
         rows = np.asarray(metrics).T.tolist()
         self.updates += len(rows[0])
-        if not float(mean_square) < LARGEST_WEIGHT**2:
-            raise self._diverged(f"the weights have grown to a size of {math.sqrt(mean_square):.3g}")
         measured = {name: [x for x in row if x == x] for name, row in zip(self._metric_names, rows, strict=True)}
         means = {name: sum(row) / len(row) for name, row in measured.items() if row}
         means["value"] = means.get("value", math.nan) * self._reward_unit
-        if not all(map(math.isfinite, means.values())):
-            raise self._diverged("a loss is not finite")
+        if not float(mean_square) < LARGEST_WEIGHT**2:
+            self._divergence = f"the weights have grown to a size of {math.sqrt(mean_square):.3g}"
+        elif not all(map(math.isfinite, means.values())):
+            self._divergence = "a loss is not finite"
+        if self._divergence:
+            raise self._diverged(self._divergence)
         return means, errors
 
     def _updates_per_call(self, updates: int) -> int:
@@ -174,16 +183,17 @@ class Learner(ABC):
 
     def _refresh_actor(self) -> None:
         self._weights = self._pull({group: self._state.online[group] for group in ACTING_GROUPS})
-        self._target_weights: Weights | None = None
+        self._target_weights: Weights | None = None  # these two are pulled only when they are wanted
+        self._all_weights: Weights | None = None
 
     def _policy_weights(self) -> Weights:
         if self.algorithm.policy_is_target and self._target_weights is None:
-            self._target_weights = self._pull({group: self._state.target[group] for group in ACTING_GROUPS})
+            self._target_weights = self._pull({group: self._sound_state().target[group] for group in ACTING_GROUPS})
         return self._target_weights or self._weights
 
     def _pull(self, values: dict[str, Values]) -> dict[str, np.ndarray]:
         """Copies in NumPy, since the next update overwrites the state's own memory."""
-        return self.algorithm.groups.weights(jax.tree.map(np.array, values)) | self._scaling
+        return self.algorithm.groups.weights(jax.tree.map(np.array, values), self._scaling)
 
     def _finite(self, actions: np.ndarray) -> np.ndarray:
         if not math.isfinite(sum(actions.ravel().tolist())):
@@ -195,3 +205,8 @@ class Learner(ABC):
             f"Learning diverged by step {self.steps:,}: {sign}. Lower actor_lr and critic_lr, or turn on scale_inputs "
             "and scale_rewards. Files from before this are untouched."
         )
+
+    def _sound_state(self) -> State:
+        if self._divergence:
+            raise self._diverged(self._divergence)
+        return self._state

@@ -33,6 +33,9 @@ class OnPolicyLearner(Learner):
         self.rewards = RewardScaling(n_envs, settings.gamma, settings.scale_rewards)
         self._assess = jax.jit(algorithm.assess, compiler_options=compiler_options())
         self._collected = 0
+        self._batch_size = min(settings.batch_size, settings.rollout_steps)
+        usual_steps = math.ceil(settings.rollout_steps / n_envs) * n_envs
+        self._per_call = self._updates_per_call(math.ceil(usual_steps / self._batch_size))
 
     def record(self, env: int, action: np.ndarray, reward: float, next_frame: Leaves, terminated: bool) -> None:
         super().record(env, action, reward, next_frame, terminated)
@@ -56,18 +59,14 @@ class OnPolicyLearner(Learner):
         value_target = (value + advantage).astype(np.float32)
         advantage = ((advantage - advantage[steps].mean()) / (advantage[steps].std() + 1e-8)).astype(np.float32)
 
-        batch_size = min(settings.batch_size, settings.rollout_steps)
-        n_batches = math.ceil(len(steps) / batch_size)
-        shape = (-1, self._updates_per_call(n_batches), batch_size)
         for _ in range(settings.epochs):
-            order = generator(self.seed, Stream.BATCHES, self.updates).permutation(steps)
             reports = []
-            for picks in np.resize(order, n_batches * batch_size).reshape(shape):  # the last batch is filled up
+            for picks in self._blocks(generator(self.seed, Stream.BATCHES, self.updates).permutation(steps)):
                 obs = rings.windows(rows.env[picks], rows.indices[picks])
                 batches = RolloutBatch(
                     obs, action[picks], log_probability[picks], advantage[picks], value_target[picks]
                 )
-                reports.append(self._update(batches)[0])
+                reports += [self._update(batches)[0]] * len(picks)
             self.losses = {name: sum(report[name] for report in reports) / len(reports) for name in reports[0]}
             if 0 < settings.target_kl < self.losses["kl"]:
                 break
@@ -85,9 +84,15 @@ class OnPolicyLearner(Learner):
         self.rings.restore(state["rollout"])
         self._collected = state["collected"]
 
+    def _blocks(self, order: np.ndarray) -> list[np.ndarray]:
+        """Batches, the last one filled up, in blocks of the usual size or of one, so that two shapes are compiled."""
+        batches = np.resize(order, (math.ceil(len(order) / self._batch_size), self._batch_size))
+        whole = len(batches) - len(batches) % self._per_call
+        return [*batches[:whole].reshape(-1, self._per_call, self._batch_size), *batches[whole:, None]]
+
     def _assess_rows(self, rows: rollout.Rows, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and log-probabilities under the policy that acted, in pieces of one fixed size."""
-        size, count = min(4 * self.settings.batch_size, 1024), len(action)
+        size, count = self._batch_size * self._updates_per_call(4), len(action)
         pieces = []
         for picks in np.resize(np.arange(count), (math.ceil(count / size), size)):
             obs = self.rings.windows(rows.env[picks], rows.indices[picks])
