@@ -30,19 +30,25 @@ class Jax(Backend):
             y = jax.lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", None, None, ("NHWC", "HWIO", "NHWC"))
             return y + bias[None, None, None]
         # On a CPU, lax.conv's gradient inside a scan is tens of times slower than patches times a matrix.
-        return self.dense(_patches(x, kernel.shape[0], stride), kernel.reshape(-1, kernel.shape[-1]), bias)
+        if stride > 1 and len(kernel) % stride == 0:
+            kernel = jnp.moveaxis(_tiles(jnp.moveaxis(kernel, -1, 0), stride), 0, -1)
+            x, stride = _tiles(x, stride), 1
+        return self.dense(_patches(x, len(kernel), stride), kernel.reshape(-1, kernel.shape[-1]), bias)
 
 
 JAX = Jax()
 
 
+def _tiles(x: Array, side: int) -> Array:
+    """Fold each square of pixels into the channels, which leaves fewer and longer runs to copy."""
+    batch, rows, columns = len(x), x.shape[1] // side, x.shape[2] // side
+    squares = x[:, : rows * side, : columns * side].reshape(batch, rows, side, columns, -1)
+    return squares.swapaxes(2, 3).reshape(batch, rows, columns, -1)
+
+
 def _patches(x: Array, side: int, stride: int) -> Array:
     batch, height, width, channels = x.shape
-    rows, columns = (height - side) // stride + 1, (width - side) // stride + 1
-    if side == stride:
-        tiles = x[:, : rows * side, : columns * side].reshape(batch, rows, side, columns, side * channels)
-        return tiles.swapaxes(2, 3).reshape(batch, rows, columns, -1)
-    down, across = stride * (rows - 1) + 1, stride * (columns - 1) + 1
+    down, across = (height - side) // stride * stride + 1, (width - side) // stride * stride + 1
     shifted = [
         jax.lax.slice(x, (0, top, left, 0), (batch, top + down, left + across, channels), (1, stride, stride, 1))
         for top, left in product(range(side), repeat=2)
