@@ -8,6 +8,8 @@ import elevon
 from elevon.cli.arguments import Commands, Options, Parser, add_command, read_pairs
 from elevon.envs.source import stored_env
 from elevon.policy import Policy
+from elevon.settings.fields import read_count
+from elevon.settings.tables import SEED
 
 
 def add_commands(commands: Commands) -> None:
@@ -16,6 +18,16 @@ def add_commands(commands: Commands) -> None:
     _add_episode_arguments(parser, episodes=20)
     parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
 
+    parser = add_command(commands, play)
+    _add_policy_arguments(parser)
+    _add_episode_arguments(parser, episodes=1)
+    parser.add_argument("--video", metavar="FILE", help="Write this .mp4 or .gif instead of opening a window.")
+
+    parser = add_command(commands, export)
+    _add_policy_arguments(parser)
+    parser.add_argument("--out", metavar="FILE", required=True, help="NAME.onnx, or NAME.c, which comes with NAME.h.")
+    parser.add_argument("--no-check", action="store_true", help="Do not run the result before writing it.")
+
 
 def evaluate(options: Options) -> None:
     """Score a policy, without noise."""
@@ -23,6 +35,33 @@ def evaluate(options: Options) -> None:
     result = elevon.evaluate(policy, _env(options, policy), **_episode_options(options))
     summary = {"mean": result.mean, "std": result.std, **dataclasses.asdict(result)}
     print(json.dumps(summary) if options.json else f"Score {result}.")
+
+
+def play(options: Options) -> None:
+    """Watch a policy, in a window or as a video."""
+    from elevon.evaluation import source_for
+    from elevon.reports import video
+
+    episodes, seed = read_count("episodes", options.episodes), read_count("seed", options.seed, SEED)
+    policy = elevon.load_policy(options.run, best=options.best)
+    source = source_for(policy, _env(options, policy), read_pairs(options.env_arg), options.max_episode_steps)
+    result = video.play(policy, source, episodes, seed, options.video)
+    print(f"Score {result}." + (f" Wrote {options.video}." if options.video else ""))
+
+
+def export(options: Options) -> None:
+    """Write a policy as ONNX or as C."""
+    policy = elevon.load_policy(options.run, best=options.best)
+    result = elevon.export(policy, options.out, check=not options.no_check)
+    print(f"Wrote {' and '.join(map(str, result.files))}.")
+    if result.difference is not None:
+        print(f"Its largest difference from the policy is {result.difference:.2g} of the action range.")
+    elif not options.no_check:
+        print(f"It is unchecked, since there is no {'C compiler' if len(result.files) > 1 else 'onnxruntime'} here.")
+    if policy.action_repeat > 1:
+        print(f"Hold each action for {policy.action_repeat} of the env's steps.")
+    if policy.wrappers:
+        print(f"The target must reproduce these wrappers: {', '.join(policy.wrappers)}.")
 
 
 def _add_policy_arguments(parser: Parser) -> None:

@@ -160,7 +160,8 @@ class Functions:
                 size,
                 "const float update = 0.5f + 0.5f * tanhf(0.5f * (drive[i] + echo[i]));",
                 f"const float reset = 0.5f + 0.5f * tanhf(0.5f * (drive[{size} + i] + echo[{size} + i]));",
-                f"y[i] = update * y[i] + (1.0f - update) * tanhf(drive[{2 * size} + i] + reset * echo[{2 * size} + i]);",
+                f"const float candidate = tanhf(drive[{2 * size} + i] + reset * echo[{2 * size} + i]);",
+                "y[i] = update * y[i] + (1.0f - update) * candidate;",
             ),
         )
         return [
