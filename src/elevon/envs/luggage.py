@@ -48,7 +48,8 @@ def pack(env_kwargs: Iterable[Any] = ()) -> Luggage:
     """
     modules = _own_modules()
     homes = {Path.cwd(), *modules.values()}
-    waiting = [*modules, *_named_files([v for v in env_kwargs if isinstance(v, str | Path)], [Path.cwd()], homes)]
+    arguments = [str(value) for value in env_kwargs if isinstance(value, str | Path)]
+    waiting = [*modules, *_named_files(arguments, [Path.cwd()], homes)]
     files: dict[str, bytes] = {}
     size = 0
     while waiting:
@@ -92,7 +93,7 @@ def _own_modules() -> dict[Path, Path]:
     return modules
 
 
-def _named_files(names: Iterable[str | Path], folders: list[Path], homes: set[Path]) -> list[Path]:
+def _named_files(names: Iterable[str], folders: list[Path], homes: set[Path]) -> list[Path]:
     """Those that exist within the user's project. Hidden ones, which often hold secrets, are never taken."""
     found = []
     for name in map(Path, names):

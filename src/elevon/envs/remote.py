@@ -39,7 +39,7 @@ def check_address(address: Any) -> None:
         host = port = None
     if not (host and port):
         raise SettingError(f"{meant!r} is no Ray address. {advice}")
-    try:  # Ray itself would try for many minutes
+    try:  # Ray itself would keep trying for many minutes
         socket.create_connection((host, port), CONNECT_SECONDS).close()
     except OSError as error:
         raise ElevonError(f"No Ray cluster answers at {meant}: {error.strerror or error}.") from error

@@ -71,7 +71,7 @@ class RemoteRun:
             self._status = Status(over=True, error=one_line(getattr(error, "cause", error)))
 
     def _run_somewhere(self) -> Status:
-        errors, losses = self._ray.exceptions, []
+        errors, losses = self._ray.exceptions, list[str]()
         while len(losses) < ATTEMPTS and not self._stopping.is_set():
             actor = self._new_actor()
             try:
@@ -123,7 +123,7 @@ class RemoteRun:
             shutil.rmtree(incoming, ignore_errors=True)
 
     def _get(self, call: Any) -> Any:
-        """A job that has not begun to train has nothing to save, so it need not wait for a free CPU in order to stop."""
+        """A job that has not begun to train has nothing to save, so it stops without waiting for a free CPU."""
         while not (self._abandoned.is_set() or (self._stopping.is_set() and not self._training)):
             with suppress(self._ray.exceptions.GetTimeoutError):
                 return self._ray.get(call, timeout=POLL_SECONDS)

@@ -14,6 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from elevon import storage
+from elevon.envs.names import build
 from elevon.envs.source import EnvLike
 from elevon.errors import ElevonError, ElevonWarning
 from elevon.evaluation import Evaluation, evaluate
@@ -21,7 +22,7 @@ from elevon.experiments.records import read_record, record_file, write_record
 from elevon.metrics import COLUMNS, METRICS_FILE, read_metrics
 from elevon.processes import Worker
 from elevon.settings.config import Config
-from elevon.settings.files import load_config
+from elevon.settings.files import load_config, plain_env_kwargs
 from elevon.training.folder import CONFIG_FILE, STATE_FILE
 
 LOG_FILE = "log.txt"
@@ -170,7 +171,7 @@ class _Performer:
         job, settings = self._job, self._job.config.env
         runtime.MOST_THREADS = min(runtime.MOST_THREADS, self._threads)  # the process is this run's alone
         if (job.folder / STATE_FILE).exists():
-            run = api.resume(job.folder, env=job.env)
+            run = api.resume(job.folder, env=env_for_resuming(job))
         else:
             run = api.train(job.env, job.config, out=job.folder)
         evaluation = evaluate(
@@ -182,6 +183,14 @@ class _Performer:
             max_episode_steps=settings.max_episode_steps,
         )
         write_record(job.folder, "result", {"steps": run.steps, "seconds": round(run.seconds, 3), **asdict(evaluation)})
+
+
+def env_for_resuming(job: Job) -> EnvLike:
+    """A checkpoint holds only the env arguments that are plain data, so the env itself must bring the others."""
+    settings = job.config.env
+    if plain_env_kwargs(settings.env_kwargs).keys() == settings.env_kwargs.keys():
+        return job.env
+    return lambda render_mode=None, **_: build(job.env, settings.env_kwargs, settings.max_episode_steps, render_mode)
 
 
 def one_line(error: Exception) -> str:

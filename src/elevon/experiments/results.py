@@ -27,7 +27,7 @@ class SweepRun:
 
     @property
     def score(self) -> float | None:
-        return self.evaluation and self.evaluation.mean
+        return self.evaluation.mean if self.evaluation else None
 
 
 @dataclass(frozen=True, kw_only=True)

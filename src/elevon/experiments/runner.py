@@ -92,7 +92,8 @@ def run_jobs(
                     tally.end(job, status, on_end(job, status))
             if due:
                 tally.update([shares.get(job, 0.0) for job in running])
-        tally.say("Saving the runs. The same command continues them.", file=sys.stderr)
+        if progress:
+            print("Saving the runs. The same command continues them.", file=sys.stderr, flush=True)
     interrupts.raise_pending()
 
 
@@ -133,10 +134,6 @@ class _Tally:
             if warning not in self._warned:
                 self._warned.add(warning)
                 warnings.warn(f"In {job.name}: {warning}", ElevonWarning, stacklevel=2)
-
-    def say(self, text: str, file: Any) -> None:
-        if self._display:
-            print(text, file=file, flush=True)
 
     def close(self) -> None:
         if self._display:

@@ -1,6 +1,7 @@
 """`sweep`: every variant with every seed."""
 
 import dataclasses
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from elevon.settings.tables import SEED
 from elevon.storage import PathLike
 
 MAX_RUNS = 100_000
+WRITING_SHARE = 0.02  # of the time, at most, goes to keeping the table of runs up to date
 SCORE_EPISODES = Range(1, 1_000_000)
 
 
@@ -80,18 +82,25 @@ def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Path, p
                 job = Job(name, variant.env, variant.config.replace(seed=seed), folder, episodes)
                 runs[job] = _with_result(SweepRun(env=variant.env_label, variant=variant.label, seed=seed, out=folder))
 
+        write_at = 0.0
+
         def on_end(job: Job, status: Status) -> None:
+            nonlocal write_at
             run = _with_result(runs[job])
             runs[job] = run if run.evaluation else dataclasses.replace(run, error=status.error)
-            write_runs(out, list(runs.values()))
+            if (began := time.monotonic()) >= write_at:  # a long table must not keep the next run waiting
+                write_runs(out, list(runs.values()))
+                write_at = began + (time.monotonic() - began) / WRITING_SHARE
 
         # Seed by seed, so that a sweep that is cut short can already compare its variants.
         missing = sorted((job for job, run in runs.items() if not run.evaluation), key=lambda job: runs[job].seed)
         if progress:
             print(f"{len(missing)} of {len(runs)} runs to do, up to {place.slots} at a time, in {out}", flush=True)
-        run_jobs(missing, len(missing), place, progress=progress, on_end=on_end)
+        try:
+            run_jobs(missing, len(missing), place, progress=progress, on_end=on_end)
+        finally:
+            write_runs(out, list(runs.values()))
         result = Sweep(out=out, runs=list(runs.values()), summaries=summarise(list(runs.values())))
-        write_runs(out, result.runs)
         write_summaries(out, result.summaries)
     if failed := [run for run in result.runs if not run.evaluation]:
         warnings.warn(

@@ -58,12 +58,12 @@ def list_variants(
         raise SettingError(f"That makes {count:,} variants; the limit is {MAX_VARIANTS:,}.")
     configs = []
     for (name, base), (file_name, file) in itertools.product(algorithms, files):
-        config = read_variant(base, file).replace(**settings)
+        config = _read_variant(base, file).replace(**settings)
         words = [name or (_describe(base) if base is not None else "")]
         words += [file_name or (Path(file).stem if file is not None else "")]
         for values in itertools.product(*choices):
             varied = dict(zip(vary, values, strict=True))
-            changed = with_values(config, varied)
+            changed = config.replace(**varied)
             changes = [_show_change(setting, changed, value) for setting, value in varied.items()]
             configs.append((" ".join([*(list(filter(None, words)) or [config.preset]), *changes]), changed))
     env_labels = _distinct([label or _env_name(recipe) for label, recipe in envs], "envs")
@@ -75,16 +75,9 @@ def list_variants(
     ]
 
 
-def read_variant(algorithm: VariantLike | None, file: PathLike | None) -> Config:
-    base: AlgorithmLike | None = load_config(algorithm) if _is_file(algorithm) else algorithm  # type: ignore[arg-type,assignment]
+def _read_variant(algorithm: Any, file: PathLike | None) -> Config:
+    base = load_config(algorithm) if _is_file(algorithm) else algorithm
     return as_config("auto" if base is None else base) if file is None else load_config(file, base)
-
-
-def with_values(config: Config, values: Mapping[str, Any]) -> Config:
-    """Like `replace`, but env arguments add to those that the config has."""
-    if isinstance(arguments := values.get("env_kwargs"), Mapping):
-        values = {**values, "env_kwargs": {**config.env.env_kwargs, **arguments}}
-    return config.replace(**values)
 
 
 def check(variants: Iterable[Variant]) -> list[Config]:

@@ -1,0 +1,93 @@
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from elevon.cli import main
+from elevon.experiments.curves import group_runs
+from elevon.experiments.records import write_record
+from elevon.metrics import COLUMNS, format_row
+from elevon.reports.plots import draw, moving_mean, quartiles
+
+
+def write_run(folder, returns, env="Task-v0"):
+    folder.mkdir(parents=True)
+    rows = [
+        {"steps": 10 * number, "seconds": number / 2, "return": value, "critic_loss": 1.0}
+        for number, value in enumerate(returns, 1)
+    ]
+    (folder / "metrics.csv").write_bytes(",".join(COLUMNS).encode() + b"\n" + b"".join(map(format_row, rows)))
+    (folder / "config.toml").write_text(f'[env]\nid = "{env}"')
+    return folder
+
+
+def write_sweep(folder, labels):
+    variants = [{"env": "Task-v0", "label": label, "folder": f"v{n}"} for n, label in enumerate(labels)]
+    write_record(folder, "sweep", {"variants": variants})
+    for seed in range(5):
+        write_run(folder / f"v0/seed-{seed}", [seed, 10 * seed])
+    return folder
+
+
+def test_the_moving_mean_looks_back_only_and_forgets_a_spike():
+    assert moving_mean(np.array([2.0, 4, 9, 1]), 2).tolist() == [2, 3, 6.5, 5]
+    assert moving_mean(np.array([2.0, 4]), 100).tolist() == [2, 3]
+    assert moving_mean(np.array([1e30, 1, 1, 3]), 2)[-1] == 2
+
+
+def test_a_run_that_is_behind_leaves_the_band_instead_of_flattening_it():
+    ahead, behind = (np.arange(1.0, 7), np.full(6, 10.0)), (np.array([1.0, 2]), np.zeros(2))
+    positions, (_, middle, _) = quartiles([ahead, behind])
+    assert dict(zip(positions, middle, strict=True)) == {1: 5, 2: 5, 3: 5, 4: 10, 5: 10, 6: 10}
+
+
+def test_a_run_is_drawn_against_steps_or_seconds_while_a_row_is_half_written(tmp_path):
+    run = write_run(tmp_path / "run", [1, 3, 8])
+    with (run / "metrics.csv").open("a") as file:
+        file.write("40,2.0,")
+    figure = draw(group_runs([run]), smooth=2)
+    assert [axes.get_title() for axes in figure.axes] == ["Training return", "Critic loss"]
+    assert figure.axes[0].lines[0].get_xydata().tolist() == [[10, 1], [20, 2], [30, 5.5]]
+    assert draw(group_runs([run]), x="seconds").axes[0].lines[0].get_xdata().tolist() == [0.5, 1, 1.5]
+
+
+def test_a_sweep_has_a_median_and_a_band_though_a_variant_has_not_started(tmp_path):
+    axes = draw(group_runs([write_sweep(tmp_path, ["begun", "waiting"])])).axes[0]
+    assert [line.get_ydata().tolist() for line in axes.lines] == [[2, 20]]
+    assert set(map(tuple, axes.collections[0].get_paths()[0].vertices)) == {(10, 1), (10, 3), (20, 10), (20, 30)}
+
+
+def test_runs_are_grouped_by_env_and_told_apart(tmp_path):
+    runs = [
+        write_run(tmp_path / "a/run", [1]),
+        write_run(tmp_path / "b/run", [1]),
+        write_run(tmp_path / "c", [1], "Other"),
+    ]
+    assert group_runs(runs) == {"Task-v0": {str(run): [run] for run in runs[:2]}, "Other": {"c": [runs[2]]}}
+
+
+def test_the_command_writes_png_and_svg_with_labels_as_text(tmp_path):
+    label = r"_<b>&$\nonsense$"
+    sweep = str(write_sweep(tmp_path, [label]))
+    assert main(["plot", sweep]) == main(["plot", sweep, "--out", str(tmp_path / "curves.svg")]) == 0
+    with Image.open(tmp_path / "plot.png") as image:
+        assert image.format == "PNG"
+    assert label in ElementTree.parse(tmp_path / "curves.svg").getroot().itertext()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing"], "holds no run"),
+        (["empty"], "nothing to plot yet"),
+        (["run", "--out", "run/metrics.csv"], ".png or an .svg"),
+        (["run", "--smooth", "0"], "smooth must be"),
+    ],
+)
+def test_what_cannot_be_plotted_gets_one_line(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    write_run(tmp_path / "run", [1])
+    write_run(tmp_path / "empty", [])
+    assert main(["plot", *arguments]) == 2
+    assert message in capsys.readouterr().err
