@@ -82,11 +82,12 @@ class ActionNoise(Noise):
 
     def _from_user(self, custom: NoiseFunction, env: int) -> np.ndarray:
         source = generator(self._seed, Stream.CUSTOM_NOISE, env, self._draws[env])
-        value = np.asarray(custom(self._last[env].copy(), source), np.float32)
-        if value.size not in (1, self._n_actions) or not np.isfinite(value).all():
-            raise SettingError(f"The noise function must return {self._n_actions} finite numbers, not {value}.")
+        given = custom(self._last[env].copy(), source)
+        value = np.asarray(given)
+        if value.dtype.kind not in "iuf" or value.size not in (1, self._n_actions) or not np.isfinite(value).all():
+            raise SettingError(f"The noise function must return {self._n_actions} finite numbers, not {given!r}.")
         self._draws[env] += 1
-        return value.ravel()
+        return np.resize(value.astype(np.float32), self._n_actions)
 
 
 def build_noise(settings: Algorithm, seed: int, n_envs: int, n_actions: int, custom: NoiseFunction | None) -> Noise:

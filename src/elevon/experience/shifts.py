@@ -1,5 +1,7 @@
 """Random shifts of sampled images (Kostrikov et al. 2020)."""
 
+import math
+
 import numpy as np
 
 from elevon.observations import Leaf, Leaves
@@ -8,12 +10,23 @@ from elevon.observations import Leaf, Leaves
 def shift_images(windows: Leaves, leaves: tuple[Leaf, ...], reach: int, generator: np.random.Generator) -> None:
     """Move each (update, sample)'s frames together by up to `reach` pixels, repeating the edge. Works in place."""
     for leaf in filter(lambda leaf: leaf.axes, leaves):
-        samples = windows[leaf.name].reshape(-1, *windows[leaf.name].shape[2:])
-        for letter in "hw":
-            lines = np.moveaxis(samples, 2 + leaf.axes.index(letter), 1)
-            shifts = generator.integers(-reach, reach + 1, len(samples)).clip(1 - lines.shape[1], lines.shape[1] - 1)
-            for sample, shift in zip(lines, shifts.tolist(), strict=True):
-                moving = sample if shift > 0 else sample[::-1]
-                if distance := abs(shift):
-                    moving[distance:] = moving[:-distance]
-                    moving[:distance] = moving[0]
+        images = windows[leaf.name]
+        for axis in map(leaf.axes.index, "hw"):
+            length, inner = leaf.shape[axis], math.prod(leaf.shape[axis + 1 :])
+            samples = images.reshape(math.prod(images.shape[:2]), -1, length, inner)
+            shifts = generator.integers(-reach, reach + 1, len(samples)).clip(1 - length, length - 1)
+            for shift in set(shifts.tolist()) - {0}:
+                group = np.flatnonzero(shifts == shift)
+                samples[group] = _shifted(samples[group], shift)
+
+
+def _shifted(lines: np.ndarray, shift: int) -> np.ndarray:
+    """One move of the whole block. What spills from one line into the next lands on the edge, which is rewritten."""
+    moved = np.roll(lines, shift * lines.shape[-1])
+    # A pixel's values move as one opaque item, or NumPy would loop over three colours at a time.
+    old, new = (block.view(f"V{block.shape[-1] * block.itemsize}")[..., 0] for block in (lines, moved))
+    if shift > 0:
+        new[..., :shift] = old[..., :1]
+    else:
+        new[..., shift:] = old[..., -1:]
+    return moved

@@ -1,0 +1,156 @@
+"""Replay against a plain list, over seeded mixes of envs, capacities, histories and episode lengths."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from elevon.experience.priorities import SumTree
+from elevon.experience.replay import PrioritisedReplay, Replay
+from elevon.experience.rings import Rings
+from elevon.observations import Leaf
+
+LEAVES = (Leaf("id", ("id",), ()), Leaf("camera", ("camera",), (2, 2), "uint8", "hw"))
+GAMMA = 0.5
+
+
+class World:
+    """Feeds rings at random, and keeps every episode in plain lists. Each observation has a number of its own."""
+
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+        self.n_envs, self.history, self.n_step = (int(x) for x in self.random.integers(1, 5, 3))
+        self.capacity = self.history + int(self.random.integers(2, 12))
+        self.ending = self.random.choice([0.02, 0.3, 0.9])
+        self.rings = self.empty_rings()
+        self.frames = [[] for _ in range(self.n_envs)]
+        self.open, self.episodes, self.count = {}, [], 0
+
+    def empty_rings(self):
+        return Rings(LEAVES, 1, self.n_envs, self.capacity, self.history)
+
+    def frame(self, env):
+        self.count += 1
+        self.frames[env].append(self.count)
+        self.open[env]["frames"].append(self.count)
+        return {"id": np.float32(self.count), "camera": np.full((2, 2), self.count % 256, np.uint8)}
+
+    def advance(self, steps):
+        for env in self.random.integers(self.n_envs, size=steps).tolist():
+            if env not in self.open:
+                self.open[env] = {"env": env, "frames": [], "rewards": [], "terminated": False}
+                self.episodes.append(self.open[env])
+                self.rings.begin(env, self.frame(env))
+                continue
+            episode, ends = self.open[env], self.random.random() < self.ending
+            episode["rewards"].append(float(self.random.integers(-8, 9)))
+            episode["terminated"] = ends and self.random.random() < 0.5
+            action = np.float32([-episode["frames"][-1]])
+            self.rings.record(env, action, episode["rewards"][-1], self.frame(env), episode["terminated"])
+            if ends:
+                del self.open[env]
+
+    def window(self, episode, time):
+        return tuple(episode["frames"][max(time - back, 0)] for back in reversed(range(self.history)))
+
+    def expected(self):
+        """Every transition of which all frames are still held."""
+        transitions = set()
+        for episode in self.episodes:
+            held, length = self.frames[episode["env"]][-self.capacity :], len(episode["rewards"])
+            for time in range(length):
+                rewards = episode["rewards"][time : time + self.n_step]
+                end = time + len(rewards)
+                discount = 0 if episode["terminated"] and end == length else GAMMA ** len(rewards)
+                total = sum(reward * GAMMA**k for k, reward in enumerate(rewards))
+                obs = self.window(episode, time)
+                if obs[0] in held:
+                    transitions.add((obs, -obs[-1], total, discount, self.window(episode, end)))
+        return transitions
+
+
+def draw(replay, seed=0, shape=(4, 250)):
+    (obs, action, reward, discount, next_obs), slots = replay.sample(np.random.default_rng(seed), shape)
+    for window in (obs, next_obs):
+        assert window["camera"].dtype == np.uint8
+        np.testing.assert_array_equal(window["camera"][..., 1, 1], window["id"] % 256)
+    first, last = (map(tuple, window["id"].reshape(slots.size, -1).tolist()) for window in (obs, next_obs))
+    return list(zip(first, *(x.ravel().tolist() for x in (action, reward, discount)), last, strict=True)), slots.ravel()
+
+
+def build(world, rings, prioritised):
+    return PrioritisedReplay(rings, GAMMA, world.n_step, 0.5) if prioritised else Replay(rings, GAMMA, world.n_step)
+
+
+@pytest.mark.parametrize("prioritised", [False, True])
+@pytest.mark.parametrize("seed", range(25))
+def test_samples_are_exactly_the_transitions_of_a_plain_list(seed, prioritised):
+    world = World(seed)
+    replay = build(world, world.rings, prioritised)
+    for steps in (1, 2, 5, 13, 1, 90, 3):
+        world.advance(steps)
+        assert replay.has_steps() == bool(world.expected())
+        if replay.has_steps():
+            assert set(draw(replay)[0]) == world.expected()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_uniform_sampling_is_even_over_envs_of_different_lengths(seed):
+    world = World(seed)
+    world.advance(30)
+    counts = np.array(list(Counter(draw(build(world, world.rings, False), shape=(1, 20_000))[0]).values()))
+    assert counts == pytest.approx(counts.mean(), abs=5 * np.sqrt(counts.mean()))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_priorities_follow_the_errors_and_new_steps_get_the_highest(seed):
+    world = World(seed)
+    replay = build(world, world.rings, True)
+    world.advance(60)
+    rows, slots = draw(replay)
+    errors = {row[0]: world.random.choice([0.1, -4, 9]) for row in set(rows)}
+    replay.reprioritise(slots, np.array([errors[row[0]] for row in rows]))
+    priorities = {obs: max(abs(error), 1) ** 0.5 for obs, error in errors.items()}
+    world.advance(4)
+    counts = Counter(row[0] for row in draw(replay, shape=(1, 20_000))[0])
+    weights = {row[0]: priorities.get(row[0], max(priorities.values())) for row in world.expected()}
+    for obs, weight in weights.items():
+        mean = 20_000 * weight / sum(weights.values())
+        assert counts[obs] == pytest.approx(mean, abs=5 * np.sqrt(mean))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rings_restored_piece_by_piece_give_the_same_samples(seed):
+    world = World(seed)
+    replay, copy, since = build(world, world.rings, True), world.empty_rings(), None
+    for steps in (20, 1, 70, 4):
+        world.advance(steps)
+        copy.restore(world.rings.export(since))
+        since = list(world.rings.counts)
+        restored = build(world, copy, True)
+        restored.load_state(replay.state())
+        rows, slots = draw(replay)
+        assert draw(restored)[0] == rows
+        replay.reprioritise(slots, world.random.uniform(0, 9, len(slots)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sum_tree_is_a_search_of_the_running_total(seed):
+    random, tree, plain = np.random.default_rng(seed), SumTree(), np.zeros(1000)
+    for reach, count in ((1, 1), (7, 3), (1000, 2), (1000, 600), (1000, 9)):
+        slots = random.choice(reach, count, replace=False)
+        plain[slots] = random.integers(1, 9, count)
+        tree.set(slots, plain[slots])
+        fractions = np.append(random.random(200), 0)
+        np.testing.assert_array_equal(
+            tree.sample(fractions), plain.cumsum().searchsorted(fractions * plain.sum(), "right")
+        )
+
+
+def test_each_frame_is_stored_once_as_bytes():
+    leaf = Leaf("obs", (), (84, 84, 3), "uint8", "hwc")
+    rings, frame = Rings((leaf,), 1, 1, 100, 3), {"obs": np.zeros(leaf.shape, np.uint8)}
+    rings.begin(0, frame)
+    for _ in range(250):
+        rings.record(0, np.zeros(1), 0.0, frame, False)
+    assert sum(column.nbytes for column in rings.columns) == 100 * rings.row_bytes < 100 * (84 * 84 * 3 + 16)
