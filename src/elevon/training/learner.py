@@ -28,12 +28,20 @@ from elevon.training.runtime import compiler_options
 ACTING_GROUPS = ("encoder", "actor")
 BLOCK_BYTES = 16 * 2**20  # of batches sent to one compiled call
 LARGEST_WEIGHT = 100.0  # root mean square; healthy networks stay near 1
+# An absurd rate can also kill every unit at once, and leave the weights finite for ever. Adam moves a weight by about
+# its rate in one update, and this bounds that growth; over n updates it is allowed sqrt(n) times as much.
+LARGEST_GROWTH = 0.2
 LARGEST_REWARD = 1e30
 
 
 def check_reward(reward: float) -> None:
     if not -LARGEST_REWARD < reward < LARGEST_REWARD:
         raise EnvError(f"the reward is {reward}")
+
+
+def _mean_square(state: State) -> Array:
+    vectors = [values.parameters for values in state.online.values()]
+    return sum(vector @ vector for vector in vectors) / sum(map(len, vectors))
 
 
 class Learner(ABC):
@@ -43,6 +51,7 @@ class Learner(ABC):
     rewards: RewardScaling
     keeps_replay: bool  # whether `rings` is large, and so left out of `state` to be saved piece by piece
     _state: State
+    _weight_size: float
 
     def __init__(self, algorithm: Algorithm, interface: Interface, noise: Noise, seed: int) -> None:
         self.algorithm, self.interface, self.noise, self.seed = algorithm, interface, noise, seed
@@ -152,8 +161,7 @@ class Learner(ABC):
             return state, (jnp.stack(list(metrics.values())), errors)
 
         state, (metrics, errors) = jax.lax.scan(step, state, batches)
-        vectors = [values.parameters for values in state.online.values()]
-        return state, metrics, errors, sum(vector @ vector for vector in vectors) / sum(map(len, vectors))
+        return state, metrics, errors, _mean_square(state)
 
     def _update(self, batches: Any) -> tuple[dict[str, float], Array]:
         """One update for each batch along the first axis. Gives the mean metrics and the critic's errors."""
@@ -163,8 +171,9 @@ class Learner(ABC):
         measured = {name: [x for x in row if x == x] for name, row in zip(self._metric_names, rows, strict=True)}
         means = {name: sum(row) / len(row) for name, row in measured.items() if row}
         means["value"] = means.get("value", math.nan) * self._reward_unit
-        if not float(mean_square) < LARGEST_WEIGHT**2:
-            self._divergence = f"the weights have grown to a size of {math.sqrt(mean_square):.3g}"
+        before, self._weight_size = self._weight_size, math.sqrt(mean_square)
+        if not self._weight_size < min(LARGEST_WEIGHT, before + LARGEST_GROWTH * math.sqrt(len(rows[0]))):
+            self._divergence = f"the weights have grown from a size of {before:.3g} to {self._weight_size:.3g}"
         elif not all(map(math.isfinite, means.values())):
             self._divergence = "a loss is not finite"
         if self._divergence:
@@ -178,7 +187,7 @@ class Learner(ABC):
         return next(count for count in range(most, 0, -1) if updates % count == 0)
 
     def _adopt(self, state: State) -> None:
-        self._state = jax.device_put(state)
+        self._state, self._weight_size = jax.device_put(state), math.sqrt(_mean_square(state))
         self._refresh_actor()
 
     def _refresh_actor(self) -> None:
