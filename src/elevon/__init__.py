@@ -52,7 +52,7 @@ _MODULES = {
     "experiments.results": ("Sweep",),
     "experiments.sweeps": ("sweep",),
     "exporters": ("export",),
-    "experiments.tuning": ('Study', 'tune'),
+    "experiments.tuning": ("Study", "tune"),
     "policy": ("Policy", "load_policy"),
     "settings.algorithms": ("DDPG", "PPO", "SAC"),
     "settings.config": ("Config",),
