@@ -1,5 +1,6 @@
 import ctypes.util
 import os
+import re
 import subprocess
 import sys
 
@@ -53,9 +54,10 @@ def play(tmp_path, monkeypatch):
 
 
 def read_mp4(path):
-    facts, *frames = imageio_ffmpeg.read_frames(str(path))
-    width, height = facts["size"]
-    return facts["fps"], [np.frombuffer(frame, np.uint8).reshape(height, width, 3) for frame in frames]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-i", f"file:{path}", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
+    decoded = subprocess.run(command, check=True, capture_output=True)
+    width, height, fps = map(int, re.search(rb" (\d+)x(\d+)[, ].* (\d+) fps", decoded.stderr).groups())
+    return fps, np.frombuffer(decoded.stdout, np.uint8).reshape(-1, height, width, 3)
 
 
 def brightness(frames):
@@ -141,14 +143,29 @@ def test_a_run_that_cannot_be_recorded_is_refused_before_anything_is_written(pla
     refused("lamp.py:Lamp", r"\[video\]")
 
 
+def film_the_drone(folder, prelude=""):
+    """In a new process with no display, since MuJoCo chooses its renderer on import."""
+    with gymnasium.make("elevon/DroneCourse-v0", resolution=(18, 32)) as env:
+        elevon.Agent(env.observation_space, env.action_space, "ppo").policy.save(folder / "policy.safetensors")
+    options = ["--env", "elevon/DroneCourse-v0", "--env-arg", "resolution=[18,32]", "--max-episode-steps", "2"]
+    variables = {name: value for name, value in os.environ.items() if "DISPLAY" not in name and name != "MUJOCO_GL"}
+    script = f"{prelude}\nimport sys, elevon.cli; sys.exit(elevon.cli.main())"
+    command = [sys.executable, "-c", script, "play", ".", "--video", "drone.mp4", *options]
+    return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+
+
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="there is no libOSMesa")
 def test_the_drone_is_filmed_with_no_display(tmp_path):
-    with gymnasium.make("elevon/DroneCourse-v0", resolution=(18, 32)) as env:
-        elevon.Agent(env.observation_space, env.action_space, "ppo").policy.save(tmp_path / "policy.safetensors")
-    env_options = ["--env", "elevon/DroneCourse-v0", "--env-arg", "resolution=[18,32]", "--max-episode-steps", "2"]
-    variables = {name: value for name, value in os.environ.items() if "DISPLAY" not in name and name != "MUJOCO_GL"}
-    command = [sys.executable, "-m", "elevon", "play", ".", "--video", "drone.mp4", *env_options]
-    subprocess.run(command, cwd=tmp_path, env=variables, check=True)
+    done = film_the_drone(tmp_path)
+    assert done.returncode == 0, done.stderr
     first, _, last = read_mp4(tmp_path / "drone.mp4")[1]
     assert first.std() > 10
     assert np.abs(first.astype(int) - last).mean() > 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can lack a display")
+def test_a_missing_system_library_is_named(tmp_path):
+    done = film_the_drone(tmp_path, "import ctypes.util; ctypes.util.find_library = lambda name: None")
+    assert done.returncode == 2
+    assert "apt install libosmesa6" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["policy.safetensors"]

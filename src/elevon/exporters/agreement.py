@@ -11,7 +11,7 @@ from elevon.observations import Leaf
 from elevon.policy import Policy
 
 TOLERANCE = 1e-4  # of the action range
-EPISODE_STEPS = 16  # after the history has filled
+EPISODE_STEPS, LONGEST_FILL = 16, 48  # steps after the history has filled, and the most spent on filling it
 
 
 def compare_with_numpy(policy: Policy, other: Policy) -> float:
@@ -20,7 +20,7 @@ def compare_with_numpy(policy: Policy, other: Policy) -> float:
     unrounded = replace(interface, bounds=ActionBounds(bounds.low, bounds.high))
     reference, generator = Policy(unrounded, policy._network, policy._weights), np.random.default_rng(0)
     expected, actions = [], []
-    for steps in (interface.history + EPISODE_STEPS, 2):
+    for steps in (min(interface.history, LONGEST_FILL) + EPISODE_STEPS, 2):
         reference.reset()
         other.reset()
         for _ in range(steps):

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import zlib
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -35,11 +36,11 @@ _SOURCE = """\
 {body}"""
 
 _ENTRY_POINTS = """\
-void {name}_reset(struct {name}_state *s) {{
+void {name}_reset({name}_state *s) {{
     s->started = 0;
 }}
 
-void {name}_act(struct {name}_state *s, const float *obs, float *action) {{
+void {name}_act({name}_state *s, const float *obs, float *action) {{
 {calls}
     for (size_t i = 0; i < {size}; i++) {{
         const float unit = s->scratch[{output} + i];
@@ -68,7 +69,7 @@ extern "C" {{
 #endif
 
 /* All the memory that acting changes. Each thread or robot needs its own. If it is large, make it static. */
-typedef struct {name}_state {{
+typedef struct {{
     float scratch[{scratch}];{history}
     int started;
 }} {name}_state;
@@ -182,5 +183,5 @@ def _words(text: str) -> str:
     return "_".join(re.findall("[A-Za-z0-9]+", text))
 
 
-def _numbered(word: str) -> "itertools.chain[str]":
+def _numbered(word: str) -> Iterator[str]:
     return itertools.chain([word], (f"{word}_{number}" for number in itertools.count(2)))
