@@ -1,0 +1,66 @@
+"""Fine-tuning, for `Agent` and for `train`."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box
+from probe_envs import UNIT, Aim, Drift, drive, networks, small_agent, train
+
+import elevon
+
+SCALED = {"scale_inputs": True, "scale_rewards": True}
+
+
+@pytest.fixture(scope="module")
+def earlier(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("earlier")
+    run = train(Drift(), "ddpg", 300, out=folder / "run", averaged_policy=True, **SCALED)
+    agent = elevon.Agent(UNIT, UNIT, start_from=run)
+    agent.save(folder / "agent")
+    return {"run": run, "folder": folder / "run", "agent": agent, "file": str(folder / "agent")}
+
+
+@pytest.mark.parametrize("source", ["run", "folder", "agent", "file"])
+def test_networks_scaling_and_settings_carry_over(earlier, source):
+    run, agent = earlier["run"], elevon.Agent(UNIT, UNIT, start_from=earlier[source], actor_lr=1e-5)
+    tuned = elevon.train(Drift(), start_from=earlier[source], steps=1, eval_every=0, progress=False)
+    for later in (agent, tuned):
+        assert later.policy([0.4]) == run.policy([0.4])
+        assert later.value([0.4], [0]) == run.value([0.4], [0])
+        assert (later.updates, later.config.gamma, later.config.random_steps) == (0, 0.9, 0)
+        assert networks(later)["moments"]["critic"]["steps"] == 0
+    assert agent.config.actor_lr == 1e-5
+
+
+def test_fine_tuning_learns_a_changed_task_and_leaves_the_earlier_run_alone():
+    first = train(Aim(0.5, 0), "ddpg", 1000)
+    before, env = networks(first), Aim(0, 0, action_space=Box(0, 10, (1,), np.float32))
+    tuned = elevon.train(env, start_from=first, steps=1500, eval_every=0, progress=False)
+    assert np.mean(env.actions[:100]) == pytest.approx(7.5, abs=0.7)  # no random warm-up, in the new bounds
+    assert tuned.policy([1])[0] == pytest.approx(5, abs=0.5)
+    np.testing.assert_equal(networks(first), before)
+
+
+@pytest.mark.parametrize("algorithm", ["sac", "ppo"])
+def test_the_temperature_and_the_spread_carry_over(algorithm):
+    first = small_agent(algorithm)
+    drive(first, Drift(), 260)
+    np.testing.assert_equal(networks(elevon.Agent(UNIT, UNIT, start_from=first))["online"], networks(first)["online"])
+
+
+@pytest.mark.parametrize("change", [{"hidden": 16}, {"history": 2}, {"scale_inputs": False}, {"algorithm": "sac"}])
+def test_other_networks_are_refused(earlier, change):
+    with pytest.raises(elevon.ElevonError, match="start_from has other networks"):
+        elevon.Agent(UNIT, UNIT, start_from=earlier["run"], **change)
+
+
+def test_an_images_scaling_cannot_change():
+    camera = Box(0, 255, (8, 8), np.uint8)
+    with pytest.raises(elevon.ElevonError, match="scale_inputs"):
+        elevon.Agent(camera, UNIT, start_from=small_agent("ddpg", camera), scale_inputs=True)
+
+
+def test_other_spaces_and_a_bare_policy_are_refused(earlier):
+    with pytest.raises(elevon.ElevonError, match="does not fit this env"):
+        elevon.Agent(Box(-1, 1, (2,)), UNIT, start_from=earlier["run"])
+    with pytest.raises(elevon.ElevonError, match="needs a critic too"):
+        elevon.Agent(UNIT, UNIT, start_from=earlier["run"].policy)

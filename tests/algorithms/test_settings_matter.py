@@ -1,0 +1,96 @@
+"""Changing any one learning setting changes the run. The cases come from the dataclasses' own fields."""
+
+import dataclasses
+import functools
+import typing
+
+import jax
+import numpy as np
+import pytest
+from algorithms.harness import intercept_batches
+from gymnasium.spaces import Box, Dict
+from probe_envs import SMALL, UNIT, networks
+
+import elevon
+from elevon.settings.fields import field_types
+
+SPACE = Dict(camera=Box(0, 255, (8, 8), np.uint8), place=UNIT)
+ENV_ONLY = {"pixels", "image_size", "action_repeat", "stack_repeats"}  # they change the env, not the learner
+
+# Bases in which every setting applies.
+SHARED = {"hidden": (2, 2), "activation": "tanh", "batch_size": 4, "actor_lr": 0.05, "critic_lr": 0.05}
+SHARED |= {"image_encoder": ("dense 2",), "vector_encoder": ("dense 2",), "history": 1}
+REPLAY = {"warmup_steps": 6, "random_steps": 2, "update_every": 1, "critics": 2, "critic_norm": "rms"}
+NOISY = {"exploration": "ou", "target_noise": 0.5, "noise_final_scale": 0.5, "noise_decay_steps": 10}
+BASES = {
+    "ddpg": SMALL["ddpg"].replace(**SHARED, **REPLAY, **NOISY),
+    "sac": SMALL["sac"].replace(**SHARED, **REPLAY),
+    "ppo": SMALL["ppo"].replace(**SHARED, rollout_steps=8, epochs=2),
+}
+CHANGES = {
+    **dict.fromkeys(("hidden", "actor_hidden", "critic_hidden"), (3, 2)),
+    **dict.fromkeys(("image_encoder", "vector_encoder"), ("dense 3",)),
+    **dict.fromkeys(("actor_clip_norm", "critic_clip_norm", "actor_clip_value", "critic_clip_value"), 1e-8),
+    "buffer_size": 5, "clip": 1e-3, "target_kl": 1e-9, "target_entropy": 5, "read_as": {"camera": "vector"},
+}
+
+
+def other_values(config, name, kind):
+    value = getattr(config, name)
+    if name in CHANGES:
+        return [CHANGES[name]]
+    if typing.get_origin(kind) is typing.Literal:
+        refused = {"batch"} if config.algorithm.name == "ppo" else set()
+        return [choice for choice in typing.get_args(kind) if choice not in {value, *refused}]
+    return [not value if kind is bool else value + 1 if kind is int else value / 2 if value else 0.5]
+
+
+def cases():
+    for algorithm, config in BASES.items():
+        for table in (config.algorithm, config.observation):
+            for name in sorted({field.name for field in dataclasses.fields(table)} - ENV_ONLY):
+                for value in other_values(config, name, field_types(type(table))[name]):
+                    yield pytest.param(algorithm, name, value, id=f"{algorithm}-{name}-{value}")
+
+
+def trace(config):
+    """What a run of eight steps does, in order: its first weights, its actions, and what it has learnt."""
+    agent, generator = elevon.Agent(SPACE, UNIT, config), np.random.default_rng(0)
+    observations = [{"camera": generator.integers(256, size=(8, 8)), "place": generator.random(1)} for _ in range(9)]
+    learnt = networks(agent)
+    yield learnt["online"]
+    for step in range(8):
+        action = agent.act(observations[step])
+        yield action
+        with jax.disable_jit():  # two updates are far quicker run than compiled
+            agent.observe(observations[step], action, 5 * generator.normal(), observations[step + 1], False, False)
+        learnt = networks(agent)
+        yield learnt["online"], learnt["target"]
+    yield agent.policy(observations[0])
+
+
+def differ(ours, theirs):
+    if jax.tree.map(np.shape, ours) != jax.tree.map(np.shape, theirs):
+        return True
+    return not jax.tree.all(jax.tree.map(functools.partial(np.allclose, rtol=0, atol=1e-5), ours, theirs))
+
+
+@functools.cache
+def base_trace(algorithm):
+    return list(trace(BASES[algorithm]))
+
+
+@pytest.mark.parametrize("algorithm", BASES)
+def test_the_same_settings_give_the_same_run(algorithm):
+    assert not any(map(differ, trace(BASES[algorithm]), base_trace(algorithm)))
+
+
+@pytest.mark.parametrize(("algorithm", "name", "value"), list(cases()))
+def test_a_setting_changes_the_run(algorithm, name, value, monkeypatch):
+    base = base_trace(algorithm)
+    if name == "batch_size":  # another shape would cost a second, so look at what the update is given
+        blocks = intercept_batches(monkeypatch)
+        list(trace(BASES[algorithm].replace(batch_size=value)))
+        assert {block.action.shape[1] for block in blocks} == {value}
+    else:
+        assert any(map(differ, trace(BASES[algorithm].replace(**{name: value})), base))
