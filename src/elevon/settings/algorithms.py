@@ -143,10 +143,12 @@ class PPO(ActorCritic):
 
     name: ClassVar[str] = "ppo"
 
+    gamma: float = _with_default(ActorCritic, "gamma", 0.995)
     activation: Activation = _with_default(ActorCritic, "activation", "tanh")
     init: Init = _with_default(ActorCritic, "init", "orthogonal")
     actor_last_init: float = _with_default(ActorCritic, "actor_last_init", 0.003)
     actor_lr: float = _with_default(ActorCritic, "actor_lr", 3e-4)
+    critic_lr: float = _with_default(ActorCritic, "critic_lr", 3e-4)
     actor_clip_norm: float = _with_default(ActorCritic, "actor_clip_norm", 0.5)
     critic_clip_norm: float = _with_default(ActorCritic, "critic_clip_norm", 0.5)
     scale_inputs: bool = _with_default(ActorCritic, "scale_inputs", True)
@@ -156,7 +158,7 @@ class PPO(ActorCritic):
     epochs: int = setting(10, "Passes over each rollout.", Range(1, 1000))
     clip: float = setting(0.2, "How far the probability ratio may move from 1.", POSITIVE)
     gae_lambda: float = setting(0.95, "Decay of the advantage estimate.", FRACTION)
-    noise_sigma: PerAction = setting(0.7, "The noise's spread, in [-1, 1] action units.", NON_NEGATIVE)
+    noise_sigma: PerAction = setting(1.0, "The noise's spread, in [-1, 1] action units.", NON_NEGATIVE)
     learn_sigma: bool = setting(True, "Learn the spread, starting from noise_sigma.")
     entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", NON_NEGATIVE)
     target_kl: float = setting(0.0, "Stop an update once the policy has moved this far; 0 never stops.", NON_NEGATIVE)
