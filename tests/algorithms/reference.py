@@ -116,10 +116,10 @@ class ActorCritic:
         x = layers.hidden(layers.norm(state, self.input_norm), s.action_layer - 1, s.critic_norm)
         if s.action_join == "concat":
             x = layers.hidden(np.hstack([x, action]), 1, later_norm)
-        elif s.action_join == "add":
-            x = layers.activation(layers.norm(layers.dense(x) + layers.dense(action), later_norm))
         else:
-            x = layers.hidden(x, 1, s.critic_norm) + layers.hidden(action, s.action_layer, later_norm)
+            depth = s.action_layer - 1 if s.action_join == "branch" else 0
+            x = layers.dense(x) + layers.dense(layers.hidden(action, depth, later_norm))
+            x = layers.activation(layers.norm(x, later_norm))
         return layers.last(layers.hidden(x, len(s.critic_layers) - s.action_layer, later_norm))[:, 0]
 
     def low_q(self, weights, state, action):

@@ -137,10 +137,11 @@ def test_each_dimension_has_its_own_bounds():
 
 
 @pytest.mark.parametrize("join", ["concat", "add", "branch"])
-def test_the_action_always_reaches_the_critic(join):
+def test_the_action_always_reaches_the_critic_and_meets_the_state(join):
     for layer in (1, 2):
         agent = small_agent("ddpg", action_layer=layer, action_join=join)
-        assert agent.value([0], [-1]) != agent.value([0], [1])
+        gains = [agent.value([state], [1]) - agent.value([state], [-1]) for state in (-1, 1)]
+        assert abs(gains[0] - gains[1]) > 1e-3  # with a sum of f(state) and g(action), one action is always best
     with pytest.raises(elevon.ElevonError, match="action_layer must be at most 2"):
         small_agent("ddpg", action_layer=3, action_join=join)
 

@@ -81,7 +81,7 @@ LAYERS = {
     "ddpg-tanh": ("64 tanh 64 tanh 1", "64 tanh action join 64 tanh 1", (4481, 4545)),
     "ddpg-quadcopter": (
         "32 relu 64 relu 32 relu 1",
-        "32 relu 64 relu action 32 relu 64 relu add 1",
+        "32 relu 64 action 32 relu 64 add relu 1",
         (4 * 32 + 33 * 64 + 65 * 32 + 33, 4 * 32 + 2 * 32 + 2 * 33 * 64 + 65),
     ),
     "td3": ("256 relu 256 relu 1", "action join 256 relu 256 relu 1", (67_073, 2 * 67_329)),

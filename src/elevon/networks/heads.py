@@ -40,18 +40,15 @@ def build_action_critic(
     if settings.action_join == "concat":
         builder.add(action)
         builder.add(Join(2))
-        builder.hidden(widths[layer - 1 : layer], later_norm, activation)
-    elif settings.action_join == "add":
+        builder.dense(widths[layer - 1])
+    else:
+        is_branch = settings.action_join == "branch"
         builder.dense(widths[layer - 1])
         builder.add(action)
-        builder.dense(widths[layer - 1], bias=False)
+        builder.hidden(widths[: layer - 1] if is_branch else (), later_norm, activation)
+        builder.dense(widths[layer - 1], bias=is_branch)
         builder.add(Join(2, add=True))
-        builder.activate(later_norm, activation)
-    else:
-        builder.hidden(widths[layer - 1 : layer], settings.critic_norm, activation)
-        builder.add(action)
-        builder.hidden(widths[:layer], later_norm, activation)
-        builder.add(Join(2, add=True))
+    builder.activate(later_norm, activation)  # after the sum, or the best action could not depend on the state
     builder.hidden(widths[layer:], later_norm, activation)
     builder.dense(1)
     return builder.network()

@@ -52,6 +52,8 @@ class Learner(ABC):
     keeps_replay: bool  # whether `rings` is large, and so left out of `state` to be saved piece by piece
     _state: State
     _weight_size: float
+    _target_weights: Weights | None  # these two are pulled only when they are wanted
+    _all_weights: Weights | None
 
     def __init__(self, algorithm: Algorithm, interface: Interface, noise: Noise, seed: int) -> None:
         self.algorithm, self.interface, self.noise, self.seed = algorithm, interface, noise, seed
@@ -192,8 +194,7 @@ class Learner(ABC):
 
     def _refresh_actor(self) -> None:
         self._weights = self._pull({group: self._state.online[group] for group in ACTING_GROUPS})
-        self._target_weights: Weights | None = None  # these two are pulled only when they are wanted
-        self._all_weights: Weights | None = None
+        self._target_weights = self._all_weights = None
 
     def _policy_weights(self) -> Weights:
         if self.algorithm.policy_is_target and self._target_weights is None:
