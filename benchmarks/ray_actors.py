@@ -24,17 +24,26 @@ EPISODE_STEPS = 20
 class Slow(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(-1, 1, (8,))
     action_space = gymnasium.spaces.Box(-1, 1, (2,))
+    clock = 0.0
 
     def reset(self, seed=None, options=None):
         return np.zeros(8, np.float32), {}
 
     def step(self, action):
         time.sleep(0.02)
-        return np.zeros(8, np.float32), 0.0, False, False, {}
+        # The reward is the CPU time that the actor has used since its last step.
+        before, self.clock = self.clock, time.process_time()
+        return np.zeros(8, np.float32), self.clock - before, False, False, {}
 
 
-def steps_per_second(address: str, actors: int, steps: int) -> float:
-    reports = []
+def measure(address: str, actors: int, steps: int) -> tuple[float, float, float]:
+    """Steps a second, and the CPU seconds of one step here and in its actor."""
+    reports, clocks = [], []
+
+    def note(report: elevon.Report) -> None:
+        reports.append(report)
+        clocks.append(time.process_time())
+
     settings = {"max_episode_steps": EPISODE_STEPS, "warmup_steps": 10**9, "random_steps": 0, "eval_every": 0}
     elevon.train(
         Slow,
@@ -42,11 +51,13 @@ def steps_per_second(address: str, actors: int, steps: int) -> float:
         ray=address,
         n_envs=actors,
         steps=steps * actors,
-        callback=reports.append,
+        callback=note,
         progress=False,
         **settings,
     )
-    return (reports[-1].steps - reports[0].steps) / (reports[-1].seconds - reports[0].seconds)
+    timed = reports[-1].steps - reports[0].steps
+    in_actors = sum(report.episode_return for report in reports[actors:])
+    return timed / (reports[-1].seconds - reports[0].seconds), (clocks[-1] - clocks[0]) / timed, in_actors / timed
 
 
 def main() -> int:
@@ -56,9 +67,10 @@ def main() -> int:
     parser.add_argument("--address", help=argparse.SUPPRESS)  # given to this script's copy inside the namespace
     options = parser.parse_args()
     if options.address:
-        rates = [steps_per_second(options.address, actors, options.steps) for actors in ACTORS]
-        for actors, rate in zip(ACTORS, rates, strict=True):
-            print(f"n_envs {actors}: {rate:.1f} steps/s, {rate / rates[0]:.2f} times one")
+        results = [measure(options.address, actors, options.steps) for actors in ACTORS]
+        for actors, (rate, here, there) in zip(ACTORS, results, strict=True):
+            costs = f"a step takes {here * 1000:.2f} ms of CPU here and {there * 1000:.2f} ms in its actor"
+            print(f"n_envs {actors}: {rate:.1f} steps/s, {rate / results[0][0]:.2f} times one; {costs}")
         return 0
 
     sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -10,8 +10,15 @@ UNIT = Box(-1, 1, (1,), np.float32)
 
 # Every value that matters is named, so that retuning a default changes no test.
 _SHARED = {
-    "gamma": 0.9, "hidden": (32, 32), "batch_size": 64, "actor_lr": 1e-3, "critic_lr": 3e-3,
-    "actor_norm": "none", "critic_norm": "none", "scale_inputs": False, "scale_rewards": False,
+    "gamma": 0.9,
+    "hidden": (32, 32),
+    "batch_size": 64,
+    "actor_lr": 1e-3,
+    "critic_lr": 3e-3,
+    "actor_norm": "none",
+    "critic_norm": "none",
+    "scale_inputs": False,
+    "scale_rewards": False,
 }
 _REPLAY = _SHARED | {"tau": 0.05, "warmup_steps": 200, "random_steps": 200, "update_every": 50}
 SMALL = {
@@ -21,9 +28,20 @@ SMALL = {
     "ppo": elevon.preset(
         "ppo",
         **_SHARED,
-        activation="tanh", init="orthogonal", actor_last_init=0.003, critic_last_init=0,
-        actor_clip_norm=0.5, critic_clip_norm=0, rollout_steps=128, epochs=10, clip=0.2,
-        gae_lambda=0.9, noise_sigma=0.4, learn_sigma=True, entropy_weight=0, target_kl=0,
+        activation="tanh",
+        init="orthogonal",
+        actor_last_init=0.003,
+        critic_last_init=0,
+        actor_clip_norm=0.5,
+        critic_clip_norm=0,
+        rollout_steps=128,
+        epochs=10,
+        clip=0.2,
+        gae_lambda=0.9,
+        noise_sigma=0.4,
+        learn_sigma=True,
+        entropy_weight=0,
+        target_kl=0,
         shared_trunk=False,
     ),
 }

@@ -1,10 +1,11 @@
 """`train` and `resume`: they join the parts, and attach the reports."""
 
+import dataclasses
 import shlex
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -15,22 +16,22 @@ from elevon.envs.names import is_code
 from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.errors import DivergenceError, ElevonWarning, EnvError, SettingError
-from elevon.evaluation import Evaluation, format_return
+from elevon.evaluation import Evaluation
 from elevon.experience.noise import NoiseFunction
 from elevon.observations import begin_window, read_space, split
 from elevon.policy import Policy
 from elevon.reports.progress import ProgressWatcher
-from elevon.reports.summary import opening
+from elevon.reports.summary import closing_line, opening, resume_advice, row
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, plain_env_kwargs
 from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
 from elevon.storage import PathLike, reading
 from elevon.training.agent import estimate_value
 from elevon.training.assembly import check_memory
-from elevon.training.checkpoint import Checkpoints, read_stored
+from elevon.training.checkpoint import Checkpoints, Stored, read_stored
 from elevon.training.collector import Collector
 from elevon.training.evaluator import Evaluator
-from elevon.training.folder import RunFolder, claim, command_for, refuse_taken
+from elevon.training.folder import RunFolder, claim, command_for, discard, refuse_taken
 from elevon.training.learner import Learner
 from elevon.training.loop import Callback, Loop
 from elevon.training.report import Watcher
@@ -43,7 +44,7 @@ class Run:
     def __init__(self, loop: Loop) -> None:
         self._learner = loop.learner
         self.config: Config = loop.config
-        self.out: Path | None = loop.folder and loop.folder.path
+        self.out: Path | None = loop.folder.path if loop.folder else None
         self.steps: int = loop.learner.steps
         self.updates: int = loop.learner.updates
         self.seconds: float = loop.seconds
@@ -95,23 +96,25 @@ def train(
     say = _speaker(progress)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, "blas"))  # acting is tiny, and BLAS's idle threads spin
-        source = Source(env, resolved.env, resolved.observation)
+        # A preset's env arguments, unlike the user's, yield to an env that is already built.
+        source = (Source if "env_kwargs" in resolved.chosen else Source.again)(env, resolved.env, resolved.observation)
         pool = stack.enter_context(closing(source.open(show=resolved.run.render, ray=ray)))
+        evaluator = _open_evaluator(stack, resolved, source, pool, eval_env)
         learner, resolved = prepare(resolved.replace(n_envs=pool.size), pool.description, noise, start)
         budget_was_given = bool(resolved.run.steps or resolved.run.episodes)
         interface = learner.interface
         resolved = choose_schedule(resolved, interface.leaves, interface.bounds.size, pool.description.episode_limit)
         _warn_of_lost_context(resolved, learner, stored=out is not None)
-        loop = _build_loop(stack, resolved, learner, source, pool, eval_env)
+        loop = _build_loop(resolved, learner, pool, evaluator)
         extra_watchers = _optional_watchers(loop, source, out)
         if out is not None:
             stack.enter_context(claim(out))
             refuse_taken(out, resolved.env.id)  # another job may have come and gone meanwhile
             loop.checkpoints = Checkpoints(out)
             loop.save()  # before any other file, so that whatever looks like a run can be resumed
-            loop.folder = RunFolder(out, resolved, metrics_bytes=0)
+            loop.folder = RunFolder(out, resolved, metrics_lines=0)
         say("\n".join(opening(resolved, learner, budget_was_given=budget_was_given)))
-        return _run(loop, extra_watchers, callback, progress)
+        return _run(loop, extra_watchers, callback, progress, is_new=True)
 
 
 def resume(
@@ -139,59 +142,85 @@ def resume(
         budget = {name: total for name, total in (("steps", steps), ("episodes", episodes)) if total is not None}
         config = stored.config.replace(**budget)
         env = stored_env(config.env, command_for("resume", run)) if env is None else env
+        if isinstance(env, str):  # its file may have moved
+            config = config.replace(id=env)
+            stored = dataclasses.replace(stored, interface=dataclasses.replace(stored.interface, env=config.env))
         source = Source.again(env, config.env, config.observation)
         pool = stack.enter_context(closing(source.open(show=config.run.render, ray=ray)))
-        leaves = read_space(pool.description.observation_space, config.observation.read_as)
-        if cause := stored.interface.mismatch(leaves, pool.description.action_space.shape):
-            raise EnvError(f"{run} does not fit this env: {cause}.")
-        if pool.size != config.env.n_envs:
-            raise EnvError(f"{run} was trained on {config.env.n_envs} envs, not {pool.size}.")
+        _check_same_task(run, stored, pool, eval_env)
+        evaluator = _open_evaluator(stack, config, source, pool, eval_env)
         learner = revive(stored, config, noise)
-        loop = _build_loop(stack, config, learner, source, pool, eval_env)
+        loop = _build_loop(config, learner, pool, evaluator)
         loop.checkpoints = Checkpoints(run)
         with reading(stored.path):
             loop.load_state(stored.tree)
             loop.checkpoints.restore_replay(stored.tree, learner.rings)
-        total = config.run
-        if budget and (
-            learner.steps >= (total.steps or inf) + pool.size or len(loop.returns) > (total.episodes or inf)
-        ):
+            episodes_under_way, metrics_lines = stored.tree["collector"], stored.tree["metrics_lines"]
+        overrun = learner.steps - (config.run.steps or inf)  # the last step of several envs can pass the budget
+        if budget and (overrun >= pool.size or len(loop.returns) - (config.run.episodes or inf) >= pool.size):
             raise SettingError(
                 f"{run} has already made {learner.steps:,} steps in {len(loop.returns):,} episodes. "
                 "The budget is the new total, so it cannot be less."
             )
         say("\n".join(opening(config, learner, budget_was_given=True)))
-        say(f"Resuming at step {learner.steps:,}.")
-        for note in loop.collector.restore(stored.tree["collector"]):
+        spent = " Its budget is spent; --steps or --episodes sets a new total." if loop.finished else ""
+        say(f"Resuming at step {learner.steps:,}.{spent}")
+        for note in loop.collector.restore(episodes_under_way):
             if note.exact:
                 say(note.text)
             else:
                 warnings.warn(note.text, ElevonWarning, stacklevel=2)
         extra_watchers = _optional_watchers(loop, source, run)
-        loop.folder = RunFolder(run, config, stored.tree["metrics_bytes"])
+        loop.folder = RunFolder(run, config, metrics_lines)
+        if budget:
+            loop.save()  # so that the new total survives a kill
         return _run(loop, extra_watchers, callback, progress)
 
 
-def _build_loop(
-    stack: ExitStack, config: Config, learner: Learner, source: Source, pool: Pool, eval_env: EnvLike
-) -> Loop:
+def _check_same_task(run: PathLike, stored: Stored, pool: Pool, eval_env: EnvLike) -> None:
+    leaves = read_space(pool.description.observation_space, stored.config.observation.read_as)
+    if cause := stored.interface.mismatch(leaves, pool.description.action_space.shape):
+        raise EnvError(f"{run} does not fit this env: {cause}.")
+    if pool.size != stored.config.env.n_envs:
+        raise EnvError(f"{run} was trained on {stored.config.env.n_envs} envs, not {pool.size}.")
+    if stored.tree.get("eval_env") and eval_env is None:
+        message = f"{run} had an eval_env, which is code. Without it, scores now come from the training env."
+        warnings.warn(message, ElevonWarning, stacklevel=3)
+
+
+def _open_evaluator(stack: ExitStack, config: Config, source: Source, pool: Pool, env: EnvLike) -> Evaluator | None:
+    """Called before JAX starts, since a user's vector env may fork."""
+    if config.run.eval_every == 0:
+        return None
+    evaluator = stack.enter_context(closing(Evaluator(source, pool, env, config.run)))
+    return evaluator if evaluator.possible else None
+
+
+def _build_loop(config: Config, learner: Learner, pool: Pool, evaluator: Evaluator | None) -> Loop:
     run, limit = config.run, pool.description.episode_limit
     check_memory(config, learner, run.steps or (run.episodes and limit and run.episodes * limit))
-    evaluator = None
-    if run.eval_every:
-        evaluator = stack.enter_context(closing(Evaluator(source, pool, eval_env, run, learner.policy())))
-    return Loop(config, learner, Collector(pool, learner), evaluator if evaluator and evaluator.possible else None)
+    if evaluator:
+        evaluator.check(learner.policy())
+    return Loop(config, learner, Collector(pool, learner), evaluator if run.eval_every else None)
 
 
 def _optional_watchers(loop: Loop, source: Source, out: PathLike | None) -> list[Watcher]:
     """Made before anything is written, so that a missing extra leaves no folder behind."""
-    return []
+    from elevon.reports import tensorboard, video
+
+    run = loop.config.run
+    watchers: list[Watcher] = [tensorboard.TensorBoardWatcher(out)] if run.tensorboard and out is not None else []
+    if run.record and out is not None:
+        watchers.append(video.Recorder(source, loop._evaluator, out, run.seed))
+    return watchers
 
 
-def _run(loop: Loop, watchers: list[Watcher], callback: Callback | None, progress: bool) -> Run:
-    say, folder, env_id = _speaker(progress), loop.folder, loop.config.env.id
+def _run(
+    loop: Loop, watchers: list[Watcher], callback: Callback | None, progress: bool, *, is_new: bool = False
+) -> Run:
+    say, folder = _speaker(progress), loop.folder
     if folder:
-        say(f"{'folder':9}{folder.path}")
+        say(row("folder", str(folder.path)))
     try:
         with ExitStack() as watching:
             display = [ProgressWatcher(loop.config.run, loop.returns)] if progress else []
@@ -199,31 +228,17 @@ def _run(loop: Loop, watchers: list[Watcher], callback: Callback | None, progres
                 loop.watchers.append(watching.enter_context(closing(watcher)))
             loop.run(callback)
     except BaseException as error:
-        if folder and not isinstance(error, DivergenceError):
-            how = (
-                command_for("resume", folder.path, env_id)
-                if env_id
-                else f"elevon.resume({str(folder.path)!r}, env=...)"
-            )
-            advice = f"The run is saved at step {loop.saved_steps:,}. Continue it with: {how}"
+        if folder and is_new and not loop.learner.steps and isinstance(error, Exception):
+            discard(folder.path)
+        elif folder and not isinstance(error, DivergenceError):
             if isinstance(error, Exception):
-                error.add_note(advice)
+                error.add_note(resume_advice(loop))
             else:
-                print(advice, file=sys.stderr)
+                with suppress(OSError):  # the terminal may be gone
+                    print(resume_advice(loop), file=sys.stderr)
         raise
-    say(_closing_line(loop))
+    say(closing_line(loop))
     return Run(loop)
-
-
-def _closing_line(loop: Loop) -> str:
-    line = f"Trained {loop.learner.steps:,} steps in {loop.seconds:.1f} s."
-    if loop.evaluation:
-        line += f" Score {loop.evaluation}."
-    elif loop.returns:
-        line += f" The last episode's return was {format_return(loop.returns[-1])}."
-    if loop.folder and loop.config.env.id:
-        line += f" Next: {command_for('evaluate', loop.folder.path, loop.config.env.id)}"
-    return line
 
 
 def _warn_of_lost_context(config: Config, learner: Learner, *, stored: bool) -> None:

@@ -60,7 +60,7 @@ class Worker:
         except (EOFError, pickle.UnpicklingError) as error:
             raise WorkerDied(f"The process of {self.name} died, with exit status {self.process.wait()}.") from error
         if not succeeded:
-            raise result
+            raise _unpack(*result)
         return result
 
     def close(self, patience: float = 5.0) -> None:
@@ -84,19 +84,19 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what the object prints must stay out of the replies
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
-    hosted = None
+    hosted: Any = None
     try:
         hosted = pickle.load(requests)()
         _reply(replies, True, None)
     except Exception as error:
-        _reply(replies, False, _portable(error))
+        _reply(replies, False, _pack(error))
     with suppress(EOFError, BrokenPipeError):
         while hosted is not None:
             method, arguments = pickle.load(requests)
             try:
                 _reply(replies, True, getattr(hosted, method)(*arguments))
             except Exception as error:
-                _reply(replies, False, _portable(error))
+                _reply(replies, False, _pack(error))
     if hasattr(hosted, "close"):
         hosted.close()
 
@@ -106,15 +106,22 @@ def _reply(replies: IO[bytes], succeeded: bool, result: Any) -> None:
     replies.flush()
 
 
-def _portable(error: Exception) -> Exception:
-    """The error in a form that survives pickling, with its traceback unless it is one of ours."""
+def _pack(error: Exception) -> tuple[bytes, str, str]:
+    """The error pickled, if it can be, then as text, and its traceback."""
+    pickled = b""
+    with suppress(Exception):
+        pickled = cloudpickle.dumps(error)
+    return pickled, f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)).rstrip()
+
+
+def _unpack(pickled: bytes, text: str, trace: str) -> Exception:
     try:
-        copy = pickle.loads(cloudpickle.dumps(error))
-    except Exception:
-        copy = RuntimeError(f"{type(error).__name__}: {error}")
+        error = pickle.loads(pickled)
+    except Exception:  # its class may be in a file that only the worker has imported
+        error = RuntimeError(text)
     if not isinstance(error, ElevonError):
-        copy.add_note("In the worker process:\n" + "".join(traceback.format_exception(error)).rstrip())
-    return copy
+        error.add_note(f"In the worker process:\n{trace}")
+    return error
 
 
 def _exit_with_parent(parent: int) -> None:

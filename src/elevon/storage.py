@@ -23,17 +23,27 @@ def write_atomically(path: PathLike, content: bytes) -> None:
     """Replace `path`, so that a crash or a full disk leaves either the old file or the new one."""
     target = Path(path)
     partial = target.parent / f".{target.name}.partial"
-    try:
+    with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
-        raise StorageError(f"Cannot write {target}: {error.strerror}.") from error
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    with suppress(OSError):  # so that files reach the disk in order; Windows cannot open a folder
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def check_storable(value: Any) -> None:
+    """Raise what `save` would raise for this value."""
+    _encode(value, {})
 
 
 def save(path: PathLike, kind: str, tree: Tree) -> None:
@@ -45,8 +55,9 @@ def save(path: PathLike, kind: str, tree: Tree) -> None:
 
 def load(path: PathLike, *kinds: str) -> Tree:
     """Read what `save` wrote, provided that it is one of `kinds`."""
-    if not Path(path).is_file():
-        raise StorageError(f"Cannot read {path}: there is no such file.")
+    with reading(path):
+        if not Path(path).is_file():
+            raise StorageError(f"Cannot read {path}: there is no such file.")
     with reading(path), safetensors.safe_open(path, framework="numpy") as file:
         header = file.metadata() or {}
         kind = header.get("elevon")
@@ -63,6 +74,14 @@ def check_version(path: PathLike, kind: str, version: int) -> None:
             f"{path} has {kind} format {version}, from a newer Elevon; this one reads up to {VERSIONS[kind]}. "
             "Upgrade Elevon."
         )
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 @contextmanager

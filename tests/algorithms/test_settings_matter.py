@@ -31,7 +31,11 @@ CHANGES = {
     **dict.fromkeys(("hidden", "actor_hidden", "critic_hidden"), (3, 2)),
     **dict.fromkeys(("image_encoder", "vector_encoder"), ("dense 3",)),
     **dict.fromkeys(("actor_clip_norm", "critic_clip_norm", "actor_clip_value", "critic_clip_value"), 1e-8),
-    "buffer_size": 5, "clip": 1e-3, "target_kl": 1e-9, "target_entropy": 5, "read_as": {"camera": "vector"},
+    "buffer_size": 5,
+    "clip": 1e-3,
+    "target_kl": 1e-9,
+    "target_entropy": 5,
+    "read_as": {"camera": "vector"},
 }
 
 

@@ -14,7 +14,7 @@ from elevon.reports.plots import draw, moving_mean, quartiles
 def write_run(folder, returns, env="Task-v0"):
     folder.mkdir(parents=True)
     rows = [
-        {"steps": 10 * number, "seconds": number / 2, "return": value, "critic_loss": 1.0}
+        {"steps": 10 * number, "seconds": number / 2, "return": value, "critic_loss": 100.0**number}
         for number, value in enumerate(returns, 1)
     ]
     (folder / "metrics.csv").write_bytes(",".join(COLUMNS).encode() + b"\n" + b"".join(map(format_row, rows)))
@@ -73,7 +73,8 @@ def test_the_command_writes_png_and_svg_with_labels_as_text(tmp_path):
     assert main(["plot", sweep]) == main(["plot", sweep, "--out", str(tmp_path / "curves.svg")]) == 0
     with Image.open(tmp_path / "plot.png") as image:
         assert image.format == "PNG"
-    assert label in ElementTree.parse(tmp_path / "curves.svg").getroot().itertext()
+    texts = list(ElementTree.parse(tmp_path / "curves.svg").getroot().itertext())
+    assert [text for text in texts if "$" in text] == [label]  # and the log axis shows no raw formula
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def read_pairs(pairs: Sequence[str]) -> dict[str, Any]:
             raise SettingError(f"{pair!r} must have the form NAME=VALUE.")
         try:
             values[name] = ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-        except (ValueError, SyntaxError):
+        except (SyntaxError, TypeError, ValueError):
             values[name] = text
     return values
 

@@ -1,10 +1,14 @@
 """The commands that make and continue one run."""
 
 import itertools
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import elevon
+from elevon import storage
 from elevon.cli.arguments import Commands, Options, add_command, add_setting_flags, given_settings
 from elevon.settings.files import preset_descriptions, to_toml
 
@@ -33,16 +37,18 @@ def add_commands(commands: Commands) -> None:
 
 def train(options: Options) -> None:
     """Train a controller."""
-    elevon.train(
-        options.env,
-        options.preset,
-        out=options.out or _new_folder(options.env or Path(options.config or "run").stem),
-        config=options.config,
-        start_from=options.start_from,
-        progress=not options.quiet,
-        ray=options.ray,
-        **given_settings(options),
-    )
+    name = options.env or Path(options.config or "run").stem
+    with nullcontext(options.out) if options.out else _new_folder(name) as out:
+        elevon.train(
+            options.env,
+            options.preset,
+            out=out,
+            config=options.config,
+            start_from=options.start_from,
+            progress=not options.quiet,
+            ray=options.ray,
+            **given_settings(options),
+        )
 
 
 def resume(options: Options) -> None:
@@ -62,7 +68,17 @@ def presets(options: Options) -> None:
         print(f"{name:19}{description}")
 
 
-def _new_folder(env: str) -> Path:
-    stem = re.sub(r"[^\w.-]+", "-", env.rpartition(":")[2]).strip(".-")[:100]
-    folders = (Path("runs") / (f"{stem}-{number}" if number > 1 else stem) for number in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
+@contextmanager
+def _new_folder(env: str) -> Iterator[Path]:
+    """Made at once, so that runs which start together get one each. It is removed again if it stays empty."""
+    stem = re.sub(r"[^\w.-]+", "-", env.rpartition(":")[2])[:60].strip(".-") or "run"
+    for number in itertools.count(1):
+        folder = Path("runs") / (f"{stem}-{number}" if number > 1 else stem)
+        with storage.writing(folder), suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            os.removedirs(folder)

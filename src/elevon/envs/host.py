@@ -1,15 +1,17 @@
 """One env, with its time limit, action repeat and pixels."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
+from elevon import storage
 from elevon.envs import protocols
-from elevon.envs.rendering import render_frame, shrink
-from elevon.errors import EnvError
+from elevon.envs.rendering import choose_headless_gl, render_frame, shrink
+from elevon.errors import EnvError, StorageError
 from elevon.settings.tables import ObservationSettings
 from elevon.storage import Tree
 
@@ -28,6 +30,7 @@ class Description:
     action_space: gymnasium.Space[Any]
     episode_limit: int | None  # in the env's own steps
     wrappers: tuple[str, ...]
+    keeps_state: bool = False  # whether it has a state_dict
 
 
 def read_reward(reward: Any) -> float:
@@ -47,6 +50,14 @@ class Host:
         self._space, self._action_space = protocols.read_spaces(env)
         self._takes_seed = protocols.takes_seed(env)
         self._elapsed = 0
+        self._has_state = False  # before its first reset, an env may have nothing to put in its state_dict
+        self._keepers = [
+            layer
+            for layer in protocols.layers(env)
+            if hasattr(layer, "state_dict") and hasattr(layer, "load_state_dict")
+        ]
+        if settings.pixels:
+            choose_headless_gl()
         self.after_step: Callable[[], object] | None = None  # called after each of the env's own steps
         if show and getattr(env, "render_mode", None) != "human":
             self.after_step = getattr(env, "render", None)
@@ -57,17 +68,20 @@ class Host:
             frames = (settings.action_repeat,) if settings.stack_repeats else ()
             space = gymnasium.spaces.Box(0, 255, (*frames, settings.image_size, settings.image_size, 3), np.uint8)
         limit = min(filter(None, (self._limit, protocols.own_limit(self.env))), default=None)
-        return Description(space, self._action_space, limit, protocols.transforming_wrappers(self.env))
+        return Description(
+            space, self._action_space, limit, protocols.transforming_wrappers(self.env), bool(self._keepers)
+        )
 
     def reset(self, seed: int) -> Any:
         self._elapsed = 0
         observation = protocols.reset(self.env, seed, self._space, self._takes_seed)
+        self._has_state = True
         return self._pixels([]) if self._settings.pixels else observation
 
     def step(self, action: np.ndarray) -> Outcome:
         settings, total = self._settings, 0.0
         earlier_frames = []
-        for remaining in reversed(range(settings.action_repeat)):
+        for remaining in range(settings.action_repeat - 1, -1, -1):
             self._elapsed += 1
             # The env gets a copy, since some change their action in place.
             observation, reward, terminated, truncated, info = protocols.step(
@@ -86,21 +100,26 @@ class Host:
         return Outcome(observation, total, terminated, truncated, None if success is None else bool(success))
 
     def state(self) -> Tree | None:
-        """The env's own state, if it can give one."""
-        keeper = self._state_keeper()
-        if keeper is None:
+        """The `state_dict` of the env and of each wrapper that has one. It is whole if the env's own is among them."""
+        if not (self._keepers and self._has_state):
             return None
-        return {"env": keeper.state_dict(), "elapsed": self._elapsed}
+        states = [keeper.state_dict() for keeper in self._keepers]
+        try:
+            storage.check_storable(states)
+        except StorageError as error:
+            raise EnvError(f"The env's state_dict() is not plain data. {error}") from error
+        *_, innermost = protocols.layers(self.env)
+        return {"layers": states, "elapsed": self._elapsed, "whole": self._keepers[-1] is innermost}
 
     def load_state(self, state: Tree, seed: int | None) -> bool:
-        """Restore `state`, in the middle of the episode with this seed if there is one. False if the env cannot."""
-        keeper = self._state_keeper()
-        if keeper is None:
+        """Restore `state`, after a reset if there is a seed. False if the env cannot."""
+        if len(self._keepers) != len(state["layers"]):
             return False
         if seed is not None:
             self.reset(seed)  # wrappers refuse to step before a reset
-        keeper.load_state_dict(state["env"])
-        self._elapsed = state["elapsed"]
+        for keeper, own in zip(self._keepers, deepcopy(state["layers"]), strict=True):
+            keeper.load_state_dict(own)
+        self._elapsed, self._has_state = state["elapsed"], True
         for layer in protocols.layers(self.env):
             if isinstance(layer, gymnasium.wrappers.TimeLimit):
                 layer._elapsed_steps = self._elapsed
@@ -109,10 +128,6 @@ class Host:
     def close(self) -> None:
         if self._owned and hasattr(self.env, "close"):
             self.env.close()
-
-    def _state_keeper(self) -> Any:
-        able = (layer for layer in protocols.layers(self.env) if hasattr(layer, "state_dict"))
-        return next((layer for layer in able if hasattr(layer, "load_state_dict")), None)
 
     def _frame(self) -> np.ndarray:
         return shrink(render_frame(self.env), self._settings.image_size)

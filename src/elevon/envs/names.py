@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -100,6 +101,9 @@ def _make(name: str, kwargs: dict[str, Any], limit: int | None) -> Any:
         choose_headless_gl()
         for module in ("dm_control", "shimmy"):
             import_extra(module, "dm-control")
+    unknown = f"There is no env {name!r}."
+    if re.search(r"-v\d+$", name) and name not in gymnasium.registry:  # Gymnasium would warn as well as fail
+        raise EnvError(unknown + nearest(name, gymnasium.registry))
     try:
         # The checker's advice is for an env's author; what matters to learning is checked at every step.
         return gymnasium.make(name, **{"max_episode_steps": limit, "disable_env_checker": True, **kwargs})
@@ -108,7 +112,7 @@ def _make(name: str, kwargs: dict[str, Any], limit: int | None) -> Any:
     except gymnasium.error.Error as error:
         if name in gymnasium.registry:
             raise EnvError(f"Cannot build {name}: {error}") from error
-        raise EnvError(f"There is no env {name!r}.{nearest(name, gymnasium.registry)}") from error
+        raise EnvError(unknown + nearest(name, gymnasium.registry)) from error
     except (TypeError, ValueError, AssertionError, OSError) as error:
         if not kwargs:
             raise

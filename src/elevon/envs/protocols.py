@@ -55,8 +55,16 @@ def reset(env: Any, seed: int, space: spaces.Space[Any], seed_as_argument: bool)
         result = env.reset()
     has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
     if has_info and isinstance(space, spaces.Tuple) and len(space) == 2 and isinstance(space[1], spaces.Dict):
-        has_info = not space[1].keys() <= result[1].keys()  # it may be the observation's own second half
+        has_info = _nesting(result) > _space_nesting(space)  # the dict may be the observation's own second half
     return result[0] if has_info else result
+
+
+def _nesting(value: Any) -> int:
+    return 1 + _nesting(value[0]) if isinstance(value, tuple) and value else 0
+
+
+def _space_nesting(space: spaces.Space[Any]) -> int:
+    return 1 + _space_nesting(space[0]) if isinstance(space, spaces.Tuple) and len(space) else 0
 
 
 def takes_seed(env: Any) -> bool:
@@ -68,14 +76,16 @@ def takes_seed(env: Any) -> bool:
 def step(env: Any, action: np.ndarray, at_limit: bool) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
     """Gymnasium's five values. A lone `done` on the last allowed step is taken for the time limit."""
     result = env.step(action)
-    if len(result) == 5:
+    count = len(result) if isinstance(result, tuple | list) else 1
+    if count == 5:
         observation, reward, terminated, truncated, info = result
         return observation, reward, bool(terminated), bool(truncated) or at_limit, info or {}
-    if len(result) not in (3, 4):
-        raise EnvError(f"The env's step returned {len(result)} values; Elevon reads 5, or an older protocol's 4 or 3.")
-    observation, reward, done, info = (*result, {})[:4]
-    timed_out = bool(done) and bool((info or {}).get("TimeLimit.truncated", at_limit))
-    return observation, reward, bool(done) and not timed_out, timed_out or at_limit, info or {}
+    if count not in (3, 4):
+        raise EnvError(f"The env's step must return 5 values, or an older protocol's 4 or 3, not {count}.")
+    observation, reward, done = result[:3]
+    info = (count == 4 and result[3]) or {}
+    timed_out = bool(done) and bool(info.get("TimeLimit.truncated", at_limit))
+    return observation, reward, bool(done) and not timed_out, timed_out or at_limit, info
 
 
 def layers(env: Any) -> Iterator[Any]:

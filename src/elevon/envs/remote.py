@@ -86,7 +86,7 @@ class RayPool(HostPool):
         self._connection = ExitStack()
         self._ray = ray = self._connection.enter_context(connect(address, size))
         try:
-            actor_class, shared = ray.remote(num_cpus=1)(_EnvActor), ray.put(luggage)
+            actor_class, shared = ray.remote(num_cpus=1, enable_task_events=False)(_EnvActor), ray.put(luggage)
             self._actors = [actor_class.remote() for _ in range(size)]
             self._collect({env: actor.open.remote(shared, recipe) for env, actor in enumerate(self._actors)})
             self.description = self.call("describe", {0: ()})[0]

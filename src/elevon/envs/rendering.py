@@ -1,6 +1,7 @@
 """Getting pictures from an env, with or without a display."""
 
 import ctypes.util
+import inspect
 import os
 import sys
 from typing import Any
@@ -23,7 +24,9 @@ def choose_headless_gl() -> None:
 def render_frame(env: Any) -> np.ndarray:
     """The env's picture, as (height, width, 3) bytes."""
     try:
-        frame = env.render() if hasattr(env, "render") else None
+        frame: Any = _render(env) if hasattr(env, "render") else None
+    except NotImplementedError:
+        frame = None
     except Exception as error:
         if getattr(error.__cause__, "name", None) == "pygame":
             raise missing_extra("Rendering this env", "video") from error
@@ -36,6 +39,15 @@ def render_frame(env: Any) -> np.ndarray:
     if np.ndim(frame) != 3:
         raise EnvError("The env's render() gives no picture. Build it with render_mode='rgb_array'.")
     return np.asarray(frame, dtype=np.uint8)[..., :3]
+
+
+def _render(env: Any) -> Any:
+    base = getattr(env, "unwrapped", env)
+    # Gymnasium's MuJoCo envs draw into whichever OpenGL context is current, which may be another env's.
+    if viewer := getattr(getattr(base, "mujoco_renderer", None), "viewer", None):
+        viewer.make_context_current()
+    is_old_gym = getattr(env, "render_mode", None) is None and "mode" in inspect.signature(env.render).parameters
+    return env.render(mode="rgb_array") if is_old_gym else env.render()
 
 
 def shrink(frame: np.ndarray, side: int) -> np.ndarray:

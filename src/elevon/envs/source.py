@@ -24,7 +24,8 @@ def stored_env(settings: EnvSettings, command: str) -> str:
     """The env that a file names, unless building it would import code. `command` is what the user typed."""
     if not settings.id:
         raise EnvError(
-            f"The env was an object or a function, so it is not stored. Pass env=, or run: {command} --env FILE.py:NAME"
+            f"The env, or one of its arguments, was an object, so it is not stored. "
+            f"Pass env=, or run: {command} --env FILE.py:NAME"
         )
     if names.is_code(settings.id):
         raise EnvError(
@@ -56,12 +57,20 @@ class Source:
             cause = "cannot be combined with pixels" if self.observation.pixels else "needs a display"
             raise SettingError(f"render {cause}. The setting record saves videos instead.")
         modes = ["human" if show and env == 0 else None for env in range(count)]
-        if self.can_build and (ray or self.settings.workers):
+        if self.can_build and ray is not None:
+            from elevon.envs import luggage, remote
+
+            if show:
+                raise SettingError("render cannot show an env on a cluster. The setting record saves videos instead.")
+            self.host().close()  # building it shows which of the user's modules it needs
+            away = replace(self, env=luggage.portable_name(self.env))
+            return remote.RayPool(ray, away.host, count, luggage.pack(self.settings.env_kwargs.values()))
+        if self.can_build and self.settings.workers:
             factories: list[Callable[[], Host]] = [partial(self.host, mode) for mode in modes]
             return WorkerPool(factories)
         first = self._instance(modes[0])
         if isinstance(first, VectorEnv):
-            return self._vector_pool(first)
+            return self._vector_pool(first, show)
         if not self.can_build and (count > 1 or ray or self.settings.workers):
             raise SettingError("An env that is passed as an object is never copied. Pass a function that makes one.")
         with ExitStack() as on_failure:
@@ -93,13 +102,15 @@ class Source:
         limit = self.settings.max_episode_steps
         return Host(env, self.observation, limit, owned=self.can_build, show=render_mode == "human")
 
-    def _vector_pool(self, env: VectorEnv) -> Pool:
+    def _vector_pool(self, env: VectorEnv, show: bool) -> Pool:
         ignored = {
+            "render": show,
             "pixels": self.observation.pixels,
             "action_repeat": self.observation.action_repeat > 1,
             "max_episode_steps": self.settings.max_episode_steps,
-            "n_envs": self.settings.n_envs not in (1, env.num_envs),
         }
         for name in filter(ignored.get, ignored):
             raise SettingError(f"{name} cannot apply to a vector env. Pass a function that makes one env instead.")
+        if self.settings.n_envs not in (1, env.num_envs):
+            raise SettingError(f"n_envs is {self.settings.n_envs}, but the vector env has {env.num_envs} envs.")
         return VectorPool(env, owned=self.can_build)

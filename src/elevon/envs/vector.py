@@ -52,7 +52,7 @@ class VectorPool(Pool):
             if self._mode is AutoresetMode.SAME_STEP and (terminated[env] or truncated[env]):
                 self._fresh[env], observation = observation, info["final_obs"][env]
                 said = info.get("final_info", {})
-            success = bool(said["is_success"][env]) if "is_success" in said else None
+            success = bool(said["is_success"][env]) if _reports(said, "is_success", env) else None
             ending = bool(terminated[env]), bool(truncated[env])
             outcomes[env] = Outcome(observation, float(rewards[env]), *ending, success)
         return outcomes
@@ -66,3 +66,8 @@ class VectorPool(Pool):
 
     def _each(self, observations: Any) -> list[Any]:
         return list(iterate(self.env.observation_space, deepcopy(observations)))
+
+
+def _reports(info: Mapping[str, Any], key: str, env: int) -> bool:
+    """A vector env's info has an entry for every env, and a mask of those that gave one."""
+    return key in info and (f"_{key}" not in info or bool(info[f"_{key}"][env]))

@@ -9,6 +9,7 @@ import numpy as np
 Array = Any  # NumPy's or JAX's
 
 NORM_EPSILON = 1e-5
+_ZERO = np.zeros((), np.float32)  # NumPy would convert a scalar at every call
 
 
 class Backend:
@@ -18,14 +19,14 @@ class Backend:
 
     def dense(self, x: Array, kernel: Array, bias: Array | None = None) -> Array:
         y = x.dot(kernel) if x.ndim == 2 else x @ kernel
-        return y if bias is None else y + bias
+        return y if bias is None else y + bias[None]  # equal shapes, as with one sample, skip broadcasting
 
     def normalise(self, x: Array) -> Array:
         """Divide the last axis by its root mean square."""
         return x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + NORM_EPSILON)
 
     def relu(self, x: Array) -> Array:
-        return np.maximum(x, np.float32(0))
+        return np.maximum(x, _ZERO)
 
     def fold(self, step: Callable[[Array, Array], Array], state: Array, sequence: Array) -> Array:
         """The state after `step` has taken in each item along the first axis."""

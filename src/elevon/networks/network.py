@@ -84,6 +84,8 @@ class Network:
             elif moved is not None and isinstance(layer, BatchNorm):
                 stack[-1], statistics = layer.train(backend, weights, stack[-1])
                 moved.update(statistics)
+            elif len(shapes) == 1:  # the usual case, kept quick since acting runs it at every step
+                stack[-1] = layer(backend, weights, stack[-1])
             else:
                 stack[-len(shapes) :] = [layer(backend, weights, *stack[-len(shapes) :])]
         return stack[0]

@@ -3,9 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from elevon.actions import ActionBounds
 from elevon.observations import MAX_LEAVES, MAX_NESTING, Leaf
-from elevon.settings.files import plain_env_kwargs
+from elevon.settings.files import plain_env_kwargs, stored_id
 from elevon.settings.tables import EnvSettings, ObservationSettings
 from elevon.storage import Tree
 
@@ -25,7 +27,7 @@ class Interface:
         return self.observation.history
 
     def to_tree(self) -> Tree:
-        env = {"id": self.env.id, "max_episode_steps": self.env.max_episode_steps}
+        env = {"id": stored_id(self.env), "max_episode_steps": self.env.max_episode_steps}
         return {
             "leaves": [asdict(leaf) for leaf in self.leaves],
             "bounds": self.bounds.to_tree(),
@@ -41,8 +43,11 @@ class Interface:
             raise ValueError(f"its observation is past the limit of {MAX_LEAVES} leaves, {MAX_NESTING} deep")
         if any(leaf.dtype not in ("uint8", "float32") for leaf in leaves):
             raise ValueError("a leaf has an unknown type")
+        bounds = ActionBounds(**tree["bounds"])
+        if not (np.isfinite(bounds.half_range) & (bounds.half_range >= 0)).all():
+            raise ValueError("its action bounds are no finite ranges")
         observation, env = ObservationSettings(**tree["observation"]), EnvSettings(**tree["env"])
-        return cls(leaves, ActionBounds(**tree["bounds"]), observation, env, tuple(map(str, tree["wrappers"])))
+        return cls(leaves, bounds, observation, env, tuple(map(str, tree["wrappers"])))
 
     def mismatch(self, leaves: tuple[Leaf, ...], action_shape: tuple[int, ...] | None) -> str:
         """How another env's spaces differ from these, or nothing if they fit."""

@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from elevon import storage
 from elevon.errors import SettingError, StorageError
-from elevon.metrics import read_metrics
+from elevon.metrics import LOSSES, read_metrics
 from elevon.settings.fields import read_count
 
 PANELS = {
@@ -33,7 +33,6 @@ Metrics = Mapping[str, np.ndarray]
 Groups = Mapping[str, Mapping[str, Sequence[Path]]]  # by env and then by label, the runs that make one line
 
 _STYLE = {
-    "text.parse_math": False,  # labels are the user's text
     "svg.fonttype": "none",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -78,13 +77,13 @@ def draw(groups: Groups, *, x: str = "steps", smooth: int | None = None) -> Figu
                 _draw_line(axes, [run[name] for run in curves[env, label] if name in run], _look(labels.index(label)))
             _dress(axes, name, x)
             if column == 0 and len(groups) > 1:
-                axes.set_ylabel(env, fontweight="bold")
+                axes.set_ylabel(_plain(env), fontweight="bold")
     if len(groups) == 1:
-        figure.suptitle(next(iter(groups)), fontweight="bold")
+        figure.suptitle(_plain(next(iter(groups))), fontweight="bold")
     banded = any(len(runs) > 1 for runs in curves.values())
     figure.legend(
         [Line2D([], [], **_look(number)) for number in range(len(labels))],  # type: ignore[arg-type]
-        labels,
+        list(map(_plain, labels)),
         loc="outside lower center",
         ncols=legend_across,
         frameon=False,
@@ -116,12 +115,20 @@ def quartiles(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
 def _curves(metrics: Metrics, x: str, window: int | None) -> dict[str, Curve]:
     curves = {}
     for name in PANELS:
-        if name in metrics and x in metrics and (present := np.isfinite(metrics[name] + metrics[x])).any():
+        present = np.isfinite(metrics.get(name, np.nan) + metrics.get(x, np.nan) + metrics["steps"])
+        if name in LOSSES:  # rows of the same step repeat them
+            present[1:] &= np.diff(metrics["steps"]) != 0
+        if present.any():
             values = metrics[name][present]
             if not name.startswith("eval_"):
                 values = moving_mean(values, window or min(max(len(values) // 10, 1), MOST_SMOOTHING))
             curves[name] = (metrics[x][present], values)
     return curves
+
+
+def _plain(text: str) -> str:
+    """Matplotlib would read the user's text between dollar signs as a formula."""
+    return text.replace("$", r"\$")
 
 
 def _look(number: int) -> dict[str, str]:

@@ -25,8 +25,9 @@ class Display:
         if sys.stdout.isatty():
             from rich import progress
 
+            # The bar takes the room that the text leaves.
             text = progress.TextColumn("{task.description}", markup=False)
-            self._bar = progress.Progress(progress.BarColumn(12), text, auto_refresh=False, transient=True)
+            self._bar = progress.Progress(progress.BarColumn(20), text, auto_refresh=False, transient=True)
             self._task = self._bar.add_task("", total=1)
             self._bar.start()
 
@@ -57,7 +58,7 @@ class ProgressWatcher(Watcher):
         self._best = report.episode_return if self._best is None else max(self._best, report.episode_return)
 
     def on_evaluation(self, progress: Progress, policy: Policy) -> None:
-        self._display.print(f"{self._status(progress)} | evaluation {progress.evaluation}", progress.seconds)
+        print(f"{progress.steps:,} steps | evaluation {progress.evaluation}", flush=True)
 
     def on_tick(self, progress: Progress) -> None:
         self._trail.append(progress)

@@ -1,10 +1,19 @@
-"""The lines at a run's start."""
+"""The lines at a run's start and at its end."""
 
+import textwrap
+
+from elevon.envs.names import is_code
+from elevon.evaluation import format_return
 from elevon.networks.network import Network
 from elevon.settings.algorithms import OffPolicy
 from elevon.settings.config import Config
+from elevon.settings.files import stored_id
+from elevon.training.folder import command_for
 from elevon.training.learner import Learner
+from elevon.training.loop import Loop
 from elevon.training.runtime import device_name
+
+WIDTH, LABEL_WIDTH = 79, 9
 
 
 def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list[str]:
@@ -24,7 +33,36 @@ def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list
         "budget": budget + ("" if budget_was_given else ", worked out from the spaces; --steps sets it"),
         "device": f"{device_name()}, {run.threads} thread{'' if run.threads == 1 else 's'}",
     }
-    return [f"{label:9}{text}" for label, text in rows.items() if text]
+    return [row(label, text) for label, text in rows.items() if text]
+
+
+def row(label: str, text: str) -> str:
+    first, later = label.ljust(LABEL_WIDTH), " " * LABEL_WIDTH
+    return textwrap.fill(
+        text, WIDTH, initial_indent=first, subsequent_indent=later, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def closing_line(loop: Loop) -> str:
+    line = f"Trained {loop.learner.steps:,} steps in {loop.seconds:.1f} s."
+    if loop.evaluation:
+        line += f" Score {loop.evaluation}."
+    elif loop.returns:
+        line += f" The last episode's return was {format_return(loop.returns[-1])}."
+    if loop.folder and (name := stored_id(loop.config.env)):
+        line += f" Next: {command_for('evaluate', loop.folder.path, name)}"
+    return line
+
+
+def resume_advice(loop: Loop) -> str:
+    """The command that resumes a stopped run, or the call if it needs code that no command can give."""
+    assert loop.folder
+    path, name = loop.folder.path, stored_id(loop.config.env)
+    code = {"env": not name or is_code(name), "eval_env": loop.has_eval_env, "noise": loop.learner.noise.custom}
+    how = command_for("resume", path, name)
+    if not name or code["eval_env"] or code["noise"]:
+        how = f"elevon.resume({', '.join([repr(str(path)), *(f'{key}=...' for key in code if code[key])])})"
+    return f"The run is saved at step {loop.saved_steps:,}. Continue it with: {how}"
 
 
 def _recipe(config: Config) -> str:

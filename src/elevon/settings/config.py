@@ -39,13 +39,16 @@ class Config:
         raise AttributeError(f"There is no setting {name!r}.")
 
     def replace(self, **values: Any) -> "Config":
-        """A copy with these settings changed."""
+        """A copy with these settings changed. `env_kwargs` and `read_as` keep the entries that are not named."""
         for name in list(values):
             values = _WITHDRAWS.get(name, {}) | values
         tables = {table: getattr(self, table) for table in TABLES}
         table_of = {name: table for table in TABLES for name in field_types(type(tables[table]))}
         for name in values.keys() - table_of.keys():
             raise SettingError(self._explain_unknown(name, table_of))
+        for name, value in values.items():
+            if isinstance(value, Mapping) and isinstance(earlier := getattr(self, name), dict):
+                values[name] = {**earlier, **value}
         for table in {table_of[name] for name in values}:
             changes = {name: value for name, value in values.items() if table_of[name] == table}
             tables[table] = dataclasses.replace(tables[table], **changes)

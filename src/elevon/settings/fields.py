@@ -60,8 +60,12 @@ class Table:
             object.__setattr__(self, field.name, value)
 
 
+def field_types(table: Any) -> dict[str, Any]:
+    return _field_types(table)
+
+
 @functools.cache
-def field_types(table: type) -> dict[str, Any]:
+def _field_types(table: type) -> dict[str, Any]:
     hints = typing.get_type_hints(table)
     return {field.name: hints[field.name] for field in dataclasses.fields(table)}
 
@@ -111,12 +115,16 @@ def _read_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     return word
 
 
+def _is_finite(value: Any) -> bool:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return is_number and abs(value) < 1e308
+
+
 def _read_number(name: str, value: Any, kind: type) -> float:
     number = value
     if isinstance(value, str):
         with suppress(ValueError):
             number = int(value) if value.isdecimal() else float(value)
-    if isinstance(number, numbers.Real) and not isinstance(number, bool) and abs(float(min(number, 1e308))) < 1e308:
-        if kind is float or number == math.floor(number):
-            return kind(number)
+    if _is_finite(number) and (kind is float or number == math.floor(number)):
+        return kind(number)
     raise SettingError(f"{name} must be a {'whole' if kind is int else 'finite'} number, not {value!r}.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from elevon.errors import SettingError, nearest
 from elevon.settings.algorithms import ALGORITHMS, ActorCritic, Algorithm
 from elevon.settings.config import TABLES, Config, suggest
 from elevon.settings.fields import read_count
+from elevon.settings.tables import EnvSettings
 from elevon.storage import PathLike
 
 MAX_CONFIG_BYTES = 1_000_000
@@ -65,7 +67,7 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise SettingError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise SettingError(f"{path} is not UTF-8 text. Save it again with that encoding.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise SettingError(f"{path} is not valid TOML: {error}.") from error
 
 
@@ -81,6 +83,8 @@ def from_document(
         values = _flatten(document)
         storage.check_version(source, "config", read_count("format", values.pop("format", 1)))
         named_preset, named_algorithm = values.pop("preset", None), str(values.pop("name", "")).lower()
+        if named_algorithm and named_algorithm not in (*ALGORITHMS, *preset_descriptions()):
+            raise SettingError(f"name must be one of {', '.join(ALGORITHMS)}, not {named_algorithm!r}.")
         config = as_config(base or named_preset or named_algorithm or default)
         if named_algorithm in ALGORITHMS and named_algorithm != config.algorithm.name:
             raise SettingError(f"it is for {named_algorithm}, but preset {config.preset!r} is {config.algorithm.name}.")
@@ -112,19 +116,24 @@ def to_document(config: Config) -> dict[str, Any]:
         named = {"name": config.algorithm.name} if table == "algorithm" else {}
         fields = {field.name: getattr(values, field.name) for field in dataclasses.fields(values)}
         document[table] = named | {name: value for name, value in fields.items() if value is not None}
-    document["env"]["env_kwargs"] = plain_env_kwargs(config.env.env_kwargs)
+    document["env"] |= {"id": stored_id(config.env), "env_kwargs": plain_env_kwargs(config.env.env_kwargs)}
     return document
 
 
+def stored_id(env: EnvSettings) -> str:
+    """A name is stored only together with all its arguments, since without them it would build another env."""
+    return env.id if len(plain_env_kwargs(env.env_kwargs)) == len(env.env_kwargs) else ""
+
+
 def plain_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The env arguments that a TOML file can hold."""
+    """The env arguments that every stored file can hold."""
     plain = {}
     for name, value in env_kwargs.items():
         try:
             text = tomli_w.dumps({name: value.item() if isinstance(value, np.generic) else value})
-        except TypeError:
+            plain[name] = json.loads(json.dumps(tomllib.loads(text)[name]))  # TOML has dates, which JSON lacks
+        except (TypeError, ValueError):
             continue
-        plain[name] = tomllib.loads(text)[name]
     return plain
 
 

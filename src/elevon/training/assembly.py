@@ -23,11 +23,15 @@ IMPLEMENTATIONS: dict[type, tuple[type, type]] = {
 }
 
 MAX_PARAMETERS = 200_000_000
+MAX_LAYERS = 256  # in any one setting
 
 
 def build_learner(config: Config, interface: Interface, noise: NoiseFunction | None) -> tuple[Learner, Config]:
     """The learner, and the config with the thread count that is in use."""
     settings, n_envs, n_actions = config.algorithm, config.env.n_envs, interface.bounds.size
+    for name in ("hidden", "actor_hidden", "critic_hidden", "image_encoder", "vector_encoder"):
+        if len(getattr(config, name)) > MAX_LAYERS:
+            raise SettingError(f"{name} has {len(getattr(config, name)):,} layers; the limit is {MAX_LAYERS}.")
     algorithm_class, learner_class = IMPLEMENTATIONS[type(settings)]
     algorithm = algorithm_class(settings, interface.leaves, config.observation, n_actions)
     if (count := sum(map(algorithm.groups.size, algorithm.groups.shapes))) > MAX_PARAMETERS:

@@ -48,6 +48,8 @@ def read_stored(path: PathLike, *kinds: str) -> Stored:
             raise StorageError(f"{path} holds no run with a checkpoint: there is no {file}.")
     tree = storage.load(file, *kinds)
     with storage.reading(file):
+        if not isinstance(tree["custom_noise"], bool):
+            raise TypeError("custom_noise is neither true nor false")
         return Stored(file, from_document(tree["config"], file), Interface.from_tree(tree["interface"]), tree)
 
 
@@ -60,18 +62,32 @@ class Checkpoints:
         pieces = self._write_pieces(rings) if rings else []
         storage.save(self._state_file, "checkpoint", state | {"pieces": pieces})
         self._pieces = pieces
-        for unused in set(self._folder.glob("replay-*.safetensors")) - {self._piece_file(n) for n, _ in pieces}:
-            unused.unlink()
+        with storage.writing(self._folder):
+            for unused in set(self._folder.glob("replay-*.safetensors")) - {self._piece_file(n) for n, _ in pieces}:
+                unused.unlink()
 
     def restore_replay(self, state: Tree, rings: Rings) -> None:
         self._pieces = state["pieces"]
+        self._check_sizes(rings)
         for number, counts in self._pieces:
             file = self._piece_file(number)
             piece = storage.load(file, "replay")
             with storage.reading(file):
-                rings.restore(piece)
-                if rings.counts != counts:
+                if [part["start"] + len(part["columns"][0]) for part in piece["envs"]] != counts:
                     raise ValueError("it belongs to another checkpoint")
+                rings.restore(piece)
+
+    def _check_sizes(self, rings: Rings) -> None:
+        """Before any memory is taken: the pieces must be large enough for the rows that they are said to hold."""
+        rows = present = 0
+        for number, counts in self._pieces:
+            rows = max(rows, sum(min(count, rings.capacity) for count in counts))
+            with storage.reading(file := self._piece_file(number)):
+                present += file.stat().st_size
+        if rows * rings.row_bytes > present:
+            for number, _ in self._pieces:
+                storage.load(self._piece_file(number), "replay")  # names the piece, if one is to blame
+            raise StorageError(f"The replay in {self._folder} is cut short: {present:,} bytes for {rows:,} rows.")
 
     def _write_pieces(self, rings: Rings) -> list[tuple[int, list[int]]]:
         number, since = self._pieces[-1] if self._pieces else (0, [0] * rings.n_envs)

@@ -48,6 +48,8 @@ class Collector:
         self._running: dict[int, Episode] = {}
         self._begun = [0] * pool.size
         self._unsent: np.ndarray | None = None  # chosen, but not yet recorded: a step that fails draws no new noise
+        self._env_states: dict[int, Tree | None] = {}  # the latest that the envs gave
+        self.keeps_env_state = pool.description.keeps_state
         self.in_env = False  # while this is set, the learner is whole whatever happens to the env
 
     @property
@@ -84,27 +86,32 @@ class Collector:
                 episode.fingerprints.append(_fingerprint(frame, outcome))
         return ended
 
-    def state(self) -> Tree:
+    def state(self, failure: BaseException | None = None) -> Tree:
+        """`failure` is what has stopped the run, if anything has."""
+        up_to_date = self._read_env_states(failure) and not self.in_env
         episodes = {
             env: vars(episode)
             | {"fingerprints": np.array(episode.fingerprints, np.uint32), "actions": np.array(episode.actions)}
             for env, episode in self._running.items()
         }
-        state = {"begun": list(self._begun), "episodes": episodes, "unsent": self._unsent, "failed": self.in_env}
-        return state | {"env_states": self._env_states()}
+        state = {"begun": list(self._begun), "episodes": episodes, "unsent": self._unsent}
+        return state | {"env_states": self._env_states, "failed": not up_to_date}
 
     def restore(self, state: Tree) -> list[Note]:
         """Put each env back where it was, or leave it to start afresh. Returns what to tell the user."""
-        self._begun, notes = list(state["begun"]), []
+        self._begun, self._env_states, notes = list(state["begun"]), state["env_states"], []
         for env in range(self._pool.size):
-            stored, own_state = state["episodes"].get(env), state["env_states"].get(env)
+            stored, own = state["episodes"].get(env), self._env_states.get(env)
             episode = stored and Episode(
                 **stored | {"fingerprints": stored["fingerprints"].tolist(), "actions": bytearray(stored["actions"])}
             )
-            if own_state is not None and self._call(env, "load_state", own_state, episode and episode.seed):
+            loaded = own and self._call(env, "load_state", own, episode.seed if episode and own["whole"] else None)
+            if own and loaded and own["whole"]:
                 obstacle, success = "its last step failed" if state["failed"] else "", "restored from its own state"
             elif episode:
                 obstacle, success = self._replay(env, episode), f"replay matched over {episode.length:,} steps"
+                if loaded:  # a wrapper's state does not put the env back, and the replay has moved it on
+                    self._call(env, "load_state", own, None)
             if episode and not obstacle:
                 self._running[env] = episode
                 notes.append(Note(f"Env {env}: {success}.", exact=True))
@@ -138,15 +145,19 @@ class Collector:
             place = sorted(self._running).index(env) if env in self._running else 0
             raise EnvError(f"At {moment} {self._learner.steps + 1 + place:,}, in env {env}, {error}.") from error
 
-    def _env_states(self) -> dict[int, Tree | None]:
-        if not isinstance(self._pool, HostPool):
-            return {}
+    def _read_env_states(self, failure: BaseException | None) -> bool:
+        """False if the envs cannot be asked. The run is then saved with what they last said."""
+        if not (self.keeps_env_state and isinstance(self._pool, HostPool)):
+            return True
+        if self.in_env and not isinstance(failure, Exception):
+            return False  # interrupted inside an env, which may hang
         try:
-            return self._pool.call("state", dict.fromkeys(range(self._pool.size), ()))
+            self._env_states = self._pool.call("state", dict.fromkeys(range(self._pool.size), ()))
         except Exception:
-            if not self.in_env:
+            if failure is None:
                 raise
-            return {}  # the env has just failed; the run must be saved without it
+            return False
+        return True
 
     def _call(self, env: int, method: str, *arguments: Any) -> Any:
         return isinstance(self._pool, HostPool) and self._pool.call(method, {env: arguments})[env]
@@ -157,15 +168,21 @@ class Collector:
             return "a vector env cannot be put back mid-episode"
         if episode.length > ACTION_LOG_LIMIT:
             return f"its episode is longer than the action log of {ACTION_LOG_LIMIT:,} steps"
-        if _fingerprint(self._checked(env, self._call(env, "reset", episode.seed))) != episode.fingerprints[0]:
+        if not self._matches(episode.fingerprints[0], self._call(env, "reset", episode.seed)):
             return "replay differed at the reset"
         bounds = self._interface.bounds
-        actions = np.frombuffer(bytes(episode.actions), bounds.dtype).reshape(-1, *bounds.shape)
+        actions = np.frombuffer(bytes(episode.actions), bounds.dtype).reshape(episode.length, *bounds.shape)
         for step, expected in enumerate(episode.fingerprints[1:]):
             outcome = self._call(env, "step", actions[step, ...])
-            if _fingerprint(self._checked(env, outcome.observation, outcome.reward), outcome) != expected:
+            if not self._matches(expected, outcome.observation, outcome):
                 return f"replay differed at step {step + 1:,} of {episode.length:,}"
         return ""
+
+    def _matches(self, fingerprint: int, observation: Any, outcome: Outcome | None = None) -> bool:
+        try:
+            return _fingerprint(split(self._interface.leaves, observation), outcome) == fingerprint
+        except EnvError:
+            return False
 
 
 def _fingerprint(frame: Leaves, outcome: Outcome | None = None) -> int:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from elevon.envs import protocols
 from elevon.envs.pools import LocalPool, Pool
 from elevon.envs.source import EnvLike, Source
 from elevon.envs.vector import VectorPool
@@ -14,17 +15,20 @@ from elevon.settings.tables import EnvSettings, RunSettings
 class Evaluator:
     """Uses an env of its own where one can be built. An env that exists only once is borrowed between episodes."""
 
-    def __init__(self, source: Source, training: Pool, eval_env: EnvLike, run: RunSettings, policy: Policy) -> None:
+    def __init__(self, source: Source, training: Pool, eval_env: EnvLike, run: RunSettings) -> None:
         self._episodes, self._seed = run.eval_episodes, derived_seed(run.seed, Stream.PERIODIC_EVALUATION)
         self._pool: Pool | None = None
-        self.borrows = False
+        self.borrows, self.was_given_env = False, eval_env is not None
         if eval_env is not None:
             limit = source.settings.max_episode_steps
             self._pool = Source(eval_env, EnvSettings(max_episode_steps=limit), source.observation).open()
-            check_fit(policy, self._pool)
         elif source.can_build:
             settings = dataclasses.replace(source.settings, n_envs=1, workers=False)
-            self._pool = dataclasses.replace(source, settings=settings).open()
+            try:
+                self._pool = dataclasses.replace(source, settings=settings).open()
+            except Exception as error:
+                error.add_note("This was a second copy of the env, for evaluation. With eval_every 0 none is built.")
+                raise
         if self._pool is None or _first_env(self._pool) is _first_env(training):
             # A vector env resets itself, so it is never between episodes.
             self._pool, self.borrows = None if isinstance(training, VectorPool) else training, True
@@ -32,6 +36,10 @@ class Evaluator:
     @property
     def possible(self) -> bool:
         return self._pool is not None
+
+    def check(self, policy: Policy) -> None:
+        if self._pool:
+            check_fit(policy, self._pool)
 
     def __call__(self, policy: Policy) -> Evaluation:
         assert self._pool
@@ -44,5 +52,5 @@ class Evaluator:
 
 def _first_env(pool: Pool) -> object:
     if isinstance(pool, LocalPool):
-        return pool.hosts[0].env
+        return list(protocols.layers(pool.hosts[0].env))[-1]
     return pool.env if isinstance(pool, VectorPool) else pool

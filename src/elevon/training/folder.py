@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -20,7 +20,7 @@ from elevon.storage import PathLike
 from elevon.training.report import Progress, Report, Watcher
 
 CONFIG_FILE, CHECKPOINT_FOLDER = "config.toml", "checkpoint"
-STATE_FILE = f"{CHECKPOINT_FOLDER}/state.safetensors"
+STATE_FILE, LOCK_FILE = f"{CHECKPOINT_FOLDER}/state.safetensors", f"{CHECKPOINT_FOLDER}/lock"
 
 
 def command_for(verb: str, folder: PathLike, env_id: str = "") -> str:
@@ -30,44 +30,61 @@ def command_for(verb: str, folder: PathLike, env_id: str = "") -> str:
 
 def refuse_taken(folder: PathLike, env_id: str = "") -> None:
     path = Path(folder)
-    if path.exists() and not path.is_dir():
-        raise StorageError(f"{path} is a file, so it cannot be the run's folder.")
-    if any((path / name).exists() for name in (STATE_FILE, CONFIG_FILE, metrics.METRICS_FILE, LATEST_FILE, BEST_FILE)):
-        command = command_for("resume", path, env_id)
-        raise StorageError(f"{path} already holds a run. Choose another folder, or continue it with: {command}")
+    with storage.writing(path):
+        if path.exists() and not path.is_dir():
+            raise StorageError(f"{path} is a file, so it cannot be the run's folder.")
+        if (path / STATE_FILE).exists():
+            command = command_for("resume", path, env_id)
+            raise StorageError(f"{path} already holds a run. Choose another folder, or continue it with: {command}")
+        for name in (CONFIG_FILE, metrics.METRICS_FILE, LATEST_FILE, BEST_FILE):
+            if (path / name).exists():
+                raise StorageError(f"{path} holds a {name}, which a run would overwrite. Choose another folder.")
 
 
 @contextmanager
 def claim(folder: PathLike) -> Iterator[None]:
     """Keep other processes out of a run's folder. The system lifts the lock if this one is killed."""
-    lock = filelock.FileLock(Path(folder) / CHECKPOINT_FOLDER / "lock", blocking=False)
-    try:
+    lock = filelock.FileLock(Path(folder) / LOCK_FILE, blocking=False)
+    with storage.writing(folder):
         Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout as error:
-        command = command_for("resume", folder)
-        raise StorageError(f"{folder} is in use by a running job. Once that has stopped: {command}") from error
-    except OSError as error:
-        raise StorageError(f"Cannot write to {folder}: {error.strerror}.") from error
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            command = command_for("resume", folder)
+            raise StorageError(f"{folder} is in use by a running job. Once that has stopped: {command}") from error
     try:
         yield
     finally:
         lock.release()
 
 
-class RunFolder(Watcher):
-    """Writes the files that are for people. `metrics_bytes` is how much of the metrics a checkpoint vouches for."""
+def discard(folder: PathLike) -> None:
+    """Remove a run that failed before its first step, so that the same command works once the cause is mended."""
+    path = Path(folder)
+    with suppress(OSError):
+        for file in (path / CHECKPOINT_FOLDER).glob("replay-*.safetensors"):
+            file.unlink()
+        for name in (CONFIG_FILE, metrics.METRICS_FILE, LATEST_FILE, STATE_FILE, LOCK_FILE):
+            (path / name).unlink(missing_ok=True)
+        (path / CHECKPOINT_FOLDER).rmdir()
+        path.rmdir()
 
-    def __init__(self, path: PathLike, config: Config, metrics_bytes: int) -> None:
+
+class RunFolder(Watcher):
+    """Writes the files that are for people. `metrics_lines` is how much of the metrics a checkpoint vouches for."""
+
+    def __init__(self, path: PathLike, config: Config, metrics_lines: int) -> None:
         self.path = Path(path)
         storage.write_atomically(self.path / CONFIG_FILE, to_toml(config).encode())
-        best = self.path / BEST_FILE
-        self._best_score = storage.load(best, "policy")["score"] if best.exists() else None
-        with self._writing():
-            self._metrics = (self.path / metrics.METRICS_FILE).open("ab", buffering=0)
-            # Rows from after the checkpoint are about to happen again.
-            self._size = self._metrics.truncate(min(metrics_bytes, self._metrics.tell()))
-        if not self._size:
+        best, self._metrics_file = self.path / BEST_FILE, self.path / metrics.METRICS_FILE
+        with storage.reading(best):
+            self._best_score = storage.load(best, "policy")["score"] if best.exists() else None
+        with storage.writing(self._metrics_file):
+            self._metrics = self._metrics_file.open("ab", buffering=0)
+            kept = self._metrics_file.read_bytes().split(b"\n")[:-1][:metrics_lines]
+            self._metrics.truncate(sum(map(len, kept)) + len(kept))  # later rows are about to happen again
+        self._lines = len(kept)
+        if not kept:
             self._append((",".join(metrics.COLUMNS) + "\n").encode())
 
     def on_episode(self, report: Report) -> None:
@@ -90,10 +107,10 @@ class RunFolder(Watcher):
             self._best_score = score
 
     def sync_metrics(self) -> int:
-        """Make the rows so far safe on disk, and give their size."""
-        with self._writing():
+        """Make the rows so far safe on disk, and count the lines."""
+        with storage.writing(self._metrics_file):
             os.fsync(self._metrics.fileno())
-        return self._size
+        return self._lines
 
     def close(self) -> None:
         self._metrics.close()
@@ -104,15 +121,8 @@ class RunFolder(Watcher):
         self._append(metrics.format_row({**counters, "seconds": round(progress.seconds, 3), **losses, **values}))
 
     def _append(self, row: bytes) -> None:
-        with self._writing():
+        with storage.writing(self._metrics_file):
             written = 0
             while written < len(row):
                 written += self._metrics.write(row[written:])
-        self._size += len(row)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise StorageError(f"Cannot write {self.path / metrics.METRICS_FILE}: {error.strerror}.") from error
+        self._lines += 1

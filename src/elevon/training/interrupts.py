@@ -1,9 +1,13 @@
-"""Holding back Ctrl-C and SIGTERM until a run is between two steps."""
+"""Holding back Ctrl-C, SIGTERM and a closed terminal's SIGHUP until a run is between two steps."""
 
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
+
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Interrupts:
@@ -11,11 +15,12 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.pending: int | None = None
+        self._held = True
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in _SIGNALS:
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._previous[number] = signal.signal(number, self._note)
         return self
@@ -24,10 +29,23 @@ class Interrupts:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For long work that can be dropped at any moment."""
+        self._held = False
+        try:
+            self.raise_pending()
+            yield
+        finally:
+            self._held = True
+
     def raise_pending(self) -> None:
         if self.pending is not None:
             raise KeyboardInterrupt if self.pending == signal.SIGINT else SystemExit(128 + self.pending)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        self.raise_pending()
-        self.pending = number
+        # A terminal that closes can send SIGHUP twice, which must not cut the save short.
+        urgent = not self._held or (self.pending is not None and signal.Signals(number).name != "SIGHUP")
+        self.pending, self._held = self.pending or number, True
+        if urgent:
+            self.raise_pending()

@@ -30,6 +30,7 @@ SATURATION_ALARM, SATURATION_PATIENCE = 0.95, 2000  # a share of the actions, fo
 class Loop:
     def __init__(self, config: Config, learner: Learner, collector: Collector, evaluator: Evaluator | None) -> None:
         self.config, self.learner, self.collector, self._evaluator = config, learner, collector, evaluator
+        self.has_eval_env = bool(evaluator and evaluator.was_given_env)
         self.watchers: list[Watcher] = []
         self.folder: RunFolder | None = None
         self.checkpoints: Checkpoints | None = None
@@ -39,6 +40,7 @@ class Loop:
         self._evaluated_at = 0
         self._began = time.monotonic()
         self._unsaturated_at: float = 0
+        self._interrupts = Interrupts()
         self._whole = True  # whether everything is between two steps, and so can be saved
 
     @property
@@ -52,31 +54,32 @@ class Loop:
 
     def run(self, callback: Callback | None) -> None:
         """Train until the budget is spent or the callback says stop. Whatever stops it sooner is saved first."""
-        with Interrupts() as interrupts:
+        with self._interrupts:
             try:
-                self._train(callback, interrupts)
+                self._train(callback)
             except DivergenceError:
                 raise
-            except BaseException:
+            except BaseException as failure:
                 if self._whole or self.collector.in_env:
-                    self.save()
+                    self.save(failure)
                 raise
             self.save()
-            interrupts.raise_pending()
-        # After the checkpoint, so that a resume drops this row and has the rows of a run that never stopped.
-        if self._evaluated_at < self.learner.steps and self._can_evaluate():
-            self._evaluate()
+            # After the checkpoint, so that a resume drops this row and has the rows of a run that never stopped.
+            if self._evaluated_at < self.learner.steps and self._can_evaluate():
+                self._evaluate()
+            self._interrupts.raise_pending()
 
-    def save(self) -> None:
+    def save(self, failure: BaseException | None = None) -> None:
         if not self.checkpoints:
             return
         state = describe_learner(self.config, self.learner) | {
-            "collector": self.collector.state(),
+            "collector": self.collector.state(failure),
             "returns": np.array(self.returns),
             "evaluation": self.evaluation and asdict(self.evaluation),
             "evaluated_at": self._evaluated_at,
+            "eval_env": self.has_eval_env,
             "seconds": self.seconds,
-            "metrics_bytes": self.folder.sync_metrics() if self.folder else 0,
+            "metrics_lines": self.folder.sync_metrics() if self.folder else 0,
         }
         self.checkpoints.save(state, self.learner.rings if self.learner.keeps_replay else None)
         self.saved_steps = self.learner.steps
@@ -89,9 +92,12 @@ class Loop:
         self._evaluated_at, self._unsaturated_at = state["evaluated_at"], self.learner.steps
         self._began = time.monotonic() - state["seconds"]
 
-    def _train(self, callback: Callback | None, interrupts: Interrupts) -> None:
-        learner, run = self.learner, self.config.run
+    def _train(self, callback: Callback | None) -> None:
+        learner, run, interrupts = self.learner, self.config.run, self._interrupts
+        save_every = run.checkpoint_every if self.checkpoints else 0
         ticked_at = saved_at = time.monotonic()
+        if self.collector.keeps_env_state:
+            saved_at = -np.inf  # a state_dict that cannot be stored shows after one step, and not after a minute
         stop = False
         self._evaluate_if_due()
         while not (self.finished or stop or interrupts.pending):
@@ -100,18 +106,19 @@ class Loop:
             if learner.due:
                 learner.learn()
                 self._watch_saturation()
-            reports = [self._announce(episode) for episode in ended]
+            reports = [self._announce(episode) for episode in ended] if ended else ()
             self._whole = True
-            for report in reports if callback else ():
-                verdict = callback and callback(report)
-                stop |= isinstance(verdict, bool | np.bool_) and bool(verdict)
+            if callback:
+                for verdict in map(callback, reports):
+                    stop |= isinstance(verdict, bool | np.bool_) and bool(verdict)
             self._evaluate_if_due()
             now = time.monotonic()
-            by_steps = _crossed(self.saved_steps, learner.steps, run.checkpoint_every)
-            if by_steps or now - saved_at > run.checkpoint_seconds:
+            if now - saved_at > run.checkpoint_seconds or (
+                save_every and _crossed(self.saved_steps, learner.steps, save_every)
+            ):
                 self._whole = False  # a save that fails is not tried again
                 self.save()
-                self._whole, saved_at = True, now
+                self._whole, saved_at = True, time.monotonic()
             if now - ticked_at > TICK_SECONDS:
                 ticked_at, progress = now, Progress(**self._progress())
                 for watcher in self.watchers:
@@ -135,9 +142,14 @@ class Loop:
     def _evaluate(self) -> None:
         assert self._evaluator
         policy = self.learner.policy()
-        self.evaluation, self._whole = self._evaluator(policy), False
-        self._evaluated_at, progress = self.learner.steps, Progress(**self._progress())
+        with self._interrupts.at_once():  # a resume makes the evaluation again
+            evaluation = self._evaluator(policy)
+        self._whole = False
+        self.evaluation, self._evaluated_at = evaluation, self.learner.steps
+        progress = Progress(**self._progress())
         for watcher in self.watchers:
+            # Only the folder is part of a checkpoint, so a display or a video that fails loses nothing.
+            self._whole = watcher is not self.folder
             watcher.on_evaluation(progress, policy)
         self._whole = True
 

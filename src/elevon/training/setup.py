@@ -23,6 +23,8 @@ from elevon.training.assembly import build_learner
 from elevon.training.checkpoint import Stored, describe_learner, read_stored
 from elevon.training.learner import Learner
 
+FINE_TUNING_WARMUP = 1000
+
 
 def read_start(start_from: Any) -> Stored | None:
     """A run's folder, an agent's file, or a `Run` or `Agent` itself."""
@@ -46,7 +48,14 @@ def gather_config(
         default = dataclasses.replace(as_config(earlier.algorithm), observation=earlier.observation)
     config = as_config(algorithm or default) if file is None else load_config(file, algorithm, default)
     config = config.replace(**values)
-    return config.replace(random_steps=0) if start and isinstance(config.algorithm, OffPolicy) else config
+    if not (start and isinstance(config.algorithm, OffPolicy)):
+        return config
+    # Networks that already work need no random steps, and only a short wait for fresh ones. The user's values stand.
+    tuning = {"random_steps": 0, "warmup_steps": min(config.algorithm.warmup_steps, FINE_TUNING_WARMUP)}
+    given = set(config.chosen)
+    if isinstance(algorithm, OffPolicy):
+        given |= {name for name in tuning if getattr(algorithm, name) != getattr(type(algorithm)(), name)}
+    return config.replace(**{name: value for name, value in tuning.items() if name not in given})
 
 
 def prepare(

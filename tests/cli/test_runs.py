@@ -1,0 +1,151 @@
+"""`elevon train`, `resume`, `evaluate` and `presets`."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import sample_envs
+from runs.records import assert_same_run, checkpoint, contents
+
+from elevon.cli import main
+from elevon.reports.progress import ProgressWatcher
+from elevon.settings.tables import RunSettings
+from elevon.training.report import Progress
+
+POINT = shlex.quote(f"{sample_envs.__file__}:Point")
+QUICK = "--steps 30 --max-episode-steps 9 --warmup-steps 1e3 --eval-episodes 1"
+
+
+@pytest.fixture
+def elevon(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, status=0):
+        assert main(shlex.split(command.removeprefix("elevon "))) == status, capsys.readouterr().err
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("trian Pendulum-v1", "Did you mean 'train'?"),
+        ("train", "Name the env"),
+        ("train Pendulm-v1", "Did you mean 'Pendulum-v1'?"),
+        ("train Pendulum-v0", "Did you mean 'Pendulum-v1'?"),
+        ("train 'not an id!'", "There is no env"),
+        ("train dm_control/cartpole-swingpu-v0", "Did you mean 'dm_control/cartpole-swingup-v0'?"),
+        ("train MountainCar-v0", "Its continuous version is MountainCarContinuous-v0."),
+        ("train CartPole-v1", "discrete"),
+        ("train missing.py:Env", "There is no file missing.py"),
+        ("train missing.py", "as in missing.py:MyEnv"),
+        ("train no_such_package:Env", "No module named 'no_such_package'"),
+        (f"train {POINT}s", "Did you mean 'Point'?"),
+        (f"train {POINT} --env-arg mass=2", "unexpected keyword argument 'mass'"),
+        ("train Pendulum-v1 --env-arg mass=2", "unexpected keyword argument 'mass'"),
+        ("train Pendulum-v1 --env-arg mass", "NAME=VALUE"),
+        ("train Pendulum-v1 --gama 0.9", "Did you mean '--gamma'?"),
+        ("train Pendulum-v1 --gamma 2", "at most 1"),
+        ("train Pendulum-v1 --gamma", "expected one argument"),
+        ("train Pendulum-v1 --steps many", "whole number"),
+        ("train Pendulum-v1 --steps -1e3", "at least 1"),
+        ("train Pendulum-v1 --noise-sigma 0.1 0.2", "one for each of the 1 actions"),
+        ("train Pendulum-v1 --preset td-3", "Did you mean 'td3'?"),
+        ("train Pendulum-v1 --preset sac --clip 0.1", "not of SAC"),
+        ("train Pendulum-v1 --config missing.toml", "Cannot read missing.toml"),
+        ("train Pendulum-v1 --start-from nowhere", "nowhere"),
+        ("train Pendulum-v1 --out " + "x" * 300, "too long"),
+        ("resume nowhere", "holds no run"),
+        ("evaluate nowhere", "no such file"),
+        ("evaluate .", "no run's folder"),
+        ("presets sack", "Did you mean 'sac'?"),
+    ],
+    ids=lambda value: value[-40:],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing_behind(elevon, command, message):
+    printed = elevon(command, status=2)
+    assert printed.out == "" and printed.err.count("\n") == 1
+    assert printed.err.startswith("elevon: error: ") and message in printed.err
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("env", ["Pendulum-v1", POINT])
+def test_the_commands_that_a_run_prints_work_as_typed(elevon, env):
+    printed = elevon(f"train {env} {QUICK} --out 'my run'").out
+    assert "Score" in elevon(printed.rpartition("Next: ")[2]).out
+    before = contents("my run")
+    refusal = elevon(f"train {env} {QUICK} --out 'my run'", status=2).err
+    assert contents("my run") == before
+    assert "Trained 45 steps" in elevon(refusal.rpartition("with: ")[2] + " --steps 45").out
+
+
+def test_a_run_of_code_says_what_to_add(elevon):
+    elevon(f"train {POINT} {QUICK} --out run")
+    refusal = elevon("evaluate run --episodes 2 --json", status=2).err
+    result = json.loads(elevon(refusal.rpartition("run: ")[2]).out)
+    assert result["lengths"] == [9, 9] and result["mean"] == pytest.approx(sum(result["returns"]) / 2)
+
+
+def test_each_run_gets_a_new_folder_and_its_summary_fits_80_columns(elevon):
+    assert elevon(f"train Pendulum-v1 {QUICK} --quiet").out == ""
+    *lines, _ = elevon(f"train Pendulum-v1 {QUICK}").out.splitlines()
+    assert max(map(len, lines)) < 80
+    assert sorted(folder.name for folder in Path("runs").iterdir()) == ["Pendulum-v1", "Pendulum-v1-2"]
+
+
+def test_a_runs_config_goes_back_in_and_gives_the_same_weights(elevon):
+    elevon(
+        "train Pendulum-v1 --steps 150 --seed 4 --env-arg g=7.5 --max-episode-steps 20 --n-envs 2 --hidden 8 "
+        "--batch-size 8 --warmup-steps 40 --random-steps 20 --update-every 8 --eval-every 50 --out first"
+    )
+    elevon("train --config first/config.toml --out second")
+    assert checkpoint("first")["learner"]["updates"] > 0
+    assert_same_run("first", "second")
+    assert Path("first/config.toml").read_text() == Path("second/config.toml").read_text()
+
+
+def test_progress_off_a_terminal_is_plain_lines_now_and_then(capsys):
+    watcher = ProgressWatcher(RunSettings(steps=10_000), returns=[-30.0, -10.0])
+    for second in range(21):
+        watcher.on_tick(Progress(steps=100 * second, updates=0, episodes=2, seconds=second, losses={}, evaluation=None))
+    assert capsys.readouterr().out.splitlines() == [
+        "1,000 steps | 100/s | 0:01:30 left | return -20.0, best -10.0",
+        "2,000 steps | 100/s | 0:01:20 left | return -20.0, best -10.0",
+    ]
+
+
+_LIGHT = """
+import contextlib, logging, os, signal, sys, warnings
+import gymnasium, numpy
+
+def settings():
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    return dict(os.environ), warnings.filters[:], sys.path[:], numpy.geterr(), logging.root.handlers[:], handlers
+
+before = settings()
+import elevon.cli
+for command in (["--help"], ["train", "--help"], ["presets"], ["presets", "auto"]):
+    with contextlib.suppress(SystemExit):
+        elevon.cli.main(command)
+assert not {"jax", "mujoco", "matplotlib"} & set(sys.modules)
+assert settings() == before
+
+import jax
+before = settings(), dict(jax.config.values)
+for name in elevon.__all__:
+    getattr(elevon, name)
+assert (settings(), dict(jax.config.values)) == before
+"""
+
+
+def test_help_and_presets_load_no_jax_and_importing_changes_no_setting():
+    bare = {key: value for key, value in os.environ.items() if not key.startswith(("JAX", "PJRT"))}
+    done = subprocess.run([sys.executable, "-c", _LIGHT], env=bare, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "--noise-sigma" in done.stdout and "ddpg-paper" in done.stdout

@@ -1,0 +1,124 @@
+"""Stored files: what goes in comes out, and a bad one is refused by name."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from sample_envs import Point, resume, train
+
+import elevon
+from elevon import storage
+from elevon.errors import StorageError
+
+STATE, PIECE, POLICY = "checkpoint/state.safetensors", "checkpoint/replay-000001.safetensors", "policy.safetensors"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return train(Point, "ddpg", steps=30, out=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def run(original, tmp_path):
+    return shutil.copytree(original.out, tmp_path / "run")
+
+
+def use(run, file):
+    return elevon.load_policy(run) if file == POLICY else resume(run, env=Point)
+
+
+def edit(path, kind, change):
+    tree = storage.load(path, kind)
+    change(tree)
+    storage.save(path, kind, tree)
+
+
+def test_values_keep_their_order_shape_and_type(tmp_path):
+    grid = np.arange(24.0).reshape(2, 3, 4)
+    arrays = [grid.T, grid[:, ::-1, ::2], np.array(3), np.float32(0.1), np.zeros((0, 2), np.uint8), grid.astype(">f4")]
+    plain = {3: (1, [2**100, None]), "dict": {"array": "é"}, (1, 2): -float("inf")}
+    storage.save(tmp_path / "file", "agent", {"arrays": arrays, "plain": plain})
+    loaded = storage.load(tmp_path / "file", "agent")
+    assert loaded["plain"] == plain
+    for before, after in zip(arrays, loaded["arrays"], strict=True):
+        assert (type(after), after.shape, after.dtype.name) == (type(before), before.shape, before.dtype.name)
+        np.testing.assert_array_equal(after, before)
+
+
+def test_a_policy_acts_the_same_in_a_new_process_without_jax(original):
+    script = (
+        "import sys, elevon; print(elevon.load_policy(sys.argv[1])([30.0, -0.5]).tolist());"
+        "assert 'jax' not in sys.modules"
+    )
+    printed = subprocess.run([sys.executable, "-c", script, original.out], capture_output=True, check=True).stdout
+    assert json.loads(printed) == original.policy([30.0, -0.5]).tolist()
+
+
+@pytest.mark.parametrize("file", [POLICY, STATE, PIECE])
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda content: content[:-1], "cut short"),
+        (lambda content: b"", "cut short"),
+        (lambda content: b"PK\x03\x04" * 999, "no Elevon file"),
+        (lambda content: safetensors.numpy.save({"weight": np.zeros(999)}), "not Elevon's"),
+        (lambda content: content.replace(b'"version":"1"', b'"version":"9"'), "from a newer Elevon"),
+    ],
+    ids=["short", "empty", "foreign", "other-safetensors", "newer"],
+)
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(run, file, spoil, cause):
+    (run / file).write_bytes(spoil((run / file).read_bytes()))
+    with pytest.raises(StorageError, match=f"{re.escape(str(run / file))}.*{cause}"):
+        use(run, file)
+
+
+def test_a_missing_piece_and_a_file_of_another_kind_are_named(run):
+    (run / PIECE).unlink()
+    with pytest.raises(StorageError, match="replay-000001"):
+        resume(run, env=Point)
+    with pytest.raises(StorageError, match="it is an Elevon checkpoint file"):
+        elevon.load_policy(run / STATE)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tree: tree["operations"][-2].update(size=10**12),
+        lambda tree: tree["operations"][0].update(shape=(10**6, 10**6)),
+        lambda tree: tree["operations"].extend([tree["operations"][-1]] * 20_000),
+        lambda tree: tree["operations"][1].update(kind="os.system"),
+        lambda tree: tree["interface"]["observation"].update(history=10**9),
+        lambda tree: tree["interface"]["leaves"][0].update(path=("a",) * 33),
+        lambda tree: tree["interface"]["bounds"].update(low=np.full(2, np.nan)),
+        lambda tree: next(iter(tree["weights"].values())).fill(np.inf),
+        lambda tree: tree["weights"].popitem(),
+    ],
+)
+def test_a_policy_that_declares_the_impossible_is_refused(run, change):
+    edit(run / POLICY, "policy", change)
+    with pytest.raises(StorageError, match=r"policy\.safetensors is damaged"):
+        elevon.load_policy(run)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda tree: tree["config"]["algorithm"].update(hidden=[16_384] * 9), "the limit is 200,000,000"),
+        (lambda tree: tree["config"]["algorithm"].update(hidden=[1] * 10_000), "the limit is 256"),
+        (lambda tree: tree["config"]["algorithm"].update(hidden=[9]), "damaged"),
+        (lambda tree: tree["config"]["env"].update(n_envs=10**6), "at most 4096"),
+        (lambda tree: tree.update(pieces=[(1, [10**12])]), "cut short"),
+        (lambda tree: tree.update(pieces=[(1, [5])]), "belongs to another checkpoint"),
+        (lambda tree: tree.pop("collector"), "damaged"),
+        (lambda tree: tree.pop("custom_noise"), "damaged"),
+    ],
+)
+def test_a_checkpoint_that_declares_the_impossible_is_refused(run, change, message):
+    edit(run / STATE, "checkpoint", change)
+    with pytest.raises(elevon.ElevonError, match=message):
+        resume(run, env=Point)

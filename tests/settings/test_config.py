@@ -1,0 +1,87 @@
+import dataclasses
+
+import pytest
+
+import elevon
+from elevon.errors import SettingError
+from elevon.settings.config import TABLES
+from elevon.settings.files import MAX_CONFIG_BYTES, load_config, preset_descriptions, to_toml
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, base=None):
+        (tmp_path / "my.toml").write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_config(tmp_path / "my.toml", base)
+
+    return load
+
+
+@pytest.mark.parametrize("value", ["1e6", "1_000_000", "1000000", 1e6, 10**6, " 1000000 "])
+def test_a_whole_number_may_be_written_in_any_way(value):
+    steps = elevon.preset("ddpg", steps=value).steps
+    assert (steps, type(steps)) == (10**6, int)
+
+
+def test_a_file_from_windows_is_read_by_each_fields_type(load):
+    config = load("\ufeff[algorithm]\r\nbuffer_size = 1e6\r\ngamma = 1\r\nhidden = 32\r\n[run]\r\nseed = '3'\r\n")
+    assert [repr(value) for value in (config.buffer_size, config.gamma, config.hidden, config.seed)] == [
+        *("1000000", "1.0", "(32,)", "3")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("gama = 0.9", "Did you mean 'gamma'"),
+        ("[algoritm]\ngamma = 0.9", "Did you mean 'algorithm'"),
+        ("preset = 'td-3'", "Did you mean 'td3'"),
+        ("preset = 'td3'\nname = 'sack'", "name must be one of ddpg, sac, ppo"),
+        ("preset = 'td3'\nname = 'sac'", "it is for sac"),
+        ("activation = 'relux'", "Did you mean 'relu'"),
+        ("gamma = 1.5", "at least 0 and at most 1, not 1.5"),
+        ("gamma = nan", "finite number"),
+        ("gamma = true", "finite number"),
+        ("steps = 1.5", "whole number"),
+        ("steps = -1" + "0" * 400, "whole number"),
+        ("steps = " + "1" * 5000, "not valid TOML|whole number"),
+        ("clip = 0.1", "a setting of PPO, not of DDPG"),
+        ("gamma = 0.9\n[algorithm]\ngamma = 0.8", "given twice"),
+        ("gamma = ", "not valid TOML"),
+        ("hidden = " + "[" * 5000, "not valid TOML"),
+        ("gamma = 0.9".encode("utf-16"), "not UTF-8"),
+        ("#" * (MAX_CONFIG_BYTES + 1), "larger than 1,000,000 bytes"),
+        ("format = 2", "from a newer Elevon"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_wrong_file_is_named_with_the_cause(load, content, message):
+    with pytest.raises(elevon.ElevonError, match=rf"my\.toml.*({message})"):
+        load(content)
+
+
+@pytest.mark.parametrize("name", preset_descriptions())
+def test_every_preset_survives_its_own_file(load, name):
+    assert to_toml(load(to_toml(elevon.preset(name)))) == to_toml(elevon.preset(name))
+
+
+@pytest.mark.parametrize("name", ["ddpg", "sac", "ppo"])
+def test_a_settings_name_is_unique_across_tables(name):
+    names = [field.name for table in TABLES for field in dataclasses.fields(getattr(elevon.preset(name), table))]
+    assert len(set(names)) == len(names)
+
+
+def test_values_beat_the_file_and_the_file_beats_the_preset(load):
+    config = load("preset = 'td3'\ngamma = 0.5\ntau = 0.25\nsteps = 9\n[env.env_kwargs]\nmass = 1\nsize = 2")
+    config = config.replace(gamma=0.75, episodes=3, env_kwargs={"mass": 5})
+    assert (config.gamma, config.tau, config.critics) == (0.75, 0.25, 2)
+    assert (config.steps, config.episodes, config.env_kwargs) == (None, 3, {"mass": 5, "size": 2})
+
+
+def test_hidden_replaces_a_presets_separate_widths():
+    assert elevon.preset("ddpg-quadcopter", hidden=[5, 6]).algorithm.actor_layers == (5, 6)
+
+
+def test_an_algorithm_checks_its_values_as_it_is_made():
+    with pytest.raises(SettingError, match="tau must be above 0 and at most 1"):
+        elevon.DDPG(tau=0)
