@@ -69,6 +69,7 @@ class Adam:
     def __init__(self, moments, rate, clip_norm=0, clip_value=0):
         self.first, self.second, self.steps = as_float64(moments["first"]), as_float64(moments["second"]), 0
         self.keys, self.rate, self.clip_norm, self.clip_value = list(self.first), rate, clip_norm, clip_value
+        self.scale = 1
 
     def step(self, weights, gradients):
         if self.clip_value:
@@ -81,7 +82,7 @@ class Adam:
             self.first[key] = 0.9 * self.first[key] + 0.1 * g
             self.second[key] = 0.999 * self.second[key] + 0.001 * g**2
             first, second = self.first[key] / (1 - 0.9**self.steps), self.second[key] / (1 - 0.999**self.steps)
-            weights[key] -= self.rate * first / (np.sqrt(second) + 1e-8)
+            weights[key] -= self.scale * self.rate * first / (np.sqrt(second) + 1e-8)
 
     def minimise(self, weights, loss):
         before = loss()
@@ -120,7 +121,7 @@ class ActorCritic:
             depth = s.action_layer - 1 if s.action_join == "branch" else 0
             x = layers.dense(x) + layers.dense(layers.hidden(action, depth, later_norm))
             x = layers.activation(layers.norm(x, later_norm))
-        return layers.last(layers.hidden(x, len(s.critic_layers) - s.action_layer, later_norm))[:, 0]
+        return s.value_scale * layers.last(layers.hidden(x, len(s.critic_layers) - s.action_layer, later_norm))[:, 0]
 
     def low_q(self, weights, state, action):
         values = np.array([self.q(weights, index, state, action) for index in range(self.s.critics)])
@@ -161,6 +162,9 @@ class DDPG(ActorCritic):
     def update(self, state, action, reward, discount, next_state, noise):
         s, metrics = self.s, {}
         due = (self.adams["critic"].steps + 1) % s.actor_every == 0
+        steps = (self.adams["critic"].steps + 1) / s.updates_per_step
+        for adam in self.adams.values():
+            adam.scale = np.interp(steps, [0, s.lr_decay_steps], [1, s.lr_final_scale])
         next_action = np.tanh(self.actor(self.target, next_state))
         if s.target_noise:
             next_action += np.clip(s.target_noise * noise[:, 0], -s.target_noise_clip, s.target_noise_clip)

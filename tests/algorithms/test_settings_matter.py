@@ -22,6 +22,7 @@ SHARED = {"hidden": (2, 2), "activation": "tanh", "batch_size": 4, "actor_lr": 0
 SHARED |= {"image_encoder": ("dense 2",), "vector_encoder": ("dense 2",), "history": 1}
 REPLAY = {"warmup_steps": 6, "random_steps": 2, "update_every": 1, "critics": 2, "critic_norm": "rms"}
 NOISY = {"exploration": "ou", "target_noise": 0.5, "noise_final_scale": 0.5, "noise_decay_steps": 10}
+NOISY |= {"lr_final_scale": 0.5, "lr_decay_steps": 3}
 BASES = {
     "ddpg": SMALL["ddpg"].replace(**SHARED, **REPLAY, **NOISY),
     "sac": SMALL["sac"].replace(**SHARED, **REPLAY),

@@ -102,6 +102,20 @@ def test_uniform_sampling_is_even_over_envs_of_different_lengths(seed):
     assert counts == pytest.approx(counts.mean(), abs=5 * np.sqrt(counts.mean()))
 
 
+@pytest.mark.parametrize("prioritised", [False, True])
+def test_the_newest_of_three_draws_has_a_cubic_distribution_in_each_env(prioritised):
+    rings, frame = Rings(LEAVES[:1], 1, 2, 100, 1), lambda number: {"id": np.float32(number)}
+    for env, count in enumerate((150, 370)):  # both have wrapped, and at different places
+        rings.begin(env, frame(-count))
+        for age in reversed(range(count)):
+            rings.record(env, np.float32([env]), 0.0, frame(-age), False)
+    replay = PrioritisedReplay(rings, GAMMA, 1, 0.5, 3) if prioritised else Replay(rings, GAMMA, 1, 3)
+    batch, _ = replay.sample(np.random.default_rng(0), (40_000,))
+    for env in range(2):
+        ages = -batch.obs["id"][batch.action[:, 0] == env]
+        assert [np.mean(ages > age) for age in (20, 50, 80)] == pytest.approx([0.8**3, 0.5**3, 0.2**3], abs=0.02)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_priorities_follow_the_errors_and_new_steps_get_the_highest(seed):
     world = World(seed)

@@ -26,7 +26,7 @@ class ActionValueAlgorithm(Algorithm):
     settings: OffPolicy
 
     def q(self, weights: Weights, features: Array, action: Array, critic: int = 0) -> Array:
-        return self.critics[critic](JAX, weights, {"features": features, "action": action})[:, 0]
+        return self._scaled(self.critics[critic](JAX, weights, {"features": features, "action": action}))
 
     def cautious_q(self, weights: Weights, features: Array, action: Array) -> Array:
         """The lowest of the critics' values, or with less pessimism something nearer their mean."""
@@ -39,7 +39,7 @@ class ActionValueAlgorithm(Algorithm):
         statistics: dict[str, Array] = {}
         features = self.encoder(JAX, weights, batch.obs)
         inputs = {"features": features, "action": batch.action}
-        values = [critic(JAX, weights, inputs, statistics)[:, 0] for critic in self.critics]
+        values = [self._scaled(critic(JAX, weights, inputs, statistics)) for critic in self.critics]
         errors = [jnp.abs(value - target) for value in values]
         if self.settings.priority:
             loss = sum(jnp.where(error < 1, 0.5 * error**2, error - 0.5).mean() for error in errors)
@@ -49,4 +49,7 @@ class ActionValueAlgorithm(Algorithm):
 
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
         inputs = {"features": self.encoder(backend, weights, obs), "action": action}
-        return sum(critic(backend, weights, inputs)[:, 0] for critic in self.critics) / len(self.critics)
+        return sum(self._scaled(critic(backend, weights, inputs)) for critic in self.critics) / len(self.critics)
+
+    def _scaled(self, output: Array) -> Array:
+        return self.settings.value_scale * output[:, 0]

@@ -25,6 +25,8 @@ class Adam:
     rate: float
     clip_norm: float = 0.0
     clip_value: float = 0.0
+    final_scale: float = 1.0  # the rate goes in a straight line to this share of itself
+    decay_steps: float = 1.0  # of this optimiser
 
     def initial_moments(self) -> Moments:
         first, second = ({g: np.zeros(self.groups.size(g), np.float32) for g in self.moves} for _ in range(2))
@@ -49,6 +51,8 @@ class Adam:
         # The bias correction is folded into two scalars, which leaves one division for each parameter.
         root = jnp.sqrt(-jnp.expm1(steps * np.float32(np.log(BETA_2))))
         rate = self.rate * root / -jnp.expm1(steps * np.float32(np.log(BETA_1)))
+        if self.final_scale != 1:
+            rate *= 1 + (self.final_scale - 1) * jnp.minimum(steps / self.decay_steps, 1)
         for group, gradient in self._clipped(gradients).items():
             first[group] = BETA_1 * first[group] + (1 - BETA_1) * gradient
             second[group] = BETA_2 * second[group] + (1 - BETA_2) * gradient * gradient

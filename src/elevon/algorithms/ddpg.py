@@ -1,6 +1,7 @@
 """DDPG (Lillicrap et al. 2015), with the three additions of TD3 (Fujimoto et al. 2018) as settings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -33,7 +34,11 @@ class DDPGAlgorithm(ActionValueAlgorithm):
         self.actor = build_actor(settings, features, actions, norm)
         self.critics = tuple(build_action_critic(settings, features, actions, i, norm) for i in range(settings.critics))
         self.groups = Groups({"encoder": [self.encoder], "actor": [self.actor], "critic": self.critics})
-        self.optimisers = self.actor_adam, self.critic_adam = self._adams(("actor",), ("encoder", "critic"))
+        actor_adam, critic_adam = self._adams(("actor",), ("encoder", "critic"))
+        final, updates = settings.lr_final_scale, settings.lr_decay_steps * settings.updates_per_step
+        self.actor_adam = replace(actor_adam, final_scale=final, decay_steps=updates / settings.actor_every)
+        self.critic_adam = replace(critic_adam, final_scale=final, decay_steps=updates)
+        self.optimisers = self.actor_adam, self.critic_adam
 
     def critic_target(self, targets: Weights, batch: Batch) -> Array:
         """r + discount * Q'(s', mu'(s'))."""

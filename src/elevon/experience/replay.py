@@ -19,17 +19,17 @@ class Transitions(NamedTuple):
 
 
 class Replay:
-    """Samples every stored step with the same probability."""
+    """Draws every stored step with the same probability. A sample is the newest of `newest_of` draws."""
 
-    def __init__(self, rings: Rings, gamma: float, n_step: int) -> None:
-        self.rings, self._gamma, self._n_step = rings, gamma, n_step
+    def __init__(self, rings: Rings, gamma: float, n_step: int, newest_of: int = 1) -> None:
+        self.rings, self._gamma, self._n_step, self._newest_of = rings, gamma, n_step, newest_of
 
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
         """Transitions with these leading axes, and their slots."""
         rings = self.rings
-        env, index = self._draw(generator, int(np.prod(shape)))
+        env, index = self._pick(generator, int(np.prod(shape)))
         while (unusable := np.flatnonzero(~self._usable(env, index))).size:
-            env[unusable], index[unusable] = self._draw(generator, unusable.size)
+            env[unusable], index[unusable] = self._pick(generator, unusable.size)
         env, index = env.reshape(shape), index.reshape(shape)
         slots = rings.slots(env, index)
         reward = rings.reward.take(slots)
@@ -63,6 +63,14 @@ class Replay:
 
     def load_state(self, state: Tree) -> None: ...
 
+    def _pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        env, index = self._draw(generator, count)
+        for _ in range(self._newest_of - 1):
+            other_env, other_index = self._draw(generator, count)
+            newer = other_index - np.take(self.rings.counts, other_env) > index - np.take(self.rings.counts, env)
+            env, index = np.where(newer, other_env, env), np.where(newer, other_index, index)
+        return env, index
+
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         counts = np.array(self.rings.counts)
         ends = np.minimum(counts, self.rings.capacity).cumsum()
@@ -84,8 +92,8 @@ class Replay:
 class PrioritisedReplay(Replay):
     """Loss-adjusted priorities, max(|error|, 1) ** exponent (Fujimoto et al. 2020). New steps get the highest."""
 
-    def __init__(self, rings: Rings, gamma: float, n_step: int, exponent: float) -> None:
-        super().__init__(rings, gamma, n_step)
+    def __init__(self, rings: Rings, gamma: float, n_step: int, exponent: float, newest_of: int = 1) -> None:
+        super().__init__(rings, gamma, n_step, newest_of)
         self._exponent, self._tree = exponent, SumTree()
         self._highest = 1.0
         self._entered = [0] * rings.n_envs  # rows before these counts are in the tree

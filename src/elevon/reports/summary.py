@@ -70,8 +70,9 @@ def _recipe(config: Config) -> str:
     parts = [type(settings).__name__, f"batch {settings.batch_size}"]
     parts.append(f"rates {settings.actor_lr:g} and {settings.critic_lr:g}")
     if isinstance(settings, OffPolicy):
-        parts += [f"{settings.n_step}-step returns", f"{settings.updates_per_step:g} updates a step"]
-        parts += ["prioritised replay"] * bool(settings.priority)
+        parts += [f"{settings.n_step}-step returns"]
+        parts += [f"{settings.updates_per_step:g} updates a step"] * (settings.updates_per_step != 1)
+        parts += ["prioritised replay"] * bool(settings.priority) + ["recent steps favoured"] * (settings.newest_of > 1)
     parts += [f"{settings.critic_norm} norm"] * (settings.critic_norm != "none")
     return ", ".join(parts + ["scaled inputs"] * settings.scale_inputs + ["scaled rewards"] * settings.scale_rewards)
 

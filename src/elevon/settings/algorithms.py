@@ -63,7 +63,9 @@ class OffPolicy(ActorCritic):
     updates_per_step: float = setting(1.0, "Gradient updates per step; may be a fraction.", Range(0, 1000, True))
     n_step: int = setting(1, "Rewards summed before the critic's own estimate takes over.", Range(1, 1000))
     priority: float = setting(0.0, "Exponent of loss-adjusted prioritised replay; 0 samples uniformly.", FRACTION)
+    newest_of: int = setting(1, "Each sample is the newest of this many draws from replay.", Range(1, 64))
     critics: int = setting(1, "Number of critics.", Range(1, 16))
+    value_scale: float = setting(1.0, "Factor on the critics' output, so that large values come sooner.", POSITIVE)
     pessimism: float = setting(1.0, "From the mean of the critics' values, 0, to their lowest, 1.", FRACTION)
     action_layer: int = setting(1, "The critic's hidden layer at which the action enters; 1 is the input.", COUNT)
     action_join: Literal["concat", "add", "branch"] = setting(
@@ -103,6 +105,8 @@ class DDPG(OffPolicy):
     noise_dt: float = setting(1.0, "OU noise's time step.", POSITIVE)
     noise_final_scale: float = setting(1.0, "Factor on the noise at the end of its schedule.", NON_NEGATIVE)
     noise_decay_steps: int = setting(100_000, "Steps over which the factor goes from 1 to its final value.", COUNT)
+    lr_final_scale: float = setting(1.0, "Factor on both learning rates at the end of their schedule.", NON_NEGATIVE)
+    lr_decay_steps: int = setting(100_000, "Steps of learning over which that factor goes there from 1.", COUNT)
 
     def __post_init__(self) -> None:
         super().__post_init__()

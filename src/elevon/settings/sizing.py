@@ -1,7 +1,9 @@
 """Values that are worked out from the spaces and the episode limit, and never from an env's name."""
 
+from dataclasses import asdict
+
 from elevon.observations import Leaf
-from elevon.settings.algorithms import PPO
+from elevon.settings.algorithms import DDPG, PPO
 from elevon.settings.config import Config, suggest
 from elevon.settings.files import preset_values
 
@@ -17,7 +19,7 @@ def choose_pixel_recipe(config: Config) -> Config:
     """The part of `auto` that must be known before the env is built, since it changes the env."""
     if config.preset != "auto" or not config.observation.pixels:
         return config
-    return _apply(config, "ddpg-pixels")
+    return _take_pixel_recipe(config)
 
 
 def choose_recipe(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Config:
@@ -25,13 +27,15 @@ def choose_recipe(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> C
     if config.preset != "auto":
         return config
     if any(leaf.axes for leaf in leaves):
-        return _apply(config, "ddpg-pixels", "pixels", "action_repeat", "image_size", "steps")
-    return _apply(config, "_auto-small") if task_size(leaves, n_actions) <= SMALL_TASK_SIZE else config
+        return _take_pixel_recipe(config, "pixels", "action_repeat", "image_size")
+    is_small = task_size(leaves, n_actions) <= SMALL_TASK_SIZE
+    return suggest(config, preset_values("_auto-small")) if is_small else config
 
 
-def _apply(config: Config, recipe: str, *left_out: str) -> Config:
-    values = {name: value for name, value in preset_values(recipe).items() if name not in ("name", *left_out)}
-    return suggest(config, values)
+def _take_pixel_recipe(config: Config, *left_out: str) -> Config:
+    """All of `ddpg-pixels`, so that nothing of the recipe for states stays behind."""
+    values = asdict(DDPG()) | dict(preset_values("ddpg-pixels"))
+    return suggest(config, {name: value for name, value in values.items() if name not in ("name", *left_out)})
 
 
 def choose_schedule(config: Config, leaves: tuple[Leaf, ...], n_actions: int, episode_limit: int | None) -> Config:

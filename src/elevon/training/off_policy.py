@@ -35,9 +35,9 @@ class OffPolicyLearner(Learner):
         self.rings = Rings(interface.leaves, interface.bounds.size, n_envs, capacity, interface.history)
         self.rewards = RewardScaling(n_envs, 0.0, settings.scale_rewards)
         self.replay = (
-            PrioritisedReplay(self.rings, settings.gamma, settings.n_step, settings.priority)
+            PrioritisedReplay(self.rings, settings.gamma, settings.n_step, settings.priority, settings.newest_of)
             if settings.priority
-            else Replay(self.rings, settings.gamma, settings.n_step)
+            else Replay(self.rings, settings.gamma, settings.n_step, settings.newest_of)
         )
         self._first_step = max(settings.warmup_steps, min(settings.batch_size, settings.buffer_size))
         self._per_block = settings.update_every * settings.updates_per_step

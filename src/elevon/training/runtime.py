@@ -37,7 +37,9 @@ def start_jax(threads: int | None, multiplications: int) -> int:
 
 def compiler_options() -> dict[str, bool | int]:
     """On a GPU, the kernels must be the same in every process and add in a fixed order, for an exact resume."""
-    return {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0} if jax.default_backend() == "gpu" else {}
+    if jax.default_backend() == "gpu":
+        return {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+    return {"xla_cpu_prefer_vector_width": 512}  # XLA stops at 256 bits, also where the CPU has more
 
 
 def device_name() -> str:

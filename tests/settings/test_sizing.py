@@ -1,0 +1,54 @@
+"""What `auto` and the budget make of a task's spaces."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict
+
+import elevon
+from elevon.observations import read_space
+from elevon.settings.sizing import choose_pixel_recipe, choose_recipe, choose_schedule
+
+CAMERA = Dict(camera=Box(0, 255, (32, 32, 3), np.uint8), speed=Box(-1, 1, (2,)))
+
+
+def vector(size):
+    return read_space(Box(-1, 1, (size,)))
+
+
+def test_only_a_small_task_gets_smaller_networks():
+    auto = elevon.preset("auto")
+    assert choose_recipe(auto, vector(5), 2) == auto
+    assert sum(choose_recipe(auto, vector(5), 1).critic_hidden) < sum(auto.critic_hidden)
+
+
+def test_images_and_pixels_get_the_whole_pixel_recipe():
+    pixels = elevon.preset("ddpg-pixels")
+    for_camera = choose_recipe(elevon.preset("auto"), read_space(CAMERA), 2)
+    assert (for_camera.algorithm, for_camera.history) == (pixels.algorithm, pixels.history)
+    assert (for_camera.pixels, for_camera.action_repeat) == (False, 1)
+    rendered = choose_pixel_recipe(elevon.preset("auto", pixels=True))
+    assert (rendered.algorithm, rendered.observation) == (pixels.algorithm, pixels.observation)
+
+
+@pytest.mark.parametrize("leaves", [vector(3), read_space(CAMERA)])
+def test_what_the_user_sets_is_kept(leaves):
+    config = choose_recipe(elevon.preset("auto", hidden=(7,), n_step=2), leaves, 1)
+    assert (config.algorithm.actor_layers, config.algorithm.critic_layers, config.n_step) == ((7,), (7,), 2)
+
+
+def test_another_preset_is_left_alone():
+    assert choose_recipe(elevon.preset("td3"), read_space(CAMERA), 1) == elevon.preset("td3")
+
+
+@pytest.mark.parametrize(
+    ("preset", "observations", "actions", "limit", "steps"),
+    [
+        ("auto", 3, 1, 200, 10_000),
+        ("auto", 8, 2, None, 120_000),
+        ("auto", 17, 6, 1000, 320_000),
+        ("auto", 348, 17, 1000, 1_000_000),
+        ("ppo", 3, 1, 200, 200_000),
+    ],
+)
+def test_the_budget_follows_the_spaces_and_the_episode_limit(preset, observations, actions, limit, steps):
+    assert choose_schedule(elevon.preset(preset), vector(observations), actions, limit).steps == steps
