@@ -76,7 +76,7 @@ STUDIES: dict[str, tuple[Any, dict[str, Any]]] = {
     "memory": (
         HIDDEN_VELOCITY,
         {
-            "algorithm": variants("ddpg", {"ddpg": {"steps": 30_000}}) | variants("ppo", {"ppo": {"steps": 200_000}}),
+            "algorithm": variants("ddpg", {"ddpg": {"steps": 30_000}}) | variants("ppo", {"ppo": {"steps": 400_000}}),
             "vary": {"history": [1, 3]},
             "eval_every": 0,
             "score_episodes": 100,

@@ -5,7 +5,7 @@ import pytest
 import elevon
 from elevon.errors import SettingError
 from elevon.settings.config import TABLES
-from elevon.settings.files import MAX_CONFIG_BYTES, load_config, preset_descriptions, to_toml
+from elevon.settings.files import MAX_CONFIG_CHARACTERS, load_config, preset_descriptions, to_toml
 
 
 @pytest.fixture
@@ -30,12 +30,17 @@ def test_a_file_from_windows_is_read_by_each_fields_type(load):
     ]
 
 
+def test_line_endings_and_a_presets_case_do_not_matter(load):
+    assert load("preset = 'TD3'\rgamma = 0.9\r") == elevon.preset("td3", gamma=0.9)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("gama = 0.9", "Did you mean 'gamma'"),
         ("[algoritm]\ngamma = 0.9", "Did you mean 'algorithm'"),
         ("preset = 'td-3'", "Did you mean 'td3'"),
+        ("preset = ''", "There is no preset ''"),
         ("preset = 'td3'\nname = 'sack'", "name must be one of ddpg, sac, ppo"),
         ("preset = 'td3'\nname = 'sac'", "it is for sac"),
         ("activation = 'relux'", "Did you mean 'relu'"),
@@ -50,7 +55,7 @@ def test_a_file_from_windows_is_read_by_each_fields_type(load):
         ("gamma = ", "not valid TOML"),
         ("hidden = " + "[" * 5000, "not valid TOML"),
         ("gamma = 0.9".encode("utf-16"), "not UTF-8"),
-        ("#" * (MAX_CONFIG_BYTES + 1), "larger than 1,000,000 bytes"),
+        ("#" * (MAX_CONFIG_CHARACTERS + 1), "past the limit for a config file, 1,000,000 characters"),
         ("format = 2", "from a newer Elevon"),
     ],
     ids=lambda value: ascii(value)[:30],

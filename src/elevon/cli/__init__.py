@@ -11,12 +11,17 @@ from elevon.cli.arguments import Parser
 from elevon.errors import ElevonError, ElevonWarning
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def build_parser() -> Parser:
     parser = Parser(prog="elevon", description="Train a controller for a continuous-control task, and ship it.")
     parser.add_argument("--version", action="version", version=elevon.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for module in (runs, policies, experiments):
         module.add_commands(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -34,7 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _show_warning(message: Warning | str, category: type[Warning], filename: str, lineno: int, *rest: Any) -> None:
+def _show_warning(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any
+) -> None:
     ours = issubclass(category, ElevonWarning)
     text = f"elevon: warning: {message}\n" if ours else warnings.formatwarning(message, category, filename, lineno)
     print(text, end="", file=sys.stderr)

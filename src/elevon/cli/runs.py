@@ -61,8 +61,8 @@ def presets(options: Options) -> None:
     """List the presets, or print one as a config file."""
     descriptions = preset_descriptions()
     if options.name:
-        text = to_toml(elevon.preset(options.name))
-        print(f"# {descriptions[options.name]}\n{text}", end="")
+        config = elevon.preset(options.name)
+        print(f"# {descriptions[config.preset]}\n{to_toml(config)}", end="")
         return
     for name, description in descriptions.items():
         print(f"{name:19}{description}")

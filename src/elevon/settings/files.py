@@ -19,7 +19,7 @@ from elevon.settings.fields import read_count
 from elevon.settings.tables import EnvSettings
 from elevon.storage import PathLike
 
-MAX_CONFIG_BYTES = 1_000_000
+MAX_CONFIG_CHARACTERS = 1_000_000
 PRESET_FOLDER = Path(__file__).parent / "presets"
 
 AlgorithmLike = str | Algorithm | Config
@@ -38,9 +38,9 @@ def preset_values(name: str) -> Mapping[str, Any]:
 
 def preset(name: str, /, **values: Any) -> Config:
     """A preset by its name, with any settings changed."""
-    known = preset_descriptions()
+    known, given, name = preset_descriptions(), name, str(name).strip().lower()
     if name not in known:
-        raise SettingError(f"There is no preset {name!r}.{nearest(str(name), known)} 'elevon presets' lists them.")
+        raise SettingError(f"There is no preset {given!r}.{nearest(name, known)} 'elevon presets' lists them.")
     defaults = dict(preset_values(name))
     algorithm = ALGORITHMS[defaults.pop("name")]()
     return suggest(Config(preset=name, algorithm=algorithm), defaults).replace(**values)
@@ -58,11 +58,11 @@ def as_config(algorithm: AlgorithmLike) -> Config:
 
 def read_toml(path: PathLike) -> dict[str, Any]:
     try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise SettingError(f"{path} is larger than {MAX_CONFIG_BYTES:,} bytes, the limit for a config file.")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CONFIG_CHARACTERS + 1)
+        if len(text) > MAX_CONFIG_CHARACTERS:
+            raise SettingError(f"{path} is past the limit for a config file, {MAX_CONFIG_CHARACTERS:,} characters.")
+        return tomllib.loads(text)
     except OSError as error:
         raise SettingError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -85,7 +85,7 @@ def from_document(
         named_preset, named_algorithm = values.pop("preset", None), str(values.pop("name", "")).lower()
         if named_algorithm and named_algorithm not in (*ALGORITHMS, *preset_descriptions()):
             raise SettingError(f"name must be one of {', '.join(ALGORITHMS)}, not {named_algorithm!r}.")
-        config = as_config(base or named_preset or named_algorithm or default)
+        config = as_config(base or (named_algorithm or default if named_preset is None else named_preset))
         if named_algorithm in ALGORITHMS and named_algorithm != config.algorithm.name:
             raise SettingError(f"it is for {named_algorithm}, but preset {config.preset!r} is {config.algorithm.name}.")
         return config.replace(**values)

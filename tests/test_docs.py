@@ -1,0 +1,73 @@
+"""The examples of the README and the docs run in the order in which a reader meets them, on smaller budgets."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from elevon import cli
+from elevon.settings.files import load_config
+from elevon.training.assembly import IMPLEMENTATIONS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SMALLER = {r"(--steps |steps=)(\d0_?000|5000)\b": r"\g<1>300", r"(seeds[ =]|--trials )\d+": r"\g<1>1"}
+NEEDS_THE_READER = re.compile(r"\.py:|--ray |^elevon play (?!.*--video)")  # their env, their cluster or their screen
+
+
+def blocks(page):
+    return re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def shrink(text):
+    for pattern, replacement in SMALLER.items():
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
+def run_command(line):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "elevon" and NEEDS_THE_READER.search(line):
+        assert cli.build_parser().parse(arguments).command
+    elif program == "elevon":
+        budget = ["--steps", "300"] if arguments[0] == "train" and "--steps" not in arguments else []
+        assert cli.main(arguments + budget) == 0, line
+    elif program == "build/pendulum" or (program in ("cc", "arm-none-eabi-gcc") and shutil.which(program)):
+        subprocess.run([program, *arguments], check=True)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_a_pages_examples_work(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("elevon.training.assembly.IMPLEMENTATIONS", dict(IMPLEMENTATIONS))
+    shutil.copytree(ROOT / "examples", "examples")
+    names = {"__name__": "__main__"}
+    for language, text in blocks(page):
+        if language == "python":
+            exec(shrink(text), names)
+        elif language == "sh":
+            for line in shrink(text).splitlines():
+                run_command(line)
+        elif "low =" not in text:  # a search space is no config
+            Path("page.toml").write_text(text, "utf-8")
+            load_config("page.toml")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.toml")), ids=lambda file: file.name)
+def test_an_example_config_trains_with_the_command_in_its_first_line(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    run_command(f"{file.read_text('utf-8').splitlines()[0].removeprefix('# ')} --eval-every 0 --out {tmp_path}")
+    assert load_config(tmp_path / "config.toml").algorithm == load_config(file).algorithm
