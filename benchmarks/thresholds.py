@@ -46,6 +46,9 @@ def example(env: str, name: str, seeds: int, stop_at: float, **settings: Any) ->
 DDPG_PRESETS = ("ddpg", "ddpg-gaussian", "ddpg-quadcopter", "ddpg-tanh", "ddpg-additive", "ddpg-paper", "td3")
 CASES = {
     **{f"pendulum/{preset}": pendulum(preset) for preset in DDPG_PRESETS},
+    "causes/ddpg-tanh with a saturation penalty": pendulum("ddpg-tanh", saturation_penalty=1e-3),
+    "causes/ddpg-additive without L2": pendulum("ddpg-additive", actor_l2=0, critic_l2=0),
+    "causes/ddpg-paper without L2": pendulum("ddpg-paper", critic_l2=0),
     "pendulum/ppo": pendulum("ppo", steps=200_000, eval_every=20_000),
     "mountain-car": example("MountainCarContinuous-v0", "mountain-car", 3, 92, eval_every=5000),
     "lunar-lander": example("LunarLanderContinuous-v3", "lunar-lander", 3, 240, eval_every=10_000, eval_episodes=10),
@@ -70,6 +73,7 @@ def run(case: Case, seed: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"a name, or its start, from: {', '.join(CASES)}")
+    parser.add_argument("--seeds", type=int, help="in place of each case's own number")
     parser.add_argument("--results", type=Path, default=HERE / "results" / "thresholds.jsonl")
     options = parser.parse_args()
     options.results.parent.mkdir(parents=True, exist_ok=True)
@@ -80,13 +84,13 @@ def main() -> None:
         return [row for row in map(json.loads, options.results.read_text().splitlines()) if row["case"] == name]
 
     for name in chosen:
-        for seed in sorted(set(range(CASES[name].seeds)) - {row["seed"] for row in results(name)}):
+        for seed in sorted(set(range(options.seeds or CASES[name].seeds)) - {row["seed"] for row in results(name)}):
             row = {"case": name, **run(CASES[name], seed)}
             with options.results.open("a") as file:
                 print(json.dumps(row), file=file)
     for name in chosen:
         key = "success_rate" if CASES[name].by_success else "score"
-        print(f"{name:26}" + "; ".join(f"{row[key]:g} at {row['steps']:,}" for row in results(name)))
+        print(f"{name}: " + "; ".join(f"{row[key]:g} at {row['steps']:,}" for row in results(name)))
 
 
 if __name__ == "__main__":

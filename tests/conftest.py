@@ -4,6 +4,7 @@ from pathlib import Path
 
 # Before JAX starts, and for every process that a test starts.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"  # a GPU would round products to 10 bits
 os.environ["PJRT_NPROC"] = "1"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / "elevon-test-cache"))
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
