@@ -42,7 +42,9 @@ PAPER_ABLATION = {
 AUTO_ABLATION = {
     "auto": {},
     "one-step returns": {"n_step": 1},
-    "uniform replay": {"priority": 0},
+    "uniform replay": {"newest_of": 1},
+    "no value scale": {"value_scale": 1},
+    "no schedules": {"lr_final_scale": 1, "noise_final_scale": 1},
     "one critic": {"critics": 1},
     "no critic norm": {"critic_norm": "none"},
     "no input scaling": {"scale_inputs": False},

@@ -46,9 +46,8 @@ def example(env: str, name: str, seeds: int, stop_at: float, **settings: Any) ->
 DDPG_PRESETS = ("ddpg", "ddpg-gaussian", "ddpg-quadcopter", "ddpg-tanh", "ddpg-additive", "ddpg-paper", "td3")
 CASES = {
     **{f"pendulum/{preset}": pendulum(preset) for preset in DDPG_PRESETS},
-    "causes/ddpg-tanh with a saturation penalty": pendulum("ddpg-tanh", saturation_penalty=1e-3),
-    "causes/ddpg-additive without L2": pendulum("ddpg-additive", actor_l2=0, critic_l2=0),
-    "causes/ddpg-paper without L2": pendulum("ddpg-paper", critic_l2=0),
+    "causes/ddpg-tanh-with-saturation-penalty": pendulum("ddpg-tanh", saturation_penalty=1e-3),
+    "causes/ddpg-paper-without-l2": pendulum("ddpg-paper", critic_l2=0),
     "pendulum/ppo": pendulum("ppo", steps=200_000, eval_every=20_000),
     "mountain-car": example("MountainCarContinuous-v0", "mountain-car", 3, 92, eval_every=5000),
     "lunar-lander": example("LunarLanderContinuous-v3", "lunar-lander", 3, 240, eval_every=10_000, eval_episodes=10),
@@ -72,13 +71,15 @@ def run(case: Case, seed: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"a name, or its start, from: {', '.join(CASES)}")
+    parser.add_argument(
+        "cases", nargs="*", metavar="CASE", help=f"a name, or its part before the slash, from: {', '.join(CASES)}"
+    )
     parser.add_argument("--seeds", type=int, help="in place of each case's own number")
     parser.add_argument("--results", type=Path, default=HERE / "results" / "thresholds.jsonl")
     options = parser.parse_args()
     options.results.parent.mkdir(parents=True, exist_ok=True)
     options.results.touch()
-    chosen = [name for name in CASES if name.startswith(tuple(options.cases) or "")]
+    chosen = [name for name in CASES if not options.cases or {name, name.partition("/")[0]} & {*options.cases}]
 
     def results(name: str) -> list[dict[str, Any]]:
         return [row for row in map(json.loads, options.results.read_text().splitlines()) if row["case"] == name]

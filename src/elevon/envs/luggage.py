@@ -82,9 +82,9 @@ def _own_modules() -> dict[Path, Path]:
     elsewhere = [Path(folder).resolve() for folder in (*installed, Path(__file__).parents[1])]
     modules = {}
     for name, module in list(sys.modules.items()):
-        location: Any = getattr(module, "__dict__", {}).get("__file__")
+        location = str(getattr(module, "__dict__", {}).get("__file__"))
         # What the user's script defines is pickled whole, so the script stays here.
-        if name in ("__main__", "__mp_main__") or not (isinstance(location, str) and location.endswith(".py")):
+        if name in ("__main__", "__mp_main__") or not location.endswith(".py"):
             continue
         file = Path(location).resolve()
         if not any(map(file.is_relative_to, elsewhere)) and file.is_file():
