@@ -79,7 +79,7 @@ def portable_name(env: Any) -> Any:
 def _own_modules() -> dict[Path, Path]:
     """Each one's file, and the folder from which it is imported."""
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    elsewhere = [Path(folder).resolve() for folder in (*installed, Path(__file__).parents[1])]
+    elsewhere = [Path(folder).resolve() for folder in (*installed, str(Path(__file__).parents[1]))]
     modules = {}
     for name, module in list(sys.modules.items()):
         location = str(getattr(module, "__dict__", {}).get("__file__"))
