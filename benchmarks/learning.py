@@ -60,7 +60,7 @@ STUDIES: dict[str, tuple[Any, dict[str, Any]]] = {
     "others": (["LunarLanderContinuous-v3", "dm_control/cheetah-run-v0"], {"algorithm": "auto"}),
     "paper-ablation": (
         ["Pendulum-v1", "InvertedPendulum-v5", "Reacher-v5"],
-        {"algorithm": variants("ddpg-paper", PAPER_ABLATION), "steps": 16_000, "eval_every": 2000},
+        {"algorithm": variants("ddpg-paper", PAPER_ABLATION), "steps": 20_000, "eval_every": 2000},
     ),
     "ppo": (["Hopper-v5"], {"algorithm": "ppo", "steps": 1_000_000}),
     "drone": (

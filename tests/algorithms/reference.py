@@ -123,8 +123,8 @@ class ActorCritic:
             x = layers.activation(layers.norm(x, later_norm))
         return s.value_scale * layers.last(layers.hidden(x, len(s.critic_layers) - s.action_layer, later_norm))[:, 0]
 
-    def low_q(self, weights, state, action):
-        values = np.array([self.q(weights, index, state, action) for index in range(self.s.critics)])
+    def low_q(self, weights, state, action, moved=None):
+        values = np.array([self.q(weights, index, state, action, moved) for index in range(self.s.critics)])
         return self.s.pessimism * values.min(0) + (1 - self.s.pessimism) * values.mean(0)
 
     def l2(self, name):
@@ -165,10 +165,10 @@ class DDPG(ActorCritic):
         steps = (self.adams["critic"].steps + 1) / s.updates_per_step
         for adam in self.adams.values():
             adam.scale = np.interp(steps, [0, s.lr_decay_steps], [1, s.lr_final_scale])
-        next_action = np.tanh(self.actor(self.target, next_state))
+        next_action = np.tanh(self.actor(self.target, next_state, {}))
         if s.target_noise:
             next_action += np.clip(s.target_noise * noise[:, 0], -s.target_noise_clip, s.target_noise_clip)
-        target = reward + discount * self.low_q(self.target, next_state, next_action.clip(-1, 1))
+        target = reward + discount * self.low_q(self.target, next_state, next_action.clip(-1, 1), {})
 
         def actor_loss(moved):
             output = self.actor(self.online, state, moved)
@@ -196,23 +196,23 @@ class SAC(ActorCritic):
         super().__init__(settings, start)
         self.adams["temperature"] = Adam(start["moments"]["temperature"], settings.temperature_lr)
 
-    def sample(self, state, noise):
-        mean, log_sigma = np.split(self.actor(self.online, state), 2, axis=1)
+    def sample(self, state, noise, moved=None):
+        mean, log_sigma = np.split(self.actor(self.online, state, moved), 2, axis=1)
         sigma = np.exp(log_sigma.clip(-20, 2))
         raw = mean + sigma * noise
         return np.tanh(raw), log_normal(raw, mean, sigma) + np.log(np.cosh(raw) ** 2).sum(1)
 
     def update(self, state, action, reward, discount, next_state, noise):
         alpha = np.exp(self.online["log_temperature"])
-        next_action, next_log_pi = self.sample(next_state, noise[:, 0])
-        target = reward + discount * (self.low_q(self.target, next_state, next_action) - alpha * next_log_pi)
+        next_action, next_log_pi = self.sample(next_state, noise[:, 0], {})
+        target = reward + discount * (self.low_q(self.target, next_state, next_action, {}) - alpha * next_log_pi)
         metrics = self.fit_critics(state, action, target)
 
         def actor_loss(moved):
-            chosen, log_pi = self.sample(state, noise[:, 1])
+            chosen, log_pi = self.sample(state, noise[:, 1], moved)
             return np.mean(alpha * log_pi - self.low_q(self.online, state, chosen))
 
-        log_pi, aim = self.sample(state, noise[:, 1])[1], self.s.target_entropy * action.shape[1]
+        log_pi, aim = self.sample(state, noise[:, 1], {})[1], self.s.target_entropy * action.shape[1]
         metrics |= {"actor_loss": self.train("actor", actor_loss), "entropy": -log_pi.mean(), "temperature": alpha}
         self.train("temperature", lambda moved: -self.online["log_temperature"] * np.mean(log_pi + aim))
         self.follow()

@@ -78,6 +78,19 @@ def test_batch_norms_statistics_move_and_reach_the_targets(normed, part):
     assert all(np.all(now[key] != first[key]) for key in first)
 
 
+@pytest.mark.parametrize("preset", ["ddpg", "sac"])
+def test_batch_norm_moves_a_step_and_its_successor_alike(preset):
+    """Otherwise each batch's chance mean acts as noise in the env, and Pendulum can never be balanced."""
+    config = SMALL[preset].replace(actor_norm="batch", critic_norm="batch", action_layer=2, hidden=[8, 8])
+    algorithm, weights = build_algorithm(config.replace(norm_after_action=False), UNIT, 1)
+    states, update, errors = np.linspace(-0.5, 0.5, 8).reshape(8, 1, 1), jax.jit(algorithm.update), []
+    for shift in (0.0, 0.4):
+        obs, next_obs, noise = {"obs": states + shift}, {"obs": 0.9 * states + shift}, np.zeros((8, 2, 1))
+        batch = Batch(obs, np.zeros((8, 1)), np.ones(8), np.ones(8), next_obs, noise)
+        errors.append(update(algorithm.initial_state(weights), batch, {})[2])
+    np.testing.assert_allclose(*errors, rtol=1e-4)
+
+
 def test_batch_norms_statistics_stand_still_while_acting(normed):
     agent, _ = normed
     before, policy = networks(agent), agent.policy

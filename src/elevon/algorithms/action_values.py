@@ -25,12 +25,16 @@ class Fit(NamedTuple):
 class ActionValueAlgorithm(Algorithm):
     settings: OffPolicy
 
-    def q(self, weights: Weights, features: Array, action: Array, critic: int = 0) -> Array:
-        return self._scaled(self.critics[critic](JAX, weights, {"features": features, "action": action}))
+    def q(self, weights: Weights, features: Array, action: Array) -> Array:
+        return self._scaled(self.critics[0](JAX, weights, {"features": features, "action": action}))
 
-    def cautious_q(self, weights: Weights, features: Array, action: Array) -> Array:
-        """The lowest of the critics' values, or with less pessimism something nearer their mean."""
-        values = [self.q(weights, features, action, critic) for critic in range(len(self.critics))]
+    def cautious_q(self, weights: Weights, features: Array, action: Array, *, by_batch: bool = False) -> Array:
+        """The lowest of the critics' values, or with less pessimism something nearer their mean.
+
+        A target needs `by_batch`, which gives batch norm the batch's own statistics, as the regression has them.
+        """
+        inputs = {"features": features, "action": action}
+        values = [self._scaled(critic(JAX, weights, inputs, {} if by_batch else None)) for critic in self.critics]
         lowest, pessimism = reduce(jnp.minimum, values), self.settings.pessimism
         return lowest if pessimism == 1 else pessimism * lowest + (1 - pessimism) * sum(values) / len(values)
 

@@ -43,11 +43,11 @@ class DDPGAlgorithm(ActionValueAlgorithm):
     def critic_target(self, targets: Weights, batch: Batch) -> Array:
         """r + discount * Q'(s', mu'(s'))."""
         features = self.encoder(JAX, targets, batch.next_obs)
-        action = jnp.tanh(self.actor(JAX, targets, {"features": features}))
+        action = jnp.tanh(self.actor(JAX, targets, {"features": features}, moved={}))
         if self.settings.target_noise:
             reach = self.settings.target_noise_clip
             action = (action + (self.settings.target_noise * batch.noise[:, 0]).clip(-reach, reach)).clip(-1, 1)
-        return batch.reward + batch.discount * self.cautious_q(targets, features, action)
+        return batch.reward + batch.discount * self.cautious_q(targets, features, action, by_batch=True)
 
     def critic_loss(self, weights: Weights, batch: Batch, target: Array) -> tuple[Array, Fit]:
         """(Q(s, a) - target) ** 2."""

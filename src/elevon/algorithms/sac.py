@@ -58,9 +58,10 @@ class SACAlgorithm(ActionValueAlgorithm):
     def critic_target(self, weights: Weights, targets: Weights, batch: Batch) -> Array:
         """r + discount * (Q'(s', a') - temperature * log pi(a' | s')), with a' from the current actor."""
         features = self.encoder(JAX, targets, batch.next_obs)
-        action, log_probability = self.sample(self.actor(JAX, weights, {"features": features}), batch.noise[:, 0])
-        soft_value = self.cautious_q(targets, features, action) - jnp.exp(weights["log_temperature"]) * log_probability
-        return batch.reward + batch.discount * soft_value
+        output = self.actor(JAX, weights, {"features": features}, moved={})
+        action, log_probability = self.sample(output, batch.noise[:, 0])
+        value = self.cautious_q(targets, features, action, by_batch=True)
+        return batch.reward + batch.discount * (value - jnp.exp(weights["log_temperature"]) * log_probability)
 
     def actor_loss(self, weights: Weights, features: Array, noise: Array) -> tuple[Array, tuple[Array, Array, Weights]]:
         """temperature * log pi(a | s) - Q(s, a), with a from the actor."""
