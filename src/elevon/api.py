@@ -211,7 +211,7 @@ def _optional_watchers(loop: Loop, source: Source, out: PathLike | None) -> list
     run = loop.config.run
     watchers: list[Watcher] = [tensorboard.TensorBoardWatcher(out)] if run.tensorboard and out is not None else []
     if run.record and out is not None:
-        watchers.append(video.Recorder(source, loop._evaluator, out, run.seed))
+        watchers.append(video.Recorder(source, loop.evaluator, out, run.seed))
     return watchers
 
 

@@ -29,7 +29,7 @@ SATURATION_ALARM, SATURATION_PATIENCE = 0.95, 2000  # a share of the actions, fo
 
 class Loop:
     def __init__(self, config: Config, learner: Learner, collector: Collector, evaluator: Evaluator | None) -> None:
-        self.config, self.learner, self.collector, self._evaluator = config, learner, collector, evaluator
+        self.config, self.learner, self.collector, self.evaluator = config, learner, collector, evaluator
         self.has_eval_env = bool(evaluator and evaluator.was_given_env)
         self.watchers: list[Watcher] = []
         self.folder: RunFolder | None = None
@@ -133,17 +133,17 @@ class Loop:
         return report
 
     def _can_evaluate(self) -> bool:
-        return self._evaluator is not None and (not self._evaluator.borrows or self.collector.between_episodes)
+        return self.evaluator is not None and (not self.evaluator.borrows or self.collector.between_episodes)
 
     def _evaluate_if_due(self) -> None:
         if _crossed(self._evaluated_at, self.learner.steps, self.config.run.eval_every) and self._can_evaluate():
             self._evaluate()
 
     def _evaluate(self) -> None:
-        assert self._evaluator
+        assert self.evaluator
         policy = self.learner.policy()
         with self._interrupts.at_once():  # a resume makes the evaluation again
-            evaluation = self._evaluator(policy)
+            evaluation = self.evaluator(policy)
         self._whole = False
         self.evaluation, self._evaluated_at = evaluation, self.learner.steps
         progress = Progress(**self._progress())
