@@ -16,7 +16,7 @@ from elevon.experiments.curves import group_runs
 from elevon.experiments.jobs import Job, env_for_resuming
 from elevon.experiments.records import claim_folder
 from elevon.metrics import read_metrics
-from elevon.settings.files import from_document, to_document
+from elevon.settings.files import from_record, to_document
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_runs_that_fail_are_reported_and_the_rest_go_on(project, tmp_path, capsy
 def test_a_resumed_run_gets_env_arguments_that_no_file_can_hold(project, tmp_path):
     config = elevon.preset("ddpg", env_kwargs={"fault": np.array("raise")})
     job = Job("run", f"{project}/{ENV}", config, tmp_path, 1)
-    stored = from_document(to_document(config), "checkpoint")
+    stored = from_record(to_document(config), "checkpoint")
     assert Source.again(env_for_resuming(job), stored.env, stored.observation).host().env.fault == "raise"
 
 

@@ -122,3 +122,11 @@ def test_a_checkpoint_that_declares_the_impossible_is_refused(run, change, messa
     edit(run / STATE, "checkpoint", change)
     with pytest.raises(elevon.ElevonError, match=message):
         resume(run, env=Point)
+
+
+def test_a_run_that_is_older_than_a_setting_takes_its_default_and_not_its_presets_value(tmp_path):
+    elevon.train(Point, "td3", hidden=8, steps=30, eval_every=0, progress=False, out=tmp_path)
+    tree = storage.load(tmp_path / STATE, "checkpoint")
+    del tree["config"]["algorithm"]["target_noise"]
+    storage.save(tmp_path / STATE, "checkpoint", tree)
+    assert resume(tmp_path, env=Point).config.target_noise == 0 != elevon.preset("td3").target_noise

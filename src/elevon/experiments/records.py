@@ -14,7 +14,7 @@ import tomli_w
 from elevon import storage
 from elevon.errors import SettingError, StorageError
 from elevon.settings.config import TABLES, Config
-from elevon.settings.files import from_document, to_document
+from elevon.settings.files import from_record, to_document
 
 MAX_RECORD_BYTES = 64_000_000
 _LOCK_FILE = ".lock"
@@ -67,8 +67,8 @@ def describe_config(config: Config) -> dict[str, Any]:
 
 
 def config_values(description: Mapping[str, Any], source: Path) -> dict[str, Any]:
-    """Each value by its flat name. A setting that is newer than the description has its preset's value."""
-    config = from_document(description["config"], source)
+    """Each value by its flat name. A setting that is newer than the description has its default."""
+    config = from_record(description["config"], source)
     values = {name: value for table in TABLES for name, value in vars(getattr(config, table)).items()}
     values["env_kwargs"] = to_document(config)["env"]["env_kwargs"]
     return {"preset": config.preset, **values, "the list of settings given": description["chosen"]}

@@ -93,6 +93,16 @@ def from_document(
         raise SettingError(f"In {source}: {error}") from error
 
 
+def from_record(document: Mapping[str, Any], source: PathLike) -> Config:
+    """The config that `to_document` stored. A setting that it lacks is newer than it, and so takes its default.
+
+    The preset's value would not do, since a release may retune a preset.
+    """
+    with storage.reading(source):
+        defaults = Config(preset=document["preset"], algorithm=ALGORITHMS[document["algorithm"]["name"]]())
+    return from_document(document, source, defaults)
+
+
 def _flatten(document: Mapping[str, Any]) -> dict[str, Any]:
     """Names are unique across tables, so a setting under the wrong heading, or under none, is not ambiguous."""
     values: dict[str, Any] = {}

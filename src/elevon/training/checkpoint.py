@@ -11,7 +11,7 @@ from elevon.errors import StorageError
 from elevon.experience.rings import Rings
 from elevon.policy.interface import Interface
 from elevon.settings.config import Config
-from elevon.settings.files import from_document, to_document
+from elevon.settings.files import from_record, to_document
 from elevon.storage import PathLike, Tree
 from elevon.training.folder import CHECKPOINT_FOLDER, STATE_FILE
 from elevon.training.learner import Learner
@@ -50,7 +50,7 @@ def read_stored(path: PathLike, *kinds: str) -> Stored:
     with storage.reading(file):
         if not isinstance(tree["custom_noise"], bool):
             raise TypeError("custom_noise is neither true nor false")
-        return Stored(file, from_document(tree["config"], file), Interface.from_tree(tree["interface"]), tree)
+        return Stored(file, from_record(tree["config"], file), Interface.from_tree(tree["interface"]), tree)
 
 
 class Checkpoints:
