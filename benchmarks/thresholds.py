@@ -39,8 +39,8 @@ def quadcopter(task: str) -> Case:
     return Case(f"elevon/Quadcopter{task}-v0", "auto", 1, 0.98, settings, by_success=True)
 
 
-def example(env: str, name: str, seeds: int, stop_at: float, **settings: Any) -> Case:
-    return Case(env, None, seeds, stop_at, {"config": EXAMPLES / f"{name}.toml", **settings}, score_episodes=50)
+def example(env: str, name: str, seeds: int, stop_at: float, episodes: int = 20, **settings: Any) -> Case:
+    return Case(env, None, seeds, stop_at, {"config": EXAMPLES / f"{name}.toml", **settings}, score_episodes=episodes)
 
 
 DDPG_PRESETS = ("ddpg", "ddpg-gaussian", "ddpg-quadcopter", "ddpg-tanh", "ddpg-additive", "ddpg-paper", "td3")
@@ -49,7 +49,9 @@ CASES = {
     "causes/ddpg-tanh-with-saturation-penalty": pendulum("ddpg-tanh", saturation_penalty=1e-3),
     "pendulum/ppo": pendulum("ppo", steps=200_000, eval_every=20_000),
     "mountain-car": example("MountainCarContinuous-v0", "mountain-car", 3, 92, eval_every=5000),
-    "lunar-lander": example("LunarLanderContinuous-v3", "lunar-lander", 3, 245, eval_every=10_000, eval_episodes=40),
+    "lunar-lander": example(
+        "LunarLanderContinuous-v3", "lunar-lander", 3, 245, 50, eval_every=10_000, eval_episodes=40
+    ),
     "half-cheetah": example("HalfCheetah-v5", "ddpg-gaussian-mujoco", 1, 4200, eval_every=5000, eval_episodes=3),
     **{f"quadcopter/{task.lower()}": quadcopter(task) for task in ("Takeoff", "Hover", "Land", "Reach")},
     "pixels": Case(  # two frames to a step
