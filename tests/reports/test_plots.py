@@ -22,8 +22,8 @@ def write_run(folder, returns, env="Task-v0"):
     return folder
 
 
-def write_sweep(folder, labels):
-    variants = [{"env": "Task-v0", "label": label, "folder": f"v{n}"} for n, label in enumerate(labels)]
+def write_sweep(folder, labels, env="Task-v0"):
+    variants = [{"env": env, "label": label, "folder": f"v{n}"} for n, label in enumerate(labels)]
     write_record(folder, "sweep", {"variants": variants})
     for seed in range(5):
         write_run(folder / f"v0/seed-{seed}", [seed, 10 * seed])
@@ -65,6 +65,12 @@ def test_runs_are_grouped_by_env_and_told_apart(tmp_path):
         write_run(tmp_path / "c", [1], "Other"),
     ]
     assert group_runs(runs) == {"Task-v0": {str(run): [run] for run in runs[:2]}, "Other": {"c": [runs[2]]}}
+
+
+def test_a_sweep_is_named_only_where_it_shares_an_env(tmp_path):
+    sweeps = [write_sweep(tmp_path / name, ["td3"], env) for name, env in (("a", "One"), ("b", "One"), ("c", "Two"))]
+    labels = {env: list(lines) for env, lines in group_runs(sweeps).items()}
+    assert labels == {"One": ["a: td3", "b: td3"], "Two": ["td3"]}
 
 
 def test_the_command_writes_png_and_svg_with_labels_as_text(tmp_path):

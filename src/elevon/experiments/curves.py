@@ -17,13 +17,15 @@ def group_runs(paths: Sequence[Path]) -> dict[str, dict[str, list[Path]]]:
     paths = list(dict.fromkeys(paths))
     names = Counter(path.resolve().name for path in paths)
     groups: dict[str, dict[str, list[Path]]] = defaultdict(dict)
+    prefixes: dict[str, str] = {}
     for path in paths:
         name = path.resolve().name if names[path.resolve().name] == 1 else str(path)
         if (record := read_record(path, "sweep")) is not None:
             with storage.reading(record_file(path, "sweep")):
                 for variant in record["variants"]:
-                    label = f"{name}: {variant['label']}" if len(paths) > 1 else str(variant["label"])
-                    groups[str(variant["env"])][label] = _started(path / variant["folder"], "seed-*")
+                    env = str(variant["env"])
+                    groups[env][f"{name}: {variant['label']}"] = _started(path / variant["folder"], "seed-*")
+                    prefixes[env] = f"{name}: "
         elif (path / METRICS_FILE).exists():
             groups[_env_of(path)][name] = [path]
         elif seeds := _started(path, "seed-*"):
@@ -32,6 +34,10 @@ def group_runs(paths: Sequence[Path]) -> dict[str, dict[str, list[Path]]]:
             groups[_env_of(trials[0])] |= {f"{name}: trial {trial.name}": [trial] for trial in trials}
         else:
             raise StorageError(f"{path} holds no run, sweep or study that has started: it has no {METRICS_FILE}.")
+    for env, prefix in prefixes.items():
+        # A sweep that has an env to itself needs no name, and its variants then match those of other envs.
+        if all(label.startswith(prefix) for label in groups[env]):
+            groups[env] = {label.removeprefix(prefix): runs for label, runs in groups[env].items()}
     return groups
 
 
