@@ -43,11 +43,11 @@ def test_another_preset_is_left_alone():
 @pytest.mark.parametrize(
     ("preset", "observations", "actions", "limit", "steps"),
     [
-        ("auto", 3, 1, 200, 10_000),
-        ("auto", 8, 2, None, 120_000),
-        ("auto", 17, 6, 1000, 320_000),
+        ("auto", 3, 1, 200, 7500),
+        ("auto", 8, 2, None, 110_000),
+        ("auto", 17, 6, 1000, 290_000),
         ("auto", 348, 17, 1000, 1_000_000),
-        ("ppo", 3, 1, 200, 200_000),
+        ("ppo", 3, 1, 200, 150_000),
     ],
 )
 def test_the_budget_follows_the_spaces_and_the_episode_limit(preset, observations, actions, limit, steps):
