@@ -24,7 +24,9 @@ def assert_same_function(ours, theirs, in_numpy, *shapes):
         np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize(("x", "outputs"), [((6, 5), 2), ((6, 2), 5), ((4, 4), 4), ((2, 3, 5), 4), ((1, 1), 1)])
+@pytest.mark.parametrize(
+    ("x", "outputs"), [((6, 5), 2), ((6, 2), 5), ((4, 4), 4), ((2, 3, 5), 4), ((1, 1), 1), ((1024, 3), 2)]
+)
 def test_dense(x, outputs):
     def plain(x, kernel, bias):
         return x @ kernel + jnp.broadcast_to(bias, (*x.shape[:-1], outputs))
@@ -48,11 +50,14 @@ def test_normalise(shape):
     assert_same_function(JAX.normalise, plain, NUMPY.normalise, shape)
 
 
-@pytest.mark.parametrize(("side", "stride"), [(1, 1), (3, 1), (3, 2), (4, 4), (2, 3), (9, 1)])
-def test_convolution(side, stride):
+@pytest.mark.parametrize(
+    ("side", "stride", "filters"),
+    [(1, 1, 4), (3, 1, 4), (3, 1, 2), (3, 2, 2), (4, 4, 4), (4, 2, 4), (4, 2, 13), (2, 3, 4), (9, 1, 4)],
+)
+def test_convolution(side, stride, filters):
     def plain(x, kernel, bias):
         y = jax.lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", None, None, ("NHWC", "HWIO", "NHWC"))
         return y + bias[None, None, None]
 
     ours, in_numpy = (lambda *arrays, backend=backend: backend.convolve(*arrays, stride) for backend in (JAX, NUMPY))
-    assert_same_function(ours, plain, in_numpy, (2, 9, 14, 3), (side, side, 3, 4), (4,))
+    assert_same_function(ours, plain, in_numpy, (2, 9, 14, 3), (side, side, 3, filters), (filters,))

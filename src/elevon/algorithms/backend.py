@@ -33,7 +33,15 @@ class Jax(Backend):
         if stride > 1 and len(kernel) % stride == 0:
             kernel = jnp.moveaxis(_tiles(jnp.moveaxis(kernel, -1, 0), stride), 0, -1)
             x, stride = _tiles(x, stride), 1
-        return self.dense(_patches(x, len(kernel), stride), kernel.reshape(-1, kernel.shape[-1]), bias)
+        side, _, channels, filters = kernel.shape
+        if stride == 1 and channels >= filters:  # then the products are less to copy than the patches
+            rows, columns = x.shape[1] - side + 1, x.shape[2] - side + 1
+            taps = (
+                self.dense(x, kernel[top, left])[:, top : top + rows, left : left + columns]
+                for top, left in product(range(side), repeat=2)
+            )
+            return sum(taps, start=bias[None, None, None])
+        return self.dense(_patches(x, side, stride), kernel.reshape(-1, filters), bias)
 
 
 JAX = Jax()
@@ -64,7 +72,9 @@ def _dense(x: Array, kernel: Array, bias: Array | None) -> Array:
 def _dense_backward(saved: tuple[Array, Array, Array | None], gradient: Array) -> tuple[Array, Array, Array | None]:
     x, kernel, bias = saved
     # XLA's fast kernel takes no transposed left operand, so really transpose the narrower of the two.
-    if gradient.shape[1] < x.shape[1]:
+    if len(gradient) >= 1024 and gradient.shape[1] <= 64:  # but a convolution's costs more to transpose than that gains
+        of_kernel = optimization_barrier(gradient.T @ x).T
+    elif gradient.shape[1] < x.shape[1]:
         of_kernel = optimization_barrier(optimization_barrier(gradient.T) @ x).T
     else:
         of_kernel = optimization_barrier(x.T) @ gradient
