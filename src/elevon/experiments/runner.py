@@ -83,6 +83,8 @@ def run_jobs(
                 if not (due or run.over):
                     continue
                 status = run.status()
+                if job not in shares:
+                    tally.head_start += status.share
                 shares[job] = status.share
                 if job not in stopped_at and should_stop(job, status):
                     stopped_at[job] = now
@@ -115,10 +117,14 @@ class _Tally:
         self._count, self._ended, self._began = count, 0, time.monotonic()
         self._display = Display() if progress else None
         self._warned: set[str] = set()
+        self.head_start = 0.0  # in runs: what resumed ones had done before, which says nothing of the pace
 
     def update(self, shares: list[float]) -> None:
-        share, seconds = (self._ended + sum(shares)) / self._count, time.monotonic() - self._began
-        left = f" | about {timedelta(seconds=round(seconds * (1 - share) / share))} left" if share else ""
+        done, seconds = self._ended + sum(shares), time.monotonic() - self._began
+        share, gained = done / self._count, done - self.head_start
+        left = (
+            f" | about {timedelta(seconds=round(seconds * (self._count - done) / gained))} left" if gained > 0 else ""
+        )
         if self._display:
             text = f"{self._ended} of {self._count} runs done | {len(shares)} running | {share:.0%}{left}"
             self._display.update(share, text, seconds)
