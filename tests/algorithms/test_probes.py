@@ -67,7 +67,7 @@ def test_the_default_learns_at_any_scale(observations, rewards):
 
 
 def test_unscaled_large_observations_saturate_with_a_warning():
-    with pytest.warns(elevon.ElevonWarning, match="saturated.*scale_inputs") as caught:
+    with pytest.warns(elevon.ElevonWarning, match="saturated.*scale_inputs or set saturation_penalty") as caught:
         run = train(Aim(0.3, 0, observation_scale=1000), "ddpg", 2600)
     assert len(caught) == 1
     assert run._learner.losses["saturation"] == 1

@@ -165,9 +165,11 @@ class Loop:
             self._unsaturated_at = max(self._unsaturated_at, steps)
         elif steps - self._unsaturated_at > SATURATION_PATIENCE:
             self._unsaturated_at = np.inf  # once is enough
+            cures = {"scale_inputs": "turn on scale_inputs", "saturation_penalty": "set saturation_penalty to 1e-3"}
+            untried = [cure for name, cure in cures.items() if not getattr(self.config.algorithm, name, True)]
             warnings.warn(
                 f"By step {steps:,} nearly every action is saturated at a bound. Unless full throttle is right for "
-                "this task, turn on scale_inputs or lower actor_lr.",
+                f"this task, {' or '.join([*untried, 'lower actor_lr'])}.",
                 ElevonWarning,
                 stacklevel=2,
             )
