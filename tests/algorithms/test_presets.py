@@ -37,6 +37,8 @@ REPLAY = PLAIN | {
     "updates_per_step": 1,
     "n_step": 1,
     "priority": 0,
+    "newest_of": 1,
+    "value_scale": 1,
     "critics": 1,
     "action_layer": 1,
     "action_join": "concat",
@@ -60,6 +62,7 @@ DDPG = REPLAY | {
     "noise_theta": 0.15,
     "noise_dt": 1,
     "noise_final_scale": 1,
+    "lr_final_scale": 1,
 }
 TWIN = {"critics": 2, "pessimism": 1, "actor_lr": 3e-4, "critic_lr": 3e-4, "tau": 0.005, "batch_size": 256}
 VALUES = {
@@ -96,7 +99,7 @@ VALUES = {
 }
 # Shown by the layers, or without effect in the designs that do not name them.
 UNLISTED = {"hidden", "actor_hidden", "critic_hidden", "norm_after_action", "pessimism", "target_noise_clip"}
-UNLISTED |= {"noise_decay_steps", "noise_sigma"}
+UNLISTED |= {"noise_decay_steps", "lr_decay_steps", "noise_sigma"}
 
 # For three observations and one action: the actor, the critic, and the parameters in each.
 LAYERS = {
