@@ -1,6 +1,6 @@
 """What a full replay buffer costs on HalfCheetah-v5: memory, time per step, checkpoints and disk.
 
-python benchmarks/full_buffer.py [--buffer 1000000] [--small-buffer 100000] [--episodes 60] [--preset auto]
+python benchmarks/full_buffer.py [--buffer 1000000] [--small-buffer 100000] [--episodes 120] [--preset auto]
 
 Each buffer has a run in a process of its own, on one thread. The run fills its buffer with random steps during
 warm-up, and then learns with checkpoints at their default interval. Only that part is timed. The two runs take turns,
@@ -65,13 +65,12 @@ def measure(buffer: int, options: argparse.Namespace, baton: Connection) -> dict
     _, *later = [duration for began, duration in saves if turns[0][0] < began < sum(turns[-1])]
     if not later:
         raise RuntimeError("The run ended before its second checkpoint. Ask for more --episodes.")
+    per_step = statistics.median(duration for _, duration in turns) / EPISODE_STEPS
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     buffer_bytes = buffer * run._learner.rings.row_bytes
     return {
         "peak memory, MB": peak / 1e6,
-        "median time per step, microseconds": statistics.median(duration for _, duration in turns)
-        / EPISODE_STEPS
-        * 1e6,
+        "median time per step, microseconds": per_step * 1e6,
         "checkpoints timed": len(later),
         "time in checkpoints, %": 100 * statistics.mean(later) / run.config.run.checkpoint_seconds,
         "longest checkpoint, warm-up too, s": max(duration for _, duration in saves),
@@ -85,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--buffer", type=int, default=1_000_000)
     parser.add_argument("--small-buffer", type=int, default=100_000)
-    parser.add_argument("--episodes", type=int, default=60, help="Of timed learning, for each buffer.")
+    parser.add_argument("--episodes", type=int, default=120, help="Of timed learning, for each buffer.")
     parser.add_argument("--preset", default="auto")
     parser.add_argument("--checkpoint-seconds", type=float, help="In place of the default, for a quick trial.")
     parser.add_argument("--folder", default=".", help="Where to write the runs, which are then removed: a real disk.")
