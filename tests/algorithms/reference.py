@@ -111,7 +111,7 @@ class ActorCritic:
             layers.hidden(layers.norm(state, self.input_norm), len(self.s.actor_layers), self.s.actor_norm)
         )
 
-    def q(self, weights, index, state, action, moved=None):
+    def critic(self, weights, index, state, action, moved):
         s, layers = self.s, Layers(weights, f"critic{index}", self.s.activation, moved)
         later_norm = s.critic_norm if s.norm_after_action else "none"
         x = layers.hidden(layers.norm(state, self.input_norm), s.action_layer - 1, s.critic_norm)
@@ -121,7 +121,17 @@ class ActorCritic:
             depth = s.action_layer - 1 if s.action_join == "branch" else 0
             x = layers.dense(x) + layers.dense(layers.hidden(action, depth, later_norm))
             x = layers.activation(layers.norm(x, later_norm))
-        return s.value_scale * layers.last(layers.hidden(x, len(s.critic_layers) - s.action_layer, later_norm))[:, 0]
+        return layers.last(layers.hidden(x, len(s.critic_layers) - s.action_layer, later_norm))
+
+    def q(self, weights, index, state, action, moved=None):
+        return self.s.value_scale * self.critic(weights, index, state, action, moved)[:, 0]
+
+    def prediction_loss(self, state, action, next_state):
+        if not self.s.prediction_weight:
+            return 0
+        change = (next_state - state) / np.sqrt(np.mean((next_state - state) ** 2, 0) + 1e-4)
+        guesses = [self.critic(self.online, i, state, action, {})[:, 1:] for i in range(self.s.critics)]
+        return self.s.prediction_weight * sum(np.mean((guess - change) ** 2) for guess in guesses)
 
     def low_q(self, weights, state, action, moved=None):
         values = np.array([self.q(weights, index, state, action, moved) for index in range(self.s.critics)])
@@ -139,14 +149,14 @@ class ActorCritic:
         self.online.update(moved)
         return before
 
-    def fit_critics(self, state, action, target):
+    def fit_critics(self, state, action, next_state, target):
         def errors(moved):
             return np.abs([self.q(self.online, i, state, action, moved) - target for i in range(self.s.critics)])
 
         def loss(moved):
             error = errors(moved)
             each = np.where(error < 1, error**2 / 2, error - 0.5) if self.s.priority else error**2
-            return each.mean(1).sum() + self.l2("critic")
+            return each.mean(1).sum() + self.prediction_loss(state, action, next_state) + self.l2("critic")
 
         self.errors = errors({}).max(0)
         return {"value": self.q(self.online, 0, state, action, {}).mean(), "critic_loss": self.train("critic", loss)}
@@ -177,7 +187,7 @@ class DDPG(ActorCritic):
 
         if due and s.actor_first:
             metrics["actor_loss"] = self.train("actor", actor_loss)
-        metrics |= self.fit_critics(state, action, target)
+        metrics |= self.fit_critics(state, action, next_state, target)
         if due and not s.actor_first:
             metrics["actor_loss"] = self.train("actor", actor_loss)
         if due:
@@ -206,7 +216,7 @@ class SAC(ActorCritic):
         alpha = np.exp(self.online["log_temperature"])
         next_action, next_log_pi = self.sample(next_state, noise[:, 0], {})
         target = reward + discount * (self.low_q(self.target, next_state, next_action, {}) - alpha * next_log_pi)
-        metrics = self.fit_critics(state, action, target)
+        metrics = self.fit_critics(state, action, next_state, target)
 
         def actor_loss(moved):
             chosen, log_pi = self.sample(state, noise[:, 1], moved)

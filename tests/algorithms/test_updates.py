@@ -27,6 +27,7 @@ OFF_POLICY = {
         {"critic_norm": "rms", "actor_norm": "layer", "pessimism": 0.6, "priority": 0.4, "saturation_penalty": 0.1},
     ),
     "schedule": ("td3", {"value_scale": 3, "lr_final_scale": 0.2, "lr_decay_steps": 6, "updates_per_step": 0.5}),
+    "prediction": ("td3", {"prediction_weight": 2, "value_scale": 3}),
     "sac": ("sac", {"init": "fan-in", "temperature": 0.3, "temperature_lr": 0.05, "target_entropy": -0.7}),
 }
 ON_POLICY = {

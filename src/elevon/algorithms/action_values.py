@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from elevon.algorithms.backend import JAX
@@ -11,6 +12,8 @@ from elevon.algorithms.interface import Algorithm, Batch
 from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import Weights
 from elevon.settings.algorithms import OffPolicy
+
+SMALLEST_CHANGE = 0.01  # so that a feature that hardly moves is not magnified into noise
 
 
 class Fit(NamedTuple):
@@ -43,12 +46,17 @@ class ActionValueAlgorithm(Algorithm):
         statistics: dict[str, Array] = {}
         features = self.encoder(JAX, weights, batch.obs)
         inputs = {"features": features, "action": batch.action}
-        values = [self._scaled(critic(JAX, weights, inputs, statistics)) for critic in self.critics]
+        outputs = [critic(JAX, weights, inputs, statistics) for critic in self.critics]
+        values = list(map(self._scaled, outputs))
         errors = [jnp.abs(value - target) for value in values]
         if self.settings.priority:
             loss = sum(jnp.where(error < 1, 0.5 * error**2, error - 0.5).mean() for error in errors)
         else:
             loss = sum(jnp.mean((value - target) ** 2) for value in values)
+        if self.settings.prediction_weight:
+            change = jax.lax.stop_gradient(self.encoder(JAX, weights, batch.next_obs) - features)
+            change /= jnp.sqrt(jnp.mean(change**2, axis=0, keepdims=True) + SMALLEST_CHANGE**2)
+            loss += self.settings.prediction_weight * sum(jnp.mean((output[:, 1:] - change) ** 2) for output in outputs)
         return loss, Fit(features, values[0].mean(), reduce(jnp.maximum, errors), statistics)
 
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:

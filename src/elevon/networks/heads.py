@@ -32,6 +32,7 @@ def build_state_critic(settings: ActorCritic, features: int) -> Network:
 def build_action_critic(
     settings: OffPolicy, features: int, n_actions: int, index: int, input_batch_norm: bool = False
 ) -> Network:
+    """Its first output is the value. Any others predict the change in each feature."""
     widths, layer, activation = settings.critic_layers, settings.action_layer, settings.activation
     later_norm = settings.critic_norm if settings.norm_after_action else "none"
     action = Input("action", (n_actions,))
@@ -50,5 +51,5 @@ def build_action_critic(
         builder.add(Join(2, add=True))
     builder.activate(later_norm, activation)  # after the sum, or the best action could not depend on the state
     builder.hidden(widths[layer:], later_norm, activation)
-    builder.dense(1)
+    builder.dense(1 + features if settings.prediction_weight else 1)
     return builder.network()

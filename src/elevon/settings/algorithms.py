@@ -67,6 +67,9 @@ class OffPolicy(ActorCritic):
     critics: int = setting(1, "Number of critics.", Range(1, 16))
     value_scale: float = setting(1.0, "Factor on the critics' output, so that large values come sooner.", POSITIVE)
     pessimism: float = setting(1.0, "From the mean of the critics' values, 0, to their lowest, 1.", FRACTION)
+    prediction_weight: float = setting(
+        0.0, "Weight of the critics' second task, to predict how the observation changes.", NON_NEGATIVE
+    )
     action_layer: int = setting(1, "The critic's hidden layer at which the action enters; 1 is the input.", COUNT)
     action_join: Literal["concat", "add", "branch"] = setting(
         "concat", "The action is joined to that layer's input, added through its own dense layer, or has a branch."
