@@ -39,6 +39,7 @@ REPLAY = PLAIN | {
     "priority": 0,
     "newest_of": 1,
     "value_scale": 1,
+    "prediction_weight": 0,
     "critics": 1,
     "action_layer": 1,
     "action_join": "concat",

@@ -73,6 +73,7 @@ def _recipe(config: Config) -> str:
         parts += [f"{settings.n_step}-step returns"]
         parts += [f"{settings.updates_per_step:g} updates a step"] * (settings.updates_per_step != 1)
         parts += ["prioritised replay"] * bool(settings.priority) + ["recent steps favoured"] * (settings.newest_of > 1)
+        parts += ["predicting critics"] * bool(settings.prediction_weight)
     parts += [f"{settings.critic_norm} norm"] * (settings.critic_norm != "none")
     return ", ".join(parts + ["scaled inputs"] * settings.scale_inputs + ["scaled rewards"] * settings.scale_rewards)
 
