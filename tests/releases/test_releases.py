@@ -1,0 +1,77 @@
+"""What each release stored opens whole, and its work goes on."""
+
+import json
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+from releases import samples
+
+import elevon
+from elevon.metrics import read_metrics
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/expected.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def expected(stored, name):
+    return pytest.approx(json.loads((stored / "expected.json").read_text())[name], rel=1e-4, abs=1e-9)
+
+
+def test_this_version_has_its_files():
+    assert elevon.__version__ in [folder.name for folder in RELEASES], "Run tests/releases/samples.py."
+
+
+def test_a_policy_acts_as_it_did_and_exports(stored):
+    policy = elevon.load_policy(stored / "policy.safetensors")
+    assert samples.actions(policy, map(samples.camera_view, range(3))) == expected(stored, "policy")
+    assert elevon.export(policy, stored / "policy.onnx").difference < 1e-4
+
+
+def test_an_agent_is_whole_and_learns_on(stored):
+    agent = elevon.Agent.load(stored / "agent.safetensors")
+    assert samples.describe_agent(agent) == expected(stored, "agent")
+    updates = agent.updates
+    samples.drive(agent, 4)
+    assert agent.updates == updates + 4
+
+
+@pytest.mark.parametrize("name", samples.RUNS)
+def test_a_run_is_whole_and_goes_on(stored, name):
+    best = elevon.load_policy(stored / name, best=True)
+    assert samples.actions(best, [samples.PENDULUM_STATE]) == expected(stored, f"{name} best")
+    *logged, _ = read_metrics(stored / name)["steps"].tolist()  # a longer run has no closing evaluation there
+    opened = elevon.resume(stored / name, progress=False)
+    assert samples.describe_run(opened) == expected(stored, name)
+    longer = elevon.resume(stored / name, steps=60, progress=False)
+    assert (longer.steps, longer.updates > opened.updates) == (60, True)
+    assert read_metrics(stored / name)["steps"].tolist()[: len(logged)] == logged
+
+
+@pytest.mark.parametrize("file", [*(f"{name}/config.toml" for name in samples.RUNS), "study/best.toml"])
+def test_a_config_trains_with_every_value_that_it_holds(stored, file):
+    document = tomllib.loads((stored / file).read_text("utf-8"))
+    config = elevon.train(None, config=stored / file, progress=False).config
+    assert config.algorithm.name == document["algorithm"].pop("name")
+    for table in ("env", "observation", "algorithm", "run"):
+        assert json.loads(json.dumps({name: getattr(config, name) for name in document[table]})) == document[table]
+
+
+def test_a_sweep_keeps_its_runs_and_gains_a_seed(stored):
+    state = stored / "sweep/Pendulum-v1/td3/seed-0/result.toml"
+    before = state.read_bytes()
+    old, new = samples.sweep(stored / "sweep", seeds=2).runs
+    assert old.score == expected(stored, "sweep")
+    assert new.score is not None
+    assert state.read_bytes() == before
+
+
+def test_a_study_keeps_its_trials_and_gains_one(stored):
+    old, new = samples.tune(stored / "study", trials=2).trials
+    assert old.score == expected(stored, "study")
+    assert new.state == "finished"
