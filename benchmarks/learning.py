@@ -41,6 +41,8 @@ PAPER_ABLATION = {
 }
 AUTO_ABLATION = {
     "auto": {},
+    "no prediction": {"prediction_weight": 0},
+    "no saturation penalty": {"saturation_penalty": 0},
     "one-step returns": {"n_step": 1},
     "uniform replay": {"newest_of": 1},
     "no value scale": {"value_scale": 1},

@@ -17,8 +17,14 @@ def vector(size):
 
 def test_only_a_small_task_gets_smaller_networks():
     auto = elevon.preset("auto")
-    assert choose_recipe(auto, vector(5), 2) == auto
-    assert sum(choose_recipe(auto, vector(5), 1).critic_hidden) < sum(auto.critic_hidden)
+    assert choose_recipe(auto, vector(4), 3) == auto
+    assert sum(choose_recipe(auto, vector(3), 3).critic_hidden) < sum(auto.critic_hidden)
+
+
+def test_critics_predict_only_where_there_are_three_actions_or_more():
+    auto = elevon.preset("auto")
+    assert choose_recipe(auto, vector(8), 3).prediction_weight > 0
+    assert choose_recipe(auto, vector(8), 2).algorithm == auto.replace(prediction_weight=0).algorithm
 
 
 def test_images_and_pixels_get_the_whole_pixel_recipe():

@@ -8,6 +8,7 @@ from elevon.settings.config import Config, suggest
 from elevon.settings.files import preset_values
 
 SMALL_TASK_SIZE = 6  # observation values and actions together
+FEW_ACTIONS = 2  # rewards alone soon show what so few do, and predicting only distracts the critics
 ASSUMED_EPISODE_LIMIT = 1000
 
 
@@ -28,8 +29,9 @@ def choose_recipe(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> C
         return config
     if any(leaf.axes for leaf in leaves):
         return _take_pixel_recipe(config, "pixels", "action_repeat", "image_size")
-    is_small = task_size(leaves, n_actions) <= SMALL_TASK_SIZE
-    return suggest(config, preset_values("_auto-small")) if is_small else config
+    if task_size(leaves, n_actions) <= SMALL_TASK_SIZE:
+        return suggest(config, preset_values("_auto-small"))
+    return suggest(config, {"prediction_weight": 0}) if n_actions <= FEW_ACTIONS else config
 
 
 def _take_pixel_recipe(config: Config, *left_out: str) -> Config:
