@@ -126,12 +126,15 @@ class ActorCritic:
     def q(self, weights, index, state, action, moved=None):
         return self.s.value_scale * self.critic(weights, index, state, action, moved)[:, 0]
 
+    def auxiliary(self):
+        return 1
+
     def prediction_loss(self, state, action, next_state):
         if not self.s.prediction_weight:
             return 0
         change = (next_state - state) / np.sqrt(np.mean((next_state - state) ** 2, 0) + 1e-4)
         guesses = [self.critic(self.online, i, state, action, {})[:, 1:] for i in range(self.s.critics)]
-        return self.s.prediction_weight * sum(np.mean((guess - change) ** 2) for guess in guesses)
+        return self.auxiliary() * self.s.prediction_weight * sum(np.mean((guess - change) ** 2) for guess in guesses)
 
     def low_q(self, weights, state, action, moved=None):
         values = np.array([self.q(weights, index, state, action, moved) for index in range(self.s.critics)])
@@ -169,6 +172,10 @@ class ActorCritic:
 class DDPG(ActorCritic):
     """Algorithm 1 of Lillicrap et al., and of Fujimoto et al."""
 
+    def auxiliary(self):
+        steps = self.adams["critic"].steps / self.s.updates_per_step
+        return np.interp(steps, [0, self.s.auxiliary_decay_steps], [1, self.s.auxiliary_final_scale])
+
     def update(self, state, action, reward, discount, next_state, noise):
         s, metrics = self.s, {}
         due = (self.adams["critic"].steps + 1) % s.actor_every == 0
@@ -182,7 +189,7 @@ class DDPG(ActorCritic):
 
         def actor_loss(moved):
             output = self.actor(self.online, state, moved)
-            penalties = s.saturation_penalty * np.mean(output**2) + self.l2("actor")
+            penalties = self.auxiliary() * s.saturation_penalty * np.mean(output**2) + self.l2("actor")
             return penalties - self.q(self.online, 0, state, np.tanh(output)).mean()
 
         if due and s.actor_first:

@@ -55,6 +55,7 @@ DDPG = REPLAY | {
     "actor_every": 1,
     "actor_first": False,
     "saturation_penalty": 0,
+    "auxiliary_final_scale": 1,
     "averaged_policy": False,
     "target_noise": 0,
     "exploration": "ou",
@@ -100,7 +101,7 @@ VALUES = {
 }
 # Shown by the layers, or without effect in the designs that do not name them.
 UNLISTED = {"hidden", "actor_hidden", "critic_hidden", "norm_after_action", "pessimism", "target_noise_clip"}
-UNLISTED |= {"noise_decay_steps", "lr_decay_steps", "noise_sigma"}
+UNLISTED |= {"noise_decay_steps", "lr_decay_steps", "auxiliary_decay_steps", "noise_sigma"}
 
 # For three observations and one action: the actor, the critic, and the parameters in each.
 LAYERS = {

@@ -23,6 +23,7 @@ SHARED |= {"image_encoder": ("dense 2",), "vector_encoder": ("dense 2",), "histo
 REPLAY = {"warmup_steps": 6, "random_steps": 2, "update_every": 1, "critics": 2, "critic_norm": "rms"}
 NOISY = {"exploration": "ou", "target_noise": 0.5, "noise_final_scale": 0.5, "noise_decay_steps": 10}
 NOISY |= {"lr_final_scale": 0.5, "lr_decay_steps": 3}
+NOISY |= {"saturation_penalty": 0.1, "auxiliary_final_scale": 0.5, "auxiliary_decay_steps": 3}
 BASES = {
     "ddpg": SMALL["ddpg"].replace(**SHARED, **REPLAY, **NOISY),
     "sac": SMALL["sac"].replace(**SHARED, **REPLAY),

@@ -28,6 +28,11 @@ OFF_POLICY = {
     ),
     "schedule": ("td3", {"value_scale": 3, "lr_final_scale": 0.2, "lr_decay_steps": 6, "updates_per_step": 0.5}),
     "prediction": ("td3", {"prediction_weight": 2, "value_scale": 3}),
+    "fading auxiliary losses": (
+        "td3",
+        {"prediction_weight": 2, "saturation_penalty": 0.5, "updates_per_step": 0.5}
+        | {"auxiliary_final_scale": 0.1, "auxiliary_decay_steps": 6},
+    ),
     "sac": ("sac", {"init": "fan-in", "temperature": 0.3, "temperature_lr": 0.05, "target_entropy": -0.7}),
 }
 ON_POLICY = {

@@ -41,7 +41,7 @@ class ActionValueAlgorithm(Algorithm):
         lowest, pessimism = reduce(jnp.minimum, values), self.settings.pessimism
         return lowest if pessimism == 1 else pessimism * lowest + (1 - pessimism) * sum(values) / len(values)
 
-    def regress(self, weights: Weights, batch: Batch, target: Array) -> tuple[Array, Fit]:
+    def regress(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array = 1) -> tuple[Array, Fit]:
         """The sum over critics of the mean squared error, or with priorities of the Huber loss that they need."""
         statistics: dict[str, Array] = {}
         features = self.encoder(JAX, weights, batch.obs)
@@ -56,7 +56,8 @@ class ActionValueAlgorithm(Algorithm):
         if self.settings.prediction_weight:
             change = jax.lax.stop_gradient(self.encoder(JAX, weights, batch.next_obs) - features)
             change /= jnp.sqrt(jnp.mean(change**2, axis=0, keepdims=True) + SMALLEST_CHANGE**2)
-            loss += self.settings.prediction_weight * sum(jnp.mean((output[:, 1:] - change) ** 2) for output in outputs)
+            misses = sum(jnp.mean((output[:, 1:] - change) ** 2) for output in outputs)
+            loss += auxiliary * self.settings.prediction_weight * misses
         return loss, Fit(features, values[0].mean(), reduce(jnp.maximum, errors), statistics)
 
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:

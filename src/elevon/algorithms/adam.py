@@ -17,6 +17,11 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 Found = TypeVar("Found")
 
 
+def falling_scale(steps: Array, final: float, decay_steps: float) -> Array:
+    """A straight line from 1 to `final`, where it stays."""
+    return 1 if final == 1 else 1 + (final - 1) * jnp.minimum(steps / decay_steps, 1)
+
+
 @dataclass(frozen=True)
 class Adam:
     name: str
@@ -51,8 +56,7 @@ class Adam:
         # The bias correction is folded into two scalars, which leaves one division for each parameter.
         root = jnp.sqrt(-jnp.expm1(steps * np.float32(np.log(BETA_2))))
         rate = self.rate * root / -jnp.expm1(steps * np.float32(np.log(BETA_1)))
-        if self.final_scale != 1:
-            rate *= 1 + (self.final_scale - 1) * jnp.minimum(steps / self.decay_steps, 1)
+        rate *= falling_scale(steps, self.final_scale, self.decay_steps)
         for group, gradient in self._clipped(gradients).items():
             first[group] = BETA_1 * first[group] + (1 - BETA_1) * gradient
             second[group] = BETA_2 * second[group] + (1 - BETA_2) * gradient * gradient

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from elevon.algorithms.action_values import ActionValueAlgorithm, Fit
+from elevon.algorithms.adam import falling_scale
 from elevon.algorithms.backend import JAX
 from elevon.algorithms.interface import SATURATED, Batch, Metrics
 from elevon.algorithms.state import Groups, State, move_targets
@@ -49,31 +50,36 @@ class DDPGAlgorithm(ActionValueAlgorithm):
             action = (action + (self.settings.target_noise * batch.noise[:, 0]).clip(-reach, reach)).clip(-1, 1)
         return batch.reward + batch.discount * self.cautious_q(targets, features, action, by_batch=True)
 
-    def critic_loss(self, weights: Weights, batch: Batch, target: Array) -> tuple[Array, Fit]:
+    def critic_loss(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array) -> tuple[Array, Fit]:
         """(Q(s, a) - target) ** 2."""
-        loss, fit = self.regress(weights, batch, target)
+        loss, fit = self.regress(weights, batch, target, auxiliary)
         return loss + _l2(self.critic_adam.parameters(weights), self.settings.critic_l2), fit
 
-    def actor_loss(self, weights: Weights, features: Array) -> tuple[Array, tuple[Array, Weights]]:
+    def actor_loss(self, weights: Weights, features: Array, auxiliary: Array) -> tuple[Array, tuple[Array, Weights]]:
         """-Q(s, mu(s))."""
         statistics: dict[str, Array] = {}
         output = self.actor(JAX, weights, {"features": features}, statistics)
         action = jnp.tanh(output)
         loss = -self.q(weights, features, action).mean()
         if self.settings.saturation_penalty:
-            loss += self.settings.saturation_penalty * jnp.mean(output**2)
+            loss += auxiliary * self.settings.saturation_penalty * jnp.mean(output**2)
         return loss + _l2(self.actor_adam.parameters(weights), self.settings.actor_l2), (action, statistics)
+
+    def auxiliary_scale(self, state: State) -> Array:
+        """The factor on the saturation penalty and the prediction's error, after the critic's updates so far."""
+        updates = self.settings.auxiliary_decay_steps * self.settings.updates_per_step
+        return falling_scale(state.moments["critic"].steps, self.settings.auxiliary_final_scale, updates)
 
     def step_critic(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Array, Fit]:
         target = self.critic_target(self.groups.weights(state.target, scaling), batch)
-        weights = self.groups.weights(state.online, scaling)
-        loss, fit, gradients = self.critic_adam.differentiate(self.critic_loss, weights, batch, target)
+        weights, auxiliary = self.groups.weights(state.online, scaling), self.auxiliary_scale(state)
+        loss, fit, gradients = self.critic_adam.differentiate(self.critic_loss, weights, batch, target, auxiliary)
         return self.critic_adam.step(state, gradients, fit.statistics), loss, fit
 
     def step_actor(self, state: State, features: Array) -> tuple[State, Array]:
         """Also gives the actor's loss and its share of saturated actions."""
-        weights = self.groups.weights(state.online)
-        loss, (action, statistics), gradients = self.actor_adam.differentiate(self.actor_loss, weights, features)
+        arguments = self.groups.weights(state.online), features, self.auxiliary_scale(state)
+        loss, (action, statistics), gradients = self.actor_adam.differentiate(self.actor_loss, *arguments)
         saturation = jnp.mean(jnp.abs(action) > SATURATED, dtype=loss.dtype)
         return self.actor_adam.step(state, gradients, statistics), jnp.stack([loss, saturation])
 

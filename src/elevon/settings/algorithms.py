@@ -110,6 +110,10 @@ class DDPG(OffPolicy):
     noise_decay_steps: int = setting(100_000, "Steps over which the factor goes from 1 to its final value.", COUNT)
     lr_final_scale: float = setting(1.0, "Factor on both learning rates at the end of their schedule.", NON_NEGATIVE)
     lr_decay_steps: int = setting(100_000, "Steps of learning over which that factor goes there from 1.", COUNT)
+    auxiliary_final_scale: float = setting(
+        1.0, "Factor on saturation_penalty and prediction_weight at the end of their schedule.", NON_NEGATIVE
+    )
+    auxiliary_decay_steps: int = setting(100_000, "Steps of learning over which that factor goes there from 1.", COUNT)
 
     def __post_init__(self) -> None:
         super().__post_init__()
