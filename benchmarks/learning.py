@@ -39,26 +39,12 @@ PAPER_ABLATION = {
     "batch norm only": {"tau": 1},
     "neither": NO_BATCH_NORM | {"tau": 1},
 }
-AUTO_ABLATION = {
-    "auto": {},
-    "no prediction": {"prediction_weight": 0},
-    "no saturation penalty": {"saturation_penalty": 0},
-    "one-step returns": {"n_step": 1},
-    "uniform replay": {"newest_of": 1},
-    "no value scale": {"value_scale": 1},
-    "no schedules": {"lr_final_scale": 1, "noise_final_scale": 1},
-    "one critic": {"critics": 1},
-    "no critic norm": {"critic_norm": "none"},
-    "no input scaling": {"scale_inputs": False},
-    "no reward scaling": {"scale_rewards": False},
-}
 HIDDEN_VELOCITY = {"hidden-velocity": f"{Path(__file__).resolve()}:pendulum_without_velocity"}
 
 # Each study's envs, and the other arguments of its sweeps.
 STUDIES: dict[str, tuple[Any, dict[str, Any]]] = {
     "mujoco": (MUJOCO_TASKS, {"algorithm": "auto", "steps": 300_000, "eval_every": 25_000}),
     "published": (["HalfCheetah-v5"], {"algorithm": ["td3", "sac"], "steps": 300_000}),
-    "auto-ablation": (MUJOCO_TASKS, {"algorithm": variants("auto", AUTO_ABLATION), "steps": 100_000}),
     "others": (["LunarLanderContinuous-v3", "dm_control/cheetah-run-v0"], {"algorithm": "auto"}),
     "paper-ablation": (
         ["Pendulum-v1", "InvertedPendulum-v5", "Reacher-v5"],
