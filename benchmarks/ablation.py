@@ -14,9 +14,9 @@ from statistics import fmean, median
 from typing import Any
 
 import numpy as np
-from learning import ENV_KWARGS, HERE, PUBLISHED_SAC, variants
+from learning import HERE, PUBLISHED_SAC, variants
 from peers.launch import LAST_CORE, run_job
-from peers.zoo import MUJOCO_TASKS
+from peers.zoo import ENV_KWARGS, MUJOCO_TASKS
 
 import elevon
 

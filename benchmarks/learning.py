@@ -3,7 +3,7 @@
     python benchmarks/learning.py STUDY [--seeds N] [--first-seed N] [--envs ID ...] [--processes N]
 
 Each sweep goes to results/STUDY/, and the same command again finishes what is missing. Presets were tuned on seeds
-from 100 up, so report on seeds from 0.
+from 100 up, and `auto` also saw seeds 0 and 1 of `mujoco`, so report on others.
 """
 
 import argparse
@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from peers.zoo import MUJOCO_TASKS
+from peers.zoo import ENV_KWARGS, MUJOCO_TASKS
 
 import elevon
 
 HERE = Path(__file__).resolve().parent
 COURSE = "elevon/DroneCourse-v0"
-ENV_KWARGS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}  # the observation of the published figures
 
 # Return at 300,000 steps on the v4 tasks: the mean of the ten seeds in SimbaV2's result files.
 PUBLISHED_SAC = {"HalfCheetah-v5": 8593, "Hopper-v5": 2160, "Walker2d-v5": 2470, "Ant-v5": 3532}

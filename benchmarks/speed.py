@@ -10,7 +10,7 @@ batch and updates per step. RLtools has no `update_every`: it updates after each
 import argparse
 import statistics
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -39,6 +39,7 @@ class Case:
     untimed_steps: int = WARMUP_STEPS + 3 * UPDATE_EVERY
     equal_work: tuple[str, int, int] | None = None
     """The algorithm, width and batch size, where the arithmetic of a step is known."""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
 
 
 def off_policy_case(algorithm: str, env: str, width: int, batch_size: int) -> Case:
@@ -76,11 +77,11 @@ def off_policy_case(algorithm: str, env: str, width: int, batch_size: int) -> Ca
     return Case(env, description, contenders, equal_work=(algorithm, width, batch_size))
 
 
-def auto_case(env: str) -> Case:
+def auto_case(env: str, env_kwargs: dict[str, Any]) -> Case:
     # A shorter warm-up leaves the rate that follows it unchanged.
     baseline = zoo.MUJOCO_TD3 | {"learning_starts": WARMUP_STEPS}
     contenders: dict[str, tuple[str, dict[str, Any]]] = {"elevon": ("auto", {}), "sb3": ("td3", baseline)}
-    return Case(env, "auto beside the zoo's TD3 (400-300, batch 256)", contenders)
+    return Case(env, "auto beside the zoo's TD3 (400-300, batch 256)", contenders, env_kwargs=env_kwargs)
 
 
 def ppo_case(env: str) -> Case:
@@ -95,7 +96,11 @@ CASES = {
     "ddpg-wide": off_policy_case("ddpg", "HalfCheetah-v5", 256, 256),
     "td3-small": off_policy_case("td3", "Pendulum-v1", 64, 64),
     "td3-wide": off_policy_case("td3", "HalfCheetah-v5", 256, 256),
-    **{f"auto-{env.removesuffix('-v5').lower()}": auto_case(env) for env in zoo.MUJOCO_TASKS},
+    **{
+        f"auto-{env.removesuffix('-v5').lower()}": auto_case(env, zoo.ENV_KWARGS.get(env, {}))
+        for env in zoo.MUJOCO_TASKS
+    },
+    "auto-ant-contact-forces": auto_case("Ant-v5", {}),
     "ppo-pendulum": ppo_case("Pendulum-v1"),
     "ppo-hopper": ppo_case("Hopper-v5"),
 }
@@ -128,6 +133,7 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, list[float]]:
                 options.core,
                 measure="rate",
                 env=case.env,
+                env_kwargs=case.env_kwargs,
                 algorithm=algorithm,
                 settings=settings,
                 seed=seed,

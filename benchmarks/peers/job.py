@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +22,7 @@ class Job:
     algorithm: str
     settings: dict[str, Any]
     """In the library's own words."""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     seconds: float = 0
     untimed_steps: int = 0

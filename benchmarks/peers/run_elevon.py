@@ -15,6 +15,7 @@ def train(job: Job, should_stop: Callable[[Any], bool]) -> Any:
     return elevon.train(
         job.env,
         preset,
+        env_kwargs=job.env_kwargs,
         steps=job.max_steps,
         seed=job.seed,
         threads=1,
@@ -41,8 +42,8 @@ def measure_return(job: Job) -> None:
     start = time.perf_counter()
     run = train(job, lambda _: time.perf_counter() - start >= job.seconds)
     seconds = time.perf_counter() - start
-    score = elevon.evaluate(run.policy, job.env, episodes=job.episodes, seed=EVALUATION_SEED).mean
-    job.report(steps=int(run.steps), seconds=seconds, score=float(score))
+    score = elevon.evaluate(run.policy, job.env, episodes=job.episodes, seed=EVALUATION_SEED, env_kwargs=job.env_kwargs)
+    job.report(steps=int(run.steps), seconds=seconds, score=float(score.mean))
 
 
 if __name__ == "__main__":

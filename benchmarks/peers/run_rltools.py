@@ -12,7 +12,7 @@ STEPS_PER_CYCLE = 32
 
 def measure_rate(job: Job) -> None:
     def make_env() -> gymnasium.Env:
-        env = gymnasium.make(job.env)
+        env = gymnasium.make(job.env, **job.env_kwargs)
         if not np.all(env.action_space.high == 1):  # RLtools takes actions in [-1, 1] only.
             env = gymnasium.wrappers.RescaleAction(env, -1, 1)
         env.reset(seed=job.seed)

@@ -33,7 +33,7 @@ class StopWhen(BaseCallback):
 
 
 def build(job: Job) -> Any:
-    env = gymnasium.make(job.env)
+    env = gymnasium.make(job.env, **job.env_kwargs)
     settings = dict(job.settings)
     if "noise_std" in settings:  # The zoo's name for Gaussian exploration noise.
         zeros = np.zeros(env.action_space.shape)
@@ -43,7 +43,7 @@ def build(job: Job) -> Any:
 
 
 def evaluate(model: Any, job: Job) -> float:
-    envs = make_vec_env(job.env, n_envs=job.episodes, seed=EVALUATION_SEED)
+    envs = make_vec_env(job.env, n_envs=job.episodes, seed=EVALUATION_SEED, env_kwargs=job.env_kwargs)
     return float(evaluate_policy(model, envs, n_eval_episodes=job.episodes, deterministic=True)[0])
 
 

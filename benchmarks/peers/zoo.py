@@ -3,6 +3,7 @@
 from typing import Any
 
 MUJOCO_TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5")
+ENV_KWARGS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}  # the observation of the published figures
 
 MUJOCO_TD3: dict[str, Any] = {
     "learning_starts": 10_000,
