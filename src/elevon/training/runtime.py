@@ -35,13 +35,14 @@ def start_jax(threads: int | None, multiplications: int) -> int:
     return in_use
 
 
-def compiler_options() -> dict[str, bool | int]:
+def compiler_options() -> dict[str, bool | int | str]:
     """On a GPU, the kernels must be the same in every process and add in a fixed order, for an exact resume."""
     if jax.default_backend() == "gpu":
         return {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
     return {
         "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256 bits, also where the CPU has more
         "xla_cpu_copy_insertion_use_region_analysis": True,  # spares copies of the weights in each update
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # uses each result while it is in the cache
     }
 
 
