@@ -80,7 +80,7 @@ def main() -> None:
     gain, cost = measures.add_parser("gain"), measures.add_parser("cost")
     gain.set_defaults(measure=print_gains)
     gain.add_argument("--seeds", type=int, default=1)
-    gain.add_argument("--steps", type=int, default=60_000)
+    gain.add_argument("--steps", type=int, default=50_000)
     gain.add_argument("--envs", nargs="+", choices=MUJOCO_TASKS, default=MUJOCO_TASKS)
     gain.add_argument("--processes", type=int)
     gain.add_argument("--results", type=Path, default=HERE / "results")

@@ -4,7 +4,8 @@
 
 Each library runs in a process of its own on one core. Timing starts after warm-up, so nobody's compilation counts.
 The libraries take turns, and the table gives medians. Every case but `auto-*` gives all of them the same networks,
-batch and updates per step. RLtools has no `update_every`: it updates after each step.
+batch and updates per step. RLtools has no `update_every`: it updates after each step. It needs
+g++ and a BLAS, such as Debian's libopenblas-dev.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Measures the rate of RLtools, which compiles C++ for each job. It needs g++ and Debian's libopenblas-dev."""
+"""Measures the rate of RLtools, which compiles C++ for each job."""
 
 import re
 
