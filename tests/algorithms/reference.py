@@ -132,8 +132,12 @@ class ActorCritic:
     def prediction_loss(self, state, action, next_state):
         if not self.s.prediction_weight:
             return 0
-        change = (next_state - state) / np.sqrt(np.mean((next_state - state) ** 2, 0) + 1e-4)
-        guesses = [self.critic(self.online, i, state, action, {})[:, 1:] for i in range(self.s.critics)]
+        moving = np.mean(next_state != state, 0) > 0.5
+        if not moving.any():
+            return 0
+        change = (next_state - state)[:, moving]
+        change /= np.sqrt(np.mean(change**2, 0) + 1e-4)
+        guesses = [self.critic(self.online, i, state, action, {})[:, 1:][:, moving] for i in range(self.s.critics)]
         return self.auxiliary() * self.s.prediction_weight * sum(np.mean((guess - change) ** 2) for guess in guesses)
 
     def low_q(self, weights, state, action, moved=None):

@@ -95,6 +95,17 @@ def test_off_policy_updates_match_the_reference(case):
         pair.check_update(batch, (obs, action, reward, discount, next_obs, noise))
 
 
+@pytest.mark.parametrize("resting", [[1], [0, 1, 2]])
+def test_a_feature_that_mostly_rests_is_not_predicted(resting):
+    pair, generator = Pair(elevon.preset("td3", **TINY, prediction_weight=2), reference.DDPG), np.random.default_rng(1)
+    obs, next_obs = normal(generator, OBSERVATIONS), normal(generator, OBSERVATIONS)
+    next_obs[2:, resting] = obs[2:, resting]
+    action, reward, discount = np.tanh(normal(generator, ACTIONS)), normal(generator), np.ones(SAMPLES, np.float32)
+    noise = normal(generator, 1, ACTIONS)
+    batch = Batch({"obs": obs[:, None]}, action, reward, discount, {"obs": next_obs[:, None]}, noise)
+    pair.check_update(batch, (obs, action, reward, discount, next_obs, noise))
+
+
 @pytest.mark.parametrize("case", ON_POLICY)
 def test_ppo_updates_match_the_reference(case):
     config = SMALL["ppo"].replace(**TINY, vector_encoder=("dense 4", "tanh"), **ON_POLICY[case])

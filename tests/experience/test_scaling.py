@@ -33,6 +33,14 @@ def test_running_statistics_are_those_of_everything_seen():
     assert (*weights["scaling.1.mean"], *weights["scaling.1.scale"]) == pytest.approx((images.mean(), 1 / images.std()))
 
 
+@pytest.mark.parametrize(("touches", "size"), [(0, 0), (1, 0.26), (10, 0.26), (250, 0.48)])
+def test_a_mostly_zero_input_is_neither_magnified_nor_lost(touches, size):
+    vectors, images = frames(1000)
+    vectors[:, 1] = 300 * (np.arange(1000) < touches)
+    weights = fed(InputScaling(LEAVES, running=True), vectors, images).weights()
+    assert (300 - weights["scaling.0.mean"][1]) * weights["scaling.0.scale"][1] == pytest.approx(size, abs=0.005)
+
+
 def test_without_running_statistics_only_images_are_scaled_by_their_range():
     weights = fed(InputScaling(LEAVES, running=False), *frames(5)).weights()
     assert {key: float(x[0]) for key, x in weights.items()} == pytest.approx(

@@ -14,6 +14,7 @@ from elevon.networks.layers import Weights
 from elevon.settings.algorithms import OffPolicy
 
 SMALLEST_CHANGE = 0.01  # so that a feature that hardly moves is not magnified into noise
+MOVING_SHARE = 0.5  # of a batch. A feature that changes less often, such as a contact force, is not predicted
 
 
 class Fit(NamedTuple):
@@ -55,9 +56,7 @@ class ActionValueAlgorithm(Algorithm):
             loss = sum(jnp.mean((value - target) ** 2) for value in values)
         if self.settings.prediction_weight:
             change = jax.lax.stop_gradient(self.encoder(JAX, weights, batch.next_obs) - features)
-            change /= jnp.sqrt(jnp.mean(change**2, axis=0, keepdims=True) + SMALLEST_CHANGE**2)
-            misses = sum(jnp.mean((output[:, 1:] - change) ** 2) for output in outputs)
-            loss += auxiliary * self.settings.prediction_weight * misses
+            loss += auxiliary * self.settings.prediction_weight * _prediction_error(outputs, change)
         return loss, Fit(features, values[0].mean(), reduce(jnp.maximum, errors), statistics)
 
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
@@ -66,3 +65,11 @@ class ActionValueAlgorithm(Algorithm):
 
     def _scaled(self, output: Array) -> Array:
         return self.settings.value_scale * output[:, 0]
+
+
+def _prediction_error(outputs: list[Array], change: Array) -> Array:
+    """The sum over critics of their mean squared error on the features that keep moving."""
+    moving = (jnp.mean(change != 0, axis=0, keepdims=True, dtype=change.dtype) > MOVING_SHARE).astype(change.dtype)
+    weight = moving * moving.size / jnp.maximum(moving.sum(), 1)
+    change /= jnp.sqrt(jnp.mean(change**2, axis=0, keepdims=True) + SMALLEST_CHANGE**2)
+    return sum(jnp.mean(weight * (output[:, 1:] - change) ** 2) for output in outputs)

@@ -8,6 +8,15 @@ from elevon.networks.encoder import scaling_name
 from elevon.observations import Leaf, Leaves
 from elevon.storage import Tree
 
+DENSE_SHARE = 0.9  # an input that is nonzero this often is simply standardised
+RAREST_SIZE = 0.25  # of a very rare input's nonzero values, once scaled
+
+
+def _damping(nonzero_share: np.ndarray) -> np.ndarray:
+    """A mostly zero input, such as a contact force, has a small spread. Divided by that alone, it drowns the rest."""
+    root = np.sqrt(np.minimum(nonzero_share / DENSE_SHARE, 1))
+    return root * np.maximum(root, RAREST_SIZE)  # the first factor brings its nonzero values to about 1
+
 
 class InputScaling:
     """The weights of the encoder's `Standardise` layers. An image has one mean and one spread for all its pixels."""
@@ -16,23 +25,25 @@ class InputScaling:
         self._leaves = {scaling_name(index): leaf for index, leaf in enumerate(leaves) if not leaf.classes}
         self._tracked = self._leaves if running else {}
         self._count = 0
-        self._sums = {name: np.zeros((2, 1 if leaf.axes else leaf.size)) for name, leaf in self._tracked.items()}
+        self._sums = {name: np.zeros((3, 1 if leaf.axes else leaf.size)) for name, leaf in self._tracked.items()}
 
     def add(self, frame: Leaves) -> None:
         self._count += 1
         for name, leaf in self._tracked.items():
             values = frame[leaf.name].ravel().astype(np.float64)
-            total, squares = self._sums[name]
+            total, squares, nonzero = self._sums[name]
             total += values.mean() if leaf.axes else values
             squares += values.dot(values) / values.size if leaf.axes else values * values
+            nonzero += 1 if leaf.axes else values != 0
 
     def weights(self) -> dict[str, np.ndarray]:
         weights = {}
         for name, leaf in self._leaves.items():
             if name in self._tracked and self._count > 1:
-                mean, mean_square = self._sums[name] / self._count
+                mean, mean_square, nonzero_share = self._sums[name] / self._count
                 # The floor keeps a constant input, and float32's rounding of a large one, from being magnified.
                 scale = (np.maximum(mean_square - mean * mean, 0) + 1e-10 * mean_square + 1e-12) ** -0.5
+                scale *= _damping(nonzero_share)
             elif name in self._tracked or leaf.axes:
                 mean = np.zeros(1 if leaf.axes else leaf.size)
                 scale = np.full_like(mean, 1 / leaf.peak)
