@@ -30,14 +30,15 @@ class ActionValueAlgorithm(Algorithm):
     settings: OffPolicy
 
     def q(self, weights: Weights, features: Array, action: Array) -> Array:
-        return self._scaled(self.critics[0](JAX, weights, {"features": features, "action": action}))
+        inputs = {"features": features, "action": action}
+        return self._scaled(self.critics[0](JAX, self._without_predictions(weights), inputs))
 
     def cautious_q(self, weights: Weights, features: Array, action: Array, *, by_batch: bool = False) -> Array:
         """The lowest of the critics' values, or with less pessimism something nearer their mean.
 
         A target needs `by_batch`, which gives batch norm the batch's own statistics, as the regression has them.
         """
-        inputs = {"features": features, "action": action}
+        inputs, weights = {"features": features, "action": action}, self._without_predictions(weights)
         values = [self._scaled(critic(JAX, weights, inputs, {} if by_batch else None)) for critic in self.critics]
         lowest, pessimism = reduce(jnp.minimum, values), self.settings.pessimism
         return lowest if pessimism == 1 else pessimism * lowest + (1 - pessimism) * sum(values) / len(values)
@@ -62,6 +63,11 @@ class ActionValueAlgorithm(Algorithm):
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
         inputs = {"features": self.encoder(backend, weights, obs), "action": action}
         return sum(self._scaled(critic(backend, weights, inputs)) for critic in self.critics) / len(self.critics)
+
+    def _without_predictions(self, weights: Weights) -> Weights:
+        """The compiler would not drop them, and with a wide observation they cost as much as a hidden layer."""
+        last_layers = (key for critic in self.critics for key, _, _ in critic.placed[-1].weights())
+        return {**weights, **{key: weights[key][..., :1] for key in last_layers}}
 
     def _scaled(self, output: Array) -> Array:
         return self.settings.value_scale * output[:, 0]
