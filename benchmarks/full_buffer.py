@@ -15,7 +15,7 @@ import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -49,7 +49,8 @@ def measure(buffer: int, options: argparse.Namespace, baton: Connection) -> dict
             baton.send(None)
         if len(turns) == options.episodes:
             return True
-        baton.recv()
+        if failure := baton.recv():
+            raise RuntimeError(f"The other run failed: {failure}")
         turn_began = time.monotonic()
         return False
 
@@ -92,7 +93,11 @@ def main() -> None:
     batons = multiprocessing.Pipe()
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
         buffers = (options.small_buffer, options.buffer)
-        results = list(processes.map(measure, buffers, [options] * 2, batons))
+        runs = {processes.submit(measure, size, options, end): end for size, end in zip(buffers, batons, strict=True)}
+        for run in as_completed(runs):
+            if run.exception():  # the other would wait for its turn for ever
+                runs[run].send(repr(run.exception()))
+        results = [run.result() for run in runs]
     print(f"{'transitions':38}{options.small_buffer:>12,}{options.buffer:>12,}")
     for name in results[0]:
         print(f"{name:38}" + "".join(f"{result[name]:>12.4g}" for result in results))
