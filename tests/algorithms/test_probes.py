@@ -66,6 +66,11 @@ def test_the_default_learns_at_any_scale(observations, rewards):
     assert run.value([observations], [0.3]) == pytest.approx(rewards, rel=0.1)
 
 
+def test_the_default_finds_a_reward_that_takes_a_long_push():
+    run = elevon.train("MountainCarContinuous-v0", eval_every=0, progress=False)
+    assert elevon.evaluate(run.policy, episodes=3).mean > 80
+
+
 def test_unscaled_large_observations_saturate_with_a_warning():
     with pytest.warns(elevon.ElevonWarning, match="saturated.*scale_inputs or set saturation_penalty") as caught:
         run = train(Aim(0.3, 0, observation_scale=1000), "ddpg", 2600)
