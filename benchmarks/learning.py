@@ -38,13 +38,28 @@ PAPER_ABLATION = {
     "batch norm only": {"tau": 1},
     "neither": NO_BATCH_NORM | {"tau": 1},
 }
+UNTUNED_TASKS = (
+    "BipedalWalker-v3",
+    "InvertedDoublePendulum-v5",
+    "Reacher-v5",
+    "Pusher-v5",
+    "Swimmer-v5",
+    "Humanoid-v5",
+    "dm_control/walker-walk-v0",
+    "dm_control/reacher-hard-v0",
+)
 HIDDEN_VELOCITY = {"hidden-velocity": f"{Path(__file__).resolve()}:pendulum_without_velocity"}
 
 # Each study's envs, and the other arguments of its sweeps.
 STUDIES: dict[str, tuple[Any, dict[str, Any]]] = {
     "mujoco": (MUJOCO_TASKS, {"algorithm": "auto", "steps": 300_000, "eval_every": 25_000}),
     "published": (["HalfCheetah-v5"], {"algorithm": ["td3", "sac"], "steps": 300_000}),
-    "others": (["LunarLanderContinuous-v3", "dm_control/cheetah-run-v0"], {"algorithm": "auto"}),
+    "others": (["LunarLanderContinuous-v3", "dm_control/cheetah-run-v0"], {"algorithm": "auto", "steps": 100_000}),
+    "small": (
+        ["MountainCarContinuous-v0", "InvertedPendulum-v5", "dm_control/cartpole-swingup-v0"],
+        {"algorithm": "auto"},
+    ),
+    "untuned": (UNTUNED_TASKS, {"algorithm": "auto", "steps": 100_000, "eval_every": 10_000, "eval_episodes": 3}),
     "paper-ablation": (
         ["Pendulum-v1", "InvertedPendulum-v5", "Reacher-v5"],
         {"algorithm": variants("ddpg-paper", PAPER_ABLATION), "steps": 20_000, "eval_every": 2000},
