@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import elevon
-from elevon.algorithms.interface import RolloutBatch
+from elevon.algorithms.algorithm import RolloutBatch
 from elevon.algorithms.ppo import PPOAlgorithm
 from elevon.experience.scaling import InputScaling
 from elevon.networks.backend import NUMPY

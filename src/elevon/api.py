@@ -54,8 +54,8 @@ class Run:
 
     def value(self, observation: Any, action: Any = None) -> float:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
-        interface = self._learner.interface
-        window = begin_window(split(interface.leaves, observation), interface.history)
+        spec = self._learner.spec
+        window = begin_window(split(spec.leaves, observation), spec.history)
         return estimate_value(self._learner, window, action)
 
     def __repr__(self) -> str:
@@ -102,8 +102,8 @@ def train(
         evaluator = _open_evaluator(stack, resolved, source, pool, eval_env)
         learner, resolved = prepare(resolved.replace(n_envs=pool.size), pool.description, noise, start)
         budget_was_given = bool(resolved.run.steps or resolved.run.episodes)
-        interface = learner.interface
-        resolved = choose_schedule(resolved, interface.leaves, interface.bounds.size, pool.description.episode_limit)
+        spec = learner.spec
+        resolved = choose_schedule(resolved, spec.leaves, spec.bounds.size, pool.description.episode_limit)
         _warn_of_lost_context(resolved, learner, stored=out is not None)
         loop = _build_loop(resolved, learner, pool, evaluator)
         extra_watchers = _optional_watchers(loop, source, out)
@@ -144,7 +144,7 @@ def resume(
         env = stored_env(config.env, command_for("resume", run)) if env is None else env
         if isinstance(env, str):  # its file may have moved
             config = config.replace(id=env)
-            stored = dataclasses.replace(stored, interface=dataclasses.replace(stored.interface, env=config.env))
+            stored = dataclasses.replace(stored, spec=dataclasses.replace(stored.spec, env=config.env))
         source = Source.again(env, config.env, config.observation)
         pool = stack.enter_context(closing(source.open(show=config.run.render, ray=ray)))
         _check_same_task(run, stored, pool, eval_env)
@@ -179,7 +179,7 @@ def resume(
 
 def _check_same_task(run: PathLike, stored: Stored, pool: Pool, eval_env: EnvLike) -> None:
     leaves = read_space(pool.description.observation_space, stored.config.observation.read_as)
-    if cause := stored.interface.mismatch(leaves, pool.description.action_space.shape):
+    if cause := stored.spec.mismatch(leaves, pool.description.action_space.shape):
         raise EnvError(f"{run} does not fit this env: {cause}.")
     if pool.size != stored.config.env.n_envs:
         raise EnvError(f"{run} was trained on {stored.config.env.n_envs} envs, not {pool.size}.")
@@ -242,7 +242,7 @@ def _run(
 
 
 def _warn_of_lost_context(config: Config, learner: Learner, *, stored: bool) -> None:
-    if "NormalizeObservation" in learner.interface.wrappers:
+    if "NormalizeObservation" in learner.spec.wrappers:
         warnings.warn(
             "The env is wrapped in NormalizeObservation, whose statistics no policy file holds. Remove it and use "
             "Elevon's own scaling, scale_inputs, which travels with the policy.",

@@ -72,7 +72,7 @@ def source_for(
     command: str = "elevon evaluate RUN",
 ) -> Source:
     """The env, seen as the policy sees it. If it has the training env's name, it gets that env's arguments."""
-    trained_on = policy._interface.env
+    trained_on = policy._spec.env
     env = stored_env(trained_on, command) if env is None else env
     is_same = isinstance(env, str) and env.rpartition(":")[2] == trained_on.id.rpartition(":")[2]
     base = trained_on if is_same else EnvSettings()
@@ -80,12 +80,12 @@ def source_for(
         env_kwargs={**base.env_kwargs, **(env_kwargs or {})},
         max_episode_steps=base.max_episode_steps if max_episode_steps is None else max_episode_steps,
     )
-    return Source(env, settings, policy._interface.observation)
+    return Source(env, settings, policy._spec.observation)
 
 
 def check_fit(policy: Policy, pool: Pool) -> None:
     description = pool.description
-    if cause := policy._interface.mismatch(read_space(description.observation_space), description.action_space.shape):
+    if cause := policy._spec.mismatch(read_space(description.observation_space), description.action_space.shape):
         raise EnvError(f"The policy does not fit this env: {cause}.")
 
 

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from probe_envs import SMALL, UNIT, Constant, Counting, Drift, drive, networks, small_agent, train
 
 import elevon
-from elevon.algorithms.interface import Batch
+from elevon.algorithms.algorithm import Batch
 from elevon.networks.backend import NUMPY
 
 ROTORS = Box(0, 900, (1,), np.float32)

@@ -4,7 +4,7 @@ from algorithms.harness import build_algorithm
 from gymnasium.spaces import Box, Dict
 
 import elevon
-from elevon.algorithms.interface import RolloutBatch
+from elevon.algorithms.algorithm import RolloutBatch
 from elevon.experience.scaling import InputScaling
 from elevon.observations import read_space
 

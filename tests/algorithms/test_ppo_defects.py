@@ -7,7 +7,7 @@ from algorithms.harness import build_algorithm, column, intercept_batches
 from probe_envs import SMALL, UNIT, Constant, Counting, Drift, drive, networks, small_agent, train
 from scipy.stats import norm
 
-from elevon.algorithms.interface import RolloutBatch
+from elevon.algorithms.algorithm import RolloutBatch
 
 OBS = {"obs": np.zeros((1, 1, 1), np.float32)}
 

@@ -154,7 +154,7 @@ def test_values(name):
 @pytest.mark.parametrize("name", LAYERS)
 def test_layers(name):
     algorithm, _ = build_algorithm(elevon.preset(name), STATE, 1)
-    counts = algorithm.groups.size("actor"), algorithm.groups.size("critic")
+    counts = algorithm.layout.size("actor"), algorithm.layout.size("critic")
     assert (outline(algorithm.actor), outline(algorithm.critics[0]), counts) == LAYERS[name]
     assert outline(algorithm.encoder) == "obs"
 
@@ -177,7 +177,7 @@ def test_the_papers_pixel_network():
     assert outline(algorithm.actor) == "200 relu 200 relu 1"
     assert outline(algorithm.critics[0]) == "action join 200 relu 200 relu 1"
     assert next(array for array in weights.values() if array.ndim == 4).shape[2] == 9
-    assert sum(map(algorithm.groups.size, algorithm.groups.shapes)) == pytest.approx(430_000, rel=0.05)
+    assert sum(map(algorithm.layout.size, algorithm.layout.shapes)) == pytest.approx(430_000, rel=0.05)
 
 
 def test_the_depth_network_layer_for_layer():
@@ -192,7 +192,7 @@ def test_the_depth_network_layer_for_layer():
     assert outline(algorithm.actor) == "32 affine elu 32 affine elu 3"
     assert outline(algorithm.critics[0]) == "32 affine elu 32 affine elu 1"
     convolutions = 10 * 16 + 4 * 145 * 16 + 145 * 32 + 513 * 32 + 289 * 16 + 17 * 8
-    assert algorithm.groups.size("encoder") == 2 + convolutions + 3 * 48 * (240 + 48) + 96 + 3 * 48 + 96
+    assert algorithm.layout.size("encoder") == 2 + convolutions + 3 * 48 * (240 + 48) + 96 + 3 * 48 + 96
     assert algorithm.actor_adam.moves == ("encoder", "actor") and algorithm.critic_adam.moves == ("encoder", "critic")
     assert np.abs(weights[algorithm.actor.layers[-1].name + ".kernel"]).max() == pytest.approx(0.03, rel=0.05)
     assert np.multiply(config.noise_sigma, [1.5, 0.75, 1.5]) == pytest.approx([0.1] * 3, rel=1e-3)  # in m/s

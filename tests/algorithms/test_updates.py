@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from probe_envs import SMALL
 
 import elevon
-from elevon.algorithms.interface import Batch, RolloutBatch
+from elevon.algorithms.algorithm import Batch, RolloutBatch
 
 SAMPLES, OBSERVATIONS, ACTIONS, UPDATES = 12, 3, 2, 4
 SPACE = Box(-np.inf, np.inf, (OBSERVATIONS,))
@@ -54,7 +54,7 @@ class Pair:
             for moments in self.state.moments.values():
                 for vector in moments.second.values():
                     vector += 1e-6
-        self.reference = reference_class(config.algorithm, self.algorithm.groups.to_tree(self.state))
+        self.reference = reference_class(config.algorithm, self.algorithm.layout.to_tree(self.state))
         self._update = jax.jit(self.algorithm.update)
 
     def check_update(self, batch, arrays):
@@ -63,7 +63,7 @@ class Pair:
         measured = {name: float(value) for name, value in metrics.items() if not np.isnan(value)}
         assert {k: v for k, v in measured.items() if k != "saturation"} == pytest.approx(expected, rel=1e-4, abs=1e-5)
         np.testing.assert_allclose(errors, self.reference.errors, atol=1e-4)
-        tree = self.algorithm.groups.to_tree(self.state)
+        tree = self.algorithm.layout.to_tree(self.state)
         assert_close(tree["online"], self.reference.online)
         assert_close(tree["target"], self.reference.target)
         for name, adam in self.reference.adams.items():

@@ -61,7 +61,7 @@ def preset_case(preset, steps):
 def _disturbed(agent, episodes):
     learner, generator = agent._learner, np.random.default_rng(0)
     for observation in (observation for episode in episodes for observation in episode):
-        learner.inputs.add(split(learner.interface.leaves, observation))
+        learner.inputs.add(split(learner.spec.leaves, observation))
     state = learner.state() | {"scaling": learner.inputs.weights()}
     for weights in (state["networks"]["online"], state["networks"]["target"]):
         for key, value in weights.items():
@@ -79,18 +79,18 @@ def _disturbed(agent, episodes):
 def jax_actions(case):
     """From the network that is trained, with batch norm unfolded and each history put together here."""
     learner = case.agent._learner
-    interface, algorithm, weights = learner.interface, learner.algorithm, dict(learner._policy_weights())
+    spec, algorithm, weights = learner.spec, learner.algorithm, dict(learner._policy_weights())
     network = jax.jit(lambda weights, inputs: algorithm.acting_network()(JAX, weights, inputs))
     on_device, outputs = jax.device_put(weights), []
     for episode in case.episodes:
-        frames = [split(interface.leaves, observation) for observation in episode]
+        frames = [split(spec.leaves, observation) for observation in episode]
         for step in range(len(frames)):
-            window = [frames[max(step - back, 0)] for back in reversed(range(interface.history))]
+            window = [frames[max(step - back, 0)] for back in reversed(range(spec.history))]
             inputs = {name: np.array([[frame[name] for frame in window]]) for name in frames[0]}
             outputs.append(np.asarray(network(on_device, inputs))[0])
     unit = algorithm.explore(weights, np.array(outputs), np.zeros(1, np.float32)).clip(-1, 1)
     assert np.ptp(unit, axis=0).max() > 0.01, "actions that hardly move would agree with anything"
-    return interface.bounds.low + (unit + 1.0) / 2 * (interface.bounds.high - interface.bounds.low)
+    return spec.bounds.low + (unit + 1.0) / 2 * (spec.bounds.high - spec.bounds.low)
 
 
 def actions_of(policy, episodes):
@@ -112,4 +112,4 @@ def actions_from(target, case, folder, flags=SANITISED, stem="policy"):
 
 
 def difference(case, actions, expected):
-    return largest_difference(case.agent.policy._interface.bounds, actions, expected)
+    return largest_difference(case.agent.policy._spec.bounds, actions, expected)

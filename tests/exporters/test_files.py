@@ -81,8 +81,8 @@ def test_a_bad_destination_is_refused_and_loses_nothing(name, small, tmp_path):
 def test_hostile_keys_env_ids_and_wrappers_stay_text(target, tmp_path):
     case = sampled_case(spaces.Dict({key: spaces.Box(-1, 1, (2,)) for key in HOSTILE}), history=2)
     learner = case.agent._learner
-    env = replace(learner.interface.env, id="*/ #error ??/\n")
-    learner.interface = replace(learner.interface, env=env, wrappers=tuple(HOSTILE))
+    env = replace(learner.spec.env, id="*/ #error ??/\n")
+    learner.spec = replace(learner.spec, env=env, wrappers=tuple(HOSTILE))
     assert difference(case, actions_from(target, case, tmp_path), actions_from("numpy", case, tmp_path)) < 1e-5
     if target == "c":
         listed = re.findall(r'^ \* +\d+ +2  (".*"): shape', (tmp_path / "policy.h").read_text("ascii"), re.MULTILINE)
@@ -105,7 +105,7 @@ def test_the_header_tells_the_target_what_to_do(tmp_path):
         camera=spaces.Box(0, 255, (2, 8, 8, 3), np.uint8), gear=spaces.Discrete(3, start=1), tilt=VECTOR
     )
     learner = sampled_case(space, pixels=True, image_size=8, action_repeat=2, stack_repeats=True).agent._learner
-    learner.interface = replace(learner.interface, wrappers=("RescaleAction",))
+    learner.spec = replace(learner.spec, wrappers=("RescaleAction",))
     header = elevon.export(learner.policy(), tmp_path / "arm.c", check=False).files[1].read_text()
     leaves = re.findall(r'(\d+) +(\d+)  "(\w+)"', header)
     assert leaves == [("0", "384", "camera"), ("384", "1", "gear"), ("385", "3", "tilt")]
@@ -175,7 +175,7 @@ def test_onnx_takes_a_batch_whose_episodes_begin_at_different_times(every_layer,
     history, actions = np.zeros((2, session.get_inputs()[-1].shape[1]), np.float32), []
     for step, pair in enumerate(zip(first, first[:2] + second, strict=True)):
         history[1] *= step != 2
-        inputs = {leaf.name: np.array([leaf.take(each) for each in pair]) for leaf in policy._interface.leaves}
+        inputs = {leaf.name: np.array([leaf.take(each) for each in pair]) for leaf in policy._spec.leaves}
         action, history = session.run(["action", "next_history"], inputs | {"history": history})
         actions.append(action)
     expected = actions_of(policy, [first, first[:2], second])

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from elevon.algorithms.algorithm import Algorithm, Batch
 from elevon.algorithms.backend import JAX
-from elevon.algorithms.interface import Algorithm, Batch
 from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import Weights
 from elevon.settings.algorithms import OffPolicy
@@ -33,7 +33,7 @@ class ActionValueAlgorithm(Algorithm):
         inputs = {"features": features, "action": action}
         return self._scaled(self.critics[0](JAX, self._without_predictions(weights), inputs))
 
-    def cautious_q(self, weights: Weights, features: Array, action: Array, *, by_batch: bool = False) -> Array:
+    def clipped_double_q(self, weights: Weights, features: Array, action: Array, *, by_batch: bool = False) -> Array:
         """The lowest of the critics' values, or with less pessimism something nearer their mean.
 
         A target needs `by_batch`, which gives batch norm the batch's own statistics, as the regression has them.

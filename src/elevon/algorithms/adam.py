@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from elevon.algorithms.state import Groups, Moments, State, Values
+from elevon.algorithms.state import Moments, ParameterLayout, State, Values
 from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
 
@@ -25,7 +25,7 @@ def falling_scale(steps: Array, final: float, decay_steps: float) -> Array:
 @dataclass(frozen=True)
 class Adam:
     name: str
-    groups: Groups
+    layout: ParameterLayout
     moves: tuple[str, ...]  # the groups that it trains
     rate: float
     clip_norm: float = 0.0
@@ -34,12 +34,12 @@ class Adam:
     decay_steps: float = 1.0  # of this optimiser
 
     def initial_moments(self) -> Moments:
-        first, second = ({g: np.zeros(self.groups.size(g), np.float32) for g in self.moves} for _ in range(2))
+        first, second = ({g: np.zeros(self.layout.size(g), np.float32) for g in self.moves} for _ in range(2))
         return Moments(first, second, np.int32(0))
 
     def parameters(self, weights: Weights) -> dict[str, Array]:
         """Those of the weights that it trains."""
-        return {key: weights[key] for group in self.moves for key in self.groups.shapes[group]}
+        return {key: weights[key] for group in self.moves for key in self.layout.shapes[group]}
 
     def differentiate(
         self, loss: Callable[..., tuple[Array, Found]], weights: Weights, *arguments: Any
@@ -67,9 +67,9 @@ class Adam:
 
     def _clipped(self, gradients: Weights) -> dict[str, Array]:
         vectors = {
-            group: jnp.concatenate([gradients[key].ravel() for key in self.groups.shapes[group]])
+            group: jnp.concatenate([gradients[key].ravel() for key in self.layout.shapes[group]])
             for group in self.moves
-            if self.groups.shapes[group]
+            if self.layout.shapes[group]
         }
         if self.clip_value:
             vectors = {group: vector.clip(-self.clip_value, self.clip_value) for group, vector in vectors.items()}

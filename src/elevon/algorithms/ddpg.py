@@ -9,9 +9,9 @@ import numpy as np
 
 from elevon.algorithms.action_values import ActionValueAlgorithm, Fit
 from elevon.algorithms.adam import falling_scale
+from elevon.algorithms.algorithm import SATURATED, Batch, Metrics
 from elevon.algorithms.backend import JAX
-from elevon.algorithms.interface import SATURATED, Batch, Metrics
-from elevon.algorithms.state import Groups, State, move_targets
+from elevon.algorithms.state import ParameterLayout, State, move_targets
 from elevon.networks.backend import Array
 from elevon.networks.encoder import build_encoder
 from elevon.networks.heads import build_action_critic, build_actor
@@ -34,7 +34,7 @@ class DDPGAlgorithm(ActionValueAlgorithm):
         features, norm = self.encoder.size, settings.input_batch_norm
         self.actor = build_actor(settings, features, actions, norm)
         self.critics = tuple(build_action_critic(settings, features, actions, i, norm) for i in range(settings.critics))
-        self.groups = Groups({"encoder": [self.encoder], "actor": [self.actor], "critic": self.critics})
+        self.layout = ParameterLayout({"encoder": [self.encoder], "actor": [self.actor], "critic": self.critics})
         actor_adam, critic_adam = self._adams(("actor",), ("encoder", "critic"))
         final, updates = settings.lr_final_scale, settings.lr_decay_steps * settings.updates_per_step
         self.actor_adam = replace(actor_adam, final_scale=final, decay_steps=updates / settings.actor_every)
@@ -44,11 +44,11 @@ class DDPGAlgorithm(ActionValueAlgorithm):
     def critic_target(self, targets: Weights, batch: Batch) -> Array:
         """r + discount * Q'(s', mu'(s'))."""
         features = self.encoder(JAX, targets, batch.next_obs)
-        action = jnp.tanh(self.actor(JAX, targets, {"features": features}, moved={}))
+        action = jnp.tanh(self.actor(JAX, targets, {"features": features}, batch_statistics={}))
         if self.settings.target_noise:
             reach = self.settings.target_noise_clip
             action = (action + (self.settings.target_noise * batch.noise[:, 0]).clip(-reach, reach)).clip(-1, 1)
-        return batch.reward + batch.discount * self.cautious_q(targets, features, action, by_batch=True)
+        return batch.reward + batch.discount * self.clipped_double_q(targets, features, action, by_batch=True)
 
     def critic_loss(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array) -> tuple[Array, Fit]:
         """(Q(s, a) - target) ** 2."""
@@ -71,14 +71,14 @@ class DDPGAlgorithm(ActionValueAlgorithm):
         return falling_scale(state.moments["critic"].steps, self.settings.auxiliary_final_scale, updates)
 
     def step_critic(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Array, Fit]:
-        target = self.critic_target(self.groups.weights(state.target, scaling), batch)
-        weights, auxiliary = self.groups.weights(state.online, scaling), self.auxiliary_scale(state)
+        target = self.critic_target(self.layout.weights(state.target, scaling), batch)
+        weights, auxiliary = self.layout.weights(state.online, scaling), self.auxiliary_scale(state)
         loss, fit, gradients = self.critic_adam.differentiate(self.critic_loss, weights, batch, target, auxiliary)
         return self.critic_adam.step(state, gradients, fit.statistics), loss, fit
 
     def step_actor(self, state: State, features: Array) -> tuple[State, Array]:
         """Also gives the actor's loss and its share of saturated actions."""
-        arguments = self.groups.weights(state.online), features, self.auxiliary_scale(state)
+        arguments = self.layout.weights(state.online), features, self.auxiliary_scale(state)
         loss, (action, statistics), gradients = self.actor_adam.differentiate(self.actor_loss, *arguments)
         saturation = jnp.mean(jnp.abs(action) > SATURATED, dtype=loss.dtype)
         return self.actor_adam.step(state, gradients, statistics), jnp.stack([loss, saturation])
@@ -95,7 +95,7 @@ class DDPGAlgorithm(ActionValueAlgorithm):
             state, critic_loss, fit = self.step_critic(state, batch, scaling)
             state, (actor_loss, saturation) = _when(due, self.step_actor_and_targets, state, fit.features)
         else:
-            features = self.encoder(JAX, self.groups.weights(state.online, scaling), batch.obs)
+            features = self.encoder(JAX, self.layout.weights(state.online, scaling), batch.obs)
             state, (actor_loss, saturation) = _when(due, self.step_actor, state, features)
             state, critic_loss, fit = self.step_critic(state, batch, scaling)
             state = move_targets(state, settings.tau * due)

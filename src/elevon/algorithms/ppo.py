@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from elevon.actions import per_dimension
+from elevon.algorithms.algorithm import Metrics, OnPolicyAlgorithm, RolloutBatch
 from elevon.algorithms.backend import JAX
-from elevon.algorithms.interface import Metrics, OnPolicyAlgorithm, RolloutBatch
-from elevon.algorithms.state import Groups, State
+from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import NUMPY, Array, Backend
 from elevon.networks.encoder import build_encoder
 from elevon.networks.heads import build_actor, build_state_critic
@@ -42,7 +42,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         if not settings.shared_trunk:
             self.critic_encoder = build_encoder(leaves, observation, settings.scale_inputs, "critic_encoder")
             networks["critic"].append(self.critic_encoder)
-        self.groups = Groups(networks, actor={"log_sigma": (actions,)} if settings.learn_sigma else {})
+        self.layout = ParameterLayout(networks, actor={"log_sigma": (actions,)} if settings.learn_sigma else {})
         trunk = ("encoder",) if settings.shared_trunk else ()
         self.optimisers = self.actor_adam, self.critic_adam = self._adams(("encoder", "actor"), (*trunk, "critic"))
 
@@ -67,7 +67,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         return self.critics[0](backend, weights, {"features": self.critic_encoder(backend, weights, obs)})[:, 0]
 
     def assess(self, state: State, obs: Mapping[str, Array], action: Array, scaling: Weights) -> tuple[Array, Array]:
-        weights = self.groups.weights(state.online, scaling)
+        weights = self.layout.weights(state.online, scaling)
         return self.value(JAX, weights, obs), self.log_probability(weights, obs, action)
 
     def actor_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, Metrics]:
@@ -91,7 +91,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     def update(self, state: State, batch: RolloutBatch, scaling: Weights) -> tuple[State, Metrics, Array]:
         """Both gradients are taken at the same weights. A shared trunk is moved by both optimisers."""
-        weights = self.groups.weights(state.online, scaling)
+        weights = self.layout.weights(state.online, scaling)
         actor_loss, metrics, of_actor = self.actor_adam.differentiate(self.actor_loss, weights, batch)
         critic_loss, value, of_critic = self.critic_adam.differentiate(self.critic_loss, weights, batch)
         state = self.critic_adam.step(self.actor_adam.step(state, of_actor), of_critic)

@@ -9,9 +9,9 @@ import numpy as np
 
 from elevon.algorithms.action_values import ActionValueAlgorithm
 from elevon.algorithms.adam import Adam
+from elevon.algorithms.algorithm import SATURATED, Batch, Metrics
 from elevon.algorithms.backend import JAX
-from elevon.algorithms.interface import SATURATED, Batch, Metrics
-from elevon.algorithms.state import Groups, State, move_targets
+from elevon.algorithms.state import ParameterLayout, State, move_targets
 from elevon.networks.backend import Array
 from elevon.networks.encoder import build_encoder
 from elevon.networks.heads import build_action_critic, build_actor
@@ -39,9 +39,9 @@ class SACAlgorithm(ActionValueAlgorithm):
             build_action_critic(settings, self.encoder.size, actions, i) for i in range(settings.critics)
         )
         networks = {"encoder": [self.encoder], "actor": [self.actor], "critic": list(self.critics)}
-        self.groups = Groups(networks, temperature={"log_temperature": ()})
+        self.layout = ParameterLayout(networks, temperature={"log_temperature": ()})
         self.actor_adam, self.critic_adam = self._adams(("actor",), ("encoder", "critic"))
-        self.temperature_adam = Adam("temperature", self.groups, ("temperature",), settings.temperature_lr)
+        self.temperature_adam = Adam("temperature", self.layout, ("temperature",), settings.temperature_lr)
         self.optimisers = self.actor_adam, self.critic_adam, self.temperature_adam
 
     def initial_weights(self, generator: np.random.Generator) -> dict[str, np.ndarray]:
@@ -58,26 +58,26 @@ class SACAlgorithm(ActionValueAlgorithm):
     def critic_target(self, weights: Weights, targets: Weights, batch: Batch) -> Array:
         """r + discount * (Q'(s', a') - temperature * log pi(a' | s')), with a' from the current actor."""
         features = self.encoder(JAX, targets, batch.next_obs)
-        output = self.actor(JAX, weights, {"features": features}, moved={})
+        output = self.actor(JAX, weights, {"features": features}, batch_statistics={})
         action, log_probability = self.sample(output, batch.noise[:, 0])
-        value = self.cautious_q(targets, features, action, by_batch=True)
+        value = self.clipped_double_q(targets, features, action, by_batch=True)
         return batch.reward + batch.discount * (value - jnp.exp(weights["log_temperature"]) * log_probability)
 
     def actor_loss(self, weights: Weights, features: Array, noise: Array) -> tuple[Array, tuple[Array, Array, Weights]]:
         """temperature * log pi(a | s) - Q(s, a), with a from the actor."""
         statistics: dict[str, Array] = {}
         action, log_probability = self.sample(self.actor(JAX, weights, {"features": features}, statistics), noise)
-        loss = jnp.exp(weights["log_temperature"]) * log_probability - self.cautious_q(weights, features, action)
+        loss = jnp.exp(weights["log_temperature"]) * log_probability - self.clipped_double_q(weights, features, action)
         return loss.mean(), (action, -log_probability.mean(), statistics)
 
     def update(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Metrics, Array]:
         """The critics, the actor, the temperature and the targets, in that order."""
-        weights = self.groups.weights(state.online, scaling)
-        target = self.critic_target(weights, self.groups.weights(state.target, scaling), batch)
+        weights = self.layout.weights(state.online, scaling)
+        target = self.critic_target(weights, self.layout.weights(state.target, scaling), batch)
         critic_loss, fit, gradients = self.critic_adam.differentiate(self.regress, weights, batch, target)
         state = self.critic_adam.step(state, gradients, fit.statistics)
 
-        weights = self.groups.weights(state.online)
+        weights = self.layout.weights(state.online)
         actor_loss, (action, entropy, statistics), gradients = self.actor_adam.differentiate(
             self.actor_loss, weights, fit.features, batch.noise[:, 1]
         )

@@ -34,7 +34,7 @@ class State(NamedTuple):
     moments: dict[str, Moments]
 
 
-class Groups:
+class ParameterLayout:
     """Where each named array lies in its group's vector. The groups are encoder, actor, critic and the like."""
 
     def __init__(self, networks: Mapping[str, Iterable[Network]], **extra: dict[str, Shape]) -> None:

@@ -87,4 +87,4 @@ def _episode_options(options: Options) -> dict[str, Any]:
 
 
 def _env(options: Options, policy: Policy) -> str:
-    return options.env or stored_env(policy._interface.env, options.typed)
+    return options.env or stored_env(policy._spec.env, options.typed)

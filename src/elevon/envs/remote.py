@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 import cloudpickle
 
+from elevon.envs.bundle import FileBundle
 from elevon.envs.host import Host
-from elevon.envs.luggage import Luggage
 from elevon.envs.pools import HostPool
 from elevon.errors import ElevonError, ElevonWarning, SettingError, import_extra
 from elevon.processes import WorkerDied
@@ -80,13 +80,13 @@ def pickled(work: Any) -> bytes:
 class RayPool(HostPool):
     """Each env in an actor of its own, which takes one CPU."""
 
-    def __init__(self, address: str, factory: Callable[[], Host], size: int, luggage: Luggage) -> None:
+    def __init__(self, address: str, factory: Callable[[], Host], size: int, bundle: FileBundle) -> None:
         self.size, recipe = size, pickled(factory)
         self._actors: list[Any] = []
         self._connection = ExitStack()
         self._ray = ray = self._connection.enter_context(connect(address, size))
         try:
-            actor_class, shared = ray.remote(num_cpus=1, enable_task_events=False)(_EnvActor), ray.put(luggage)
+            actor_class, shared = ray.remote(num_cpus=1, enable_task_events=False)(_EnvActor), ray.put(bundle)
             self._actors = [actor_class.remote() for _ in range(size)]
             self._collect({env: actor.open.remote(shared, recipe) for env, actor in enumerate(self._actors)})
             self.description = self.call("describe", {0: ()})[0]
@@ -122,9 +122,9 @@ class _EnvActor:
     def __init__(self) -> None:
         self._stack = ExitStack()
 
-    def open(self, luggage: Luggage, recipe: bytes) -> bytes:
+    def open(self, bundle: FileBundle, recipe: bytes) -> bytes:
         def build() -> None:
-            luggage.unpack(Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="elevon-"))))
+            bundle.unpack(Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="elevon-"))))
             self._host = pickle.loads(recipe)()
             self._stack.callback(self._host.close)
 

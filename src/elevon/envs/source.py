@@ -58,13 +58,13 @@ class Source:
             raise SettingError(f"render {cause}. The setting record saves videos instead.")
         modes = ["human" if show and env == 0 else None for env in range(count)]
         if self.can_build and ray is not None:
-            from elevon.envs import luggage, remote
+            from elevon.envs import bundle, remote
 
             if show:
                 raise SettingError("render cannot show an env on a cluster. The setting record saves videos instead.")
             self.host().close()  # building it shows which of the user's modules it needs
-            away = replace(self, env=luggage.portable_name(self.env))
-            return remote.RayPool(ray, away.host, count, luggage.pack(self.settings.env_kwargs.values()))
+            away = replace(self, env=bundle.portable_name(self.env))
+            return remote.RayPool(ray, away.host, count, bundle.pack(self.settings.env_kwargs.values()))
         if self.can_build and self.settings.workers:
             factories: list[Callable[[], Host]] = [partial(self.host, mode) for mode in modes]
             return WorkerPool(factories)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from elevon.envs.luggage import Luggage, portable_name
+from elevon.envs.bundle import FileBundle, portable_name
 from elevon.envs.remote import CLOSE_SECONDS, first_line, pickled
 from elevon.errors import ElevonError, StorageError
 from elevon.experiments.jobs import Job, LocalRun, Status, one_line
@@ -20,8 +20,8 @@ POLL_SECONDS = 0.5
 
 
 class Cluster:
-    def __init__(self, ray: Any, luggage: Luggage) -> None:
-        self._ray, self._luggage, self._actor_class = ray, ray.put(luggage), ray.remote(_RunActor)
+    def __init__(self, ray: Any, bundle: FileBundle) -> None:
+        self._ray, self._bundle, self._actor_class = ray, ray.put(bundle), ray.remote(_RunActor)
 
     @property
     def cpus(self) -> int:
@@ -29,7 +29,7 @@ class Cluster:
 
     def start(self, job: Job) -> "RemoteRun":
         actor_class = self._actor_class.options(num_cpus=job.config.run.threads or 1)
-        return RemoteRun(self._ray, actor_class.remote, self._luggage, job)
+        return RemoteRun(self._ray, actor_class.remote, self._bundle, job)
 
 
 class _Abandoned(Exception):
@@ -39,8 +39,8 @@ class _Abandoned(Exception):
 class RemoteRun:
     """A thread that attends one job. If its node dies, the job starts again from what this machine has of it."""
 
-    def __init__(self, ray: Any, new_actor: Callable[[], Any], luggage: Any, job: Job) -> None:
-        self._ray, self._new_actor, self._luggage, self._folder = ray, new_actor, luggage, job.folder
+    def __init__(self, ray: Any, new_actor: Callable[[], Any], bundle: Any, job: Job) -> None:
+        self._ray, self._new_actor, self._bundle, self._folder = ray, new_actor, bundle, job.folder
         self._job = pickled(dataclasses.replace(job, env=portable_name(job.env)))
         self._status, self._training = Status(), False
         self._stopping, self._abandoned = threading.Event(), threading.Event()
@@ -90,7 +90,7 @@ class RemoteRun:
         raise ElevonError(f"Its actor was lost {len(losses)} times. {losses[-1]}") if losses else _Abandoned
 
     def _run_on(self, actor: Any) -> Status:
-        self._get(actor.open.remote(self._luggage))
+        self._get(actor.open.remote(self._bundle))
         for name in _files_in(self._folder):
             self._get(actor.write.remote(name, (self._folder / name).read_bytes()))
         self._get(actor.start.remote(self._job))
@@ -134,9 +134,9 @@ class _RunActor:
     def __init__(self) -> None:
         self._stack = ExitStack()
 
-    def open(self, luggage: Luggage) -> None:
+    def open(self, bundle: FileBundle) -> None:
         root = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="elevon-")))
-        luggage.unpack(root / "luggage")
+        bundle.unpack(root / "bundle")
         self._folder = root / "run"
 
     def write(self, name: str, content: bytes) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from elevon.envs.luggage import pack
+from elevon.envs.bundle import pack
 from elevon.envs.remote import connect
 from elevon.errors import ElevonWarning
 from elevon.experiments.cluster import Cluster

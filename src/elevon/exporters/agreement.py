@@ -16,11 +16,11 @@ EPISODE_STEPS, LONGEST_FILL = 16, 48  # steps after the history has filled, and 
 
 def compare_with_numpy(policy: Policy, other: Policy) -> float:
     """The largest difference over two episodes of random observations at the scale that the policy has met."""
-    interface, bounds = policy._interface, policy._interface.bounds
-    unrounded = replace(interface, bounds=ActionBounds(bounds.low, bounds.high))
+    spec, bounds = policy._spec, policy._spec.bounds
+    unrounded = replace(spec, bounds=ActionBounds(bounds.low, bounds.high))
     reference, generator = Policy(unrounded, policy._network, policy._weights), np.random.default_rng(0)
     expected, actions = [], []
-    for steps in (min(interface.history, LONGEST_FILL) + EPISODE_STEPS, 2):
+    for steps in (min(spec.history, LONGEST_FILL) + EPISODE_STEPS, 2):
         reference.reset()
         other.reset()
         for _ in range(steps):
@@ -42,7 +42,7 @@ def largest_difference(bounds: ActionBounds, actions: np.ndarray, unrounded: np.
 
 def _random_observation(policy: Policy, generator: np.random.Generator) -> Any:
     observation: dict[Any, Any] = {}
-    for index, leaf in enumerate(policy._interface.leaves):
+    for index, leaf in enumerate(policy._spec.leaves):
         scaling = [policy._weights.get(f"{scaling_name(index)}.{role}") for role in ("mean", "scale")]
         value = _random_values(leaf, generator, *scaling).reshape(leaf.shape)
         if not leaf.path:

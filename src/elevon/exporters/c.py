@@ -17,7 +17,7 @@ from elevon.exporters.streaming import Remember, remembered_size, streaming_netw
 from elevon.networks.layers import Input
 from elevon.networks.network import Network
 from elevon.policy import Policy
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 
 BANNER = "/* A policy exported by Elevon."
 
@@ -110,8 +110,8 @@ def generate(policy: Policy, stem: str) -> tuple[bytes, bytes]:
 
 
 def _body(policy: Policy, network: Network, memory: Memory, name: str) -> str:
-    interface, bounds = policy._interface, policy._interface.bounds
-    leaf_offsets = _leaf_offsets(interface)
+    spec, bounds = policy._spec, policy._spec.bounds
+    leaf_offsets = _leaf_offsets(spec)
     functions, calls, history = c_layers.Functions(policy._weights), [], 0
     for index, (placed, offsets) in enumerate(zip(network.placed, memory.offsets, strict=True)):
         arguments = [f"s->scratch + {offset}" for offset in offsets]
@@ -136,22 +136,22 @@ def _body(policy: Policy, network: Network, memory: Memory, name: str) -> str:
 
 
 def _header(policy: Policy, network: Network, memory: Memory, name: str, checksum: str) -> str:
-    interface, macro = policy._interface, name.upper()
+    spec, macro = policy._spec, name.upper()
     history = sum(map(remembered_size, network.placed))
     weights = sum(math.prod(shape) for placed in network.placed for _, _, shape in placed.weights())
     defines: dict[str, object] = {
-        "OBS_SIZE": sum(leaf.size for leaf in interface.leaves),
-        "ACTION_SIZE": interface.bounds.size,
+        "OBS_SIZE": sum(leaf.size for leaf in spec.leaves),
+        "ACTION_SIZE": spec.bounds.size,
         "ACTION_REPEAT": policy.action_repeat,
         "CHECKSUM": checksum,
     }
     notes = ["Observation: these leaves, one after another, each in row-major order", "    offset      size  leaf"]
-    for leaf, offset in zip(interface.leaves, _leaf_offsets(interface).values(), strict=True):
+    for leaf, offset in zip(spec.leaves, _leaf_offsets(spec).values(), strict=True):
         notes.append(f"{offset:10}{leaf.size:10}  {quoted(leaf.name)}: {describe_leaf(leaf)}")
         word = _words(leaf.name).upper()[:32] or "LEAF"
         word = next(each for each in _numbered(word) if f"OFFSET_{each}" not in defines)
         defines |= {f"OFFSET_{word}": offset, f"SIZE_{word}": leaf.size}
-    notes += target_notes(interface)
+    notes += target_notes(spec)
     notes.append(f"Memory: {4 * weights:,} bytes of constant weights, {4 * (memory.size + history + 1):,} of state")
     notes.append(f"Work: about {network.multiplications:,} multiplications for each action")
     return _HEADER.format(
@@ -165,9 +165,9 @@ def _header(policy: Policy, network: Network, memory: Memory, name: str, checksu
     )
 
 
-def _leaf_offsets(interface: Interface) -> dict[str, int]:
-    starts = itertools.accumulate((leaf.size for leaf in interface.leaves), initial=0)
-    return {leaf.name: start for leaf, start in zip(interface.leaves, starts, strict=False)}
+def _leaf_offsets(spec: EnvSpec) -> dict[str, int]:
+    starts = itertools.accumulate((leaf.size for leaf in spec.leaves), initial=0)
+    return {leaf.name: start for leaf, start in zip(spec.leaves, starts, strict=False)}
 
 
 def _inner_bounds(bounds: ActionBounds) -> tuple[np.ndarray, np.ndarray]:

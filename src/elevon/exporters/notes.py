@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from elevon.observations import Leaf
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 
 
 def quoted(text: str) -> str:
@@ -23,10 +23,10 @@ def describe_leaf(leaf: Leaf) -> str:
     return shape
 
 
-def target_notes(interface: Interface) -> list[str]:
+def target_notes(spec: EnvSpec) -> list[str]:
     """All that the target must do for the policy to meet what it met in training."""
-    bounds, seen = interface.bounds, interface.observation
-    lines = [f"Trained on: {quoted(interface.env.id)}"] if interface.env.id else []
+    bounds, seen = spec.bounds, spec.observation
+    lines = [f"Trained on: {quoted(spec.env.id)}"] if spec.env.id else []
     lines.append(f"Action: shape {list(bounds.shape)}, " + ("whole numbers, within" if bounds.integer else "within"))
     pairs = zip(*(np.ravel(side) for side in bounds.to_tree().values()), strict=True)
     lines += [f"  [{index}] {low!s} to {high!s}" for index, (low, high) in enumerate(pairs)]
@@ -35,5 +35,5 @@ def target_notes(interface: Interface) -> list[str]:
     if seen.pixels:
         frames = "the frame after each held step, oldest first," if seen.stack_repeats else "the latest frame"
         lines.append(f"Pixels: {frames} in RGB, shrunk to {seen.image_size}x{seen.image_size} by averaging")
-    wrappers = ", ".join(map(quoted, interface.wrappers)) or "none"
+    wrappers = ", ".join(map(quoted, spec.wrappers)) or "none"
     return [*lines, f"Wrappers that the target must reproduce, innermost first: {wrappers}"]

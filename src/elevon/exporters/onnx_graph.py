@@ -15,24 +15,24 @@ from elevon.networks.backend import NORM_EPSILON
 from elevon.networks.layers import Shape
 from elevon.networks.network import Placed
 from elevon.policy import Policy
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 
 OPSET, IR_VERSION = 17, 8  # onnx's own defaults are often newer than any runtime can read
 ACTION, STATE, NEXT_STATE = "action", "history", "next_history"
 
 
 def generate(policy: Policy) -> bytes:
-    interface, network = policy._interface, streaming_network(policy)
-    bounds, names = interface.bounds, input_names(interface)
+    spec, network = policy._spec, streaming_network(policy)
+    bounds, names = spec.bounds, input_names(spec)
     graph = _Graph(policy)
     stack: list[str] = []
     for placed in network.placed:
         taken = [stack.pop() for _ in placed.inputs][::-1]
         stack.append(graph.layer(placed, *taken))
     graph.action(stack[0])
-    inputs = [_tensor(names[leaf.name], leaf.dtype, leaf.shape) for leaf in interface.leaves]
+    inputs = [_tensor(names[leaf.name], leaf.dtype, leaf.shape) for leaf in spec.leaves]
     outputs = [_tensor(ACTION, bounds.dtype, bounds.shape)]
-    notes = [f"Input {quoted(names[leaf.name])}: {describe_leaf(leaf)}" for leaf in interface.leaves]
+    notes = [f"Input {quoted(names[leaf.name])}: {describe_leaf(leaf)}" for leaf in spec.leaves]
     if graph.kept:
         graph.next_state()
         inputs.append(_tensor(STATE, "float32", (graph.state_size,)))
@@ -43,16 +43,16 @@ def generate(policy: Policy) -> bytes:
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="elevon",
-        doc_string="\n".join([*notes, *target_notes(interface)]),
+        doc_string="\n".join([*notes, *target_notes(spec)]),
     )
     helper.set_model_props(model, {"action_repeat": str(policy.action_repeat)})
     return model.SerializeToString()
 
 
-def input_names(interface: Interface) -> dict[str, str]:
+def input_names(spec: EnvSpec) -> dict[str, str]:
     """Each leaf's input has the leaf's name, with underscores after it if that is taken."""
-    names, taken = {}, {ACTION, *((STATE, NEXT_STATE) if interface.history > 1 else ())}
-    for leaf in interface.leaves:
+    names, taken = {}, {ACTION, *((STATE, NEXT_STATE) if spec.history > 1 else ())}
+    for leaf in spec.leaves:
         name = leaf.name if leaf.name.isprintable() else ascii(leaf.name)[1:-1]
         while name in taken:
             name += "_"
@@ -73,7 +73,7 @@ class _Graph:
     """The state's first column is 1 once an episode has begun. The remembered frames follow it."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._inputs = policy, input_names(policy._interface)
+        self._policy, self._inputs = policy, input_names(policy._spec)
         taken = set(self._inputs.values())
         self._fresh_names = (name for number in itertools.count() if (name := f"t{number}") not in taken)
         self.nodes: list[onnx.NodeProto] = []
@@ -127,7 +127,7 @@ class _Graph:
         raise TypeError(f"There is no ONNX for a {layer.kind} layer.")
 
     def action(self, unit: str) -> None:
-        bounds, node = self._policy._interface.bounds, self._node
+        bounds, node = self._policy._spec.bounds, self._node
         # Doubles only where the bounds need them, since many accelerators have none.
         dtype = np.float32 if np.can_cast(bounds.dtype, np.float32) else np.float64
         centre, half_range, low, high = np.array([bounds.centre, bounds.half_range, bounds.low, bounds.high], dtype)

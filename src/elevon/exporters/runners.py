@@ -48,7 +48,7 @@ def find_compiler() -> str | None:
 
 class Runner(Policy):
     def __init__(self, policy: Policy) -> None:
-        super().__init__(policy._interface, policy._network, policy._weights)
+        super().__init__(policy._spec, policy._network, policy._weights)
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -73,12 +73,12 @@ class OnnxRunner(Runner):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-        inputs, count = self._session.get_inputs(), len(self._interface.leaves)
+        inputs, count = self._session.get_inputs(), len(self._spec.leaves)
         self._names = [each.name for each in inputs[:count]]
         self._blank = {each.name: np.zeros((1, each.shape[1]), np.float32) for each in inputs[count:]}
 
     def step(self, observation: Any, state: Leaves | None = None) -> tuple[np.ndarray, Leaves]:
-        frames = (value[None] for value in split(self._interface.leaves, observation).values())
+        frames = (value[None] for value in split(self._spec.leaves, observation).values())
         action, *kept = self._session.run(None, dict(zip(self._names, frames, strict=True)) | (state or self._blank))
         return action[0], dict(zip(self._blank, kept, strict=True))
 
@@ -109,9 +109,9 @@ class CRunner(Runner):
             self._resources = resources.pop_all()
 
     def step(self, observation: Any, state: Leaves | None = None) -> tuple[np.ndarray, Leaves]:
-        process, bounds = self._process, self._interface.bounds
+        process, bounds = self._process, self._spec.bounds
         assert process.stdin and process.stdout
-        values = [value.ravel() for value in split(self._interface.leaves, observation).values()]
+        values = [value.ravel() for value in split(self._spec.leaves, observation).values()]
         with suppress(BrokenPipeError):  # the missing answer reports it
             process.stdin.write(np.concatenate([[state is None], *values], dtype=np.float32).tobytes())
             process.stdin.flush()

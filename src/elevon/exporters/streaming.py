@@ -25,7 +25,7 @@ class Remember(Layer):
 
 def streaming_network(policy: Policy) -> Network:
     """Each input has one frame, and `Remember` stands wherever earlier frames are first needed."""
-    history = policy._interface.history
+    history = policy._spec.history
     if history == 1:
         return policy._network
     layers: list[Layer] = []

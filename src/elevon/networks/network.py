@@ -74,16 +74,20 @@ class Network:
         )
 
     def __call__(
-        self, backend: Backend, weights: Weights, inputs: Mapping[str, Array], moved: dict[str, Array] | None = None
+        self,
+        backend: Backend,
+        weights: Weights,
+        inputs: Mapping[str, Array],
+        batch_statistics: dict[str, Array] | None = None,
     ) -> Array:
-        """Given `moved`, batch norm uses the batch's own statistics and puts its new running ones there."""
+        """Given `batch_statistics`, batch norm uses the batch's own statistics and puts its new running ones there."""
         stack: list[Array] = []
         for layer, shapes, _ in self.placed:
             if isinstance(layer, Input):
                 stack.append(backend.xp.asarray(inputs[layer.source], dtype=np.float32))
-            elif moved is not None and isinstance(layer, BatchNorm):
+            elif batch_statistics is not None and isinstance(layer, BatchNorm):
                 stack[-1], statistics = layer.train(backend, weights, stack[-1])
-                moved.update(statistics)
+                batch_statistics.update(statistics)
             elif len(shapes) == 1:  # the usual case, kept quick since acting runs it at every step
                 stack[-1] = layer(backend, weights, stack[-1])
             else:

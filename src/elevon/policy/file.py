@@ -9,7 +9,7 @@ from elevon import storage
 from elevon.errors import StorageError
 from elevon.networks.layers import BatchNorm, Input, Layer
 from elevon.networks.network import Network
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 from elevon.policy.policy import Policy
 from elevon.storage import PathLike
 
@@ -21,7 +21,7 @@ _OPERATIONS = {layer.kind: layer for layer in Layer.__subclasses__() if layer is
 
 def save_policy(policy: Policy, path: PathLike, score: float | None = None) -> None:
     operations = [{"kind": layer.kind, **asdict(layer)} for layer in policy._network.layers]
-    tree = {"interface": policy._interface.to_tree(), "operations": operations, "weights": policy._weights}
+    tree = {"interface": policy._spec.to_tree(), "operations": operations, "weights": policy._weights}
     storage.save(path, "policy", tree | {"score": score})
 
 
@@ -32,10 +32,10 @@ def load_policy(path: PathLike, *, best: bool = False) -> Policy:
     with storage.reading(file):
         if len(tree["operations"]) > MAX_OPERATIONS:
             raise ValueError(f"it has more than {MAX_OPERATIONS:,} operations, which is the limit")
-        interface = Interface.from_tree(tree["interface"])
+        spec = EnvSpec.from_tree(tree["interface"])
         network = Network(tuple(_OPERATIONS[fields.pop("kind")](**fields) for fields in tree["operations"]))
-        _check_fit(interface, network, tree["weights"])
-        return Policy(interface, network, tree["weights"])
+        _check_fit(spec, network, tree["weights"])
+        return Policy(spec, network, tree["weights"])
 
 
 def _policy_file(path: Path, best: bool) -> Path:
@@ -48,11 +48,11 @@ def _policy_file(path: Path, best: bool) -> Path:
     return file
 
 
-def _check_fit(interface: Interface, network: Network, weights: dict[str, np.ndarray]) -> None:
+def _check_fit(spec: EnvSpec, network: Network, weights: dict[str, np.ndarray]) -> None:
     inputs = {layer.source: layer.shape for layer in network.layers if isinstance(layer, Input)}
-    if inputs != {leaf.name: (interface.history, *leaf.shape) for leaf in interface.leaves}:
+    if inputs != {leaf.name: (spec.history, *leaf.shape) for leaf in spec.leaves}:
         raise ValueError("its operations do not fit its observation")
-    if network.placed[-1].output != (interface.bounds.size,) or interface.bounds.high.shape != (network.size,):
+    if network.placed[-1].output != (spec.bounds.size,) or spec.bounds.high.shape != (network.size,):
         raise ValueError("its operations do not fit its actions")
     if {key: value.shape for key, value in weights.items()} != network.shapes(trained=True) | network.shapes(
         trained=False

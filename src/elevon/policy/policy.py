@@ -9,26 +9,26 @@ from elevon.errors import EnvError
 from elevon.networks.backend import NUMPY
 from elevon.networks.network import Network
 from elevon.observations import Leaves, advance_window, begin_window, split
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 from elevon.storage import PathLike
 
 
 class Policy:
     """A trained controller: a raw observation in, a noise-free action for the env out."""
 
-    def __init__(self, interface: Interface, network: Network, weights: Mapping[str, np.ndarray]) -> None:
-        self._interface, self._network, self._weights = interface, network, weights
+    def __init__(self, spec: EnvSpec, network: Network, weights: Mapping[str, np.ndarray]) -> None:
+        self._spec, self._network, self._weights = spec, network, weights
         self._state: Leaves | None = None
 
     @property
     def action_repeat(self) -> int:
         """Env steps for which the caller must hold each action."""
-        return self._interface.observation.action_repeat
+        return self._spec.observation.action_repeat
 
     @property
     def wrappers(self) -> tuple[str, ...]:
         """The training env's wrappers that changed observations or actions. The target must reproduce them."""
-        return self._interface.wrappers
+        return self._spec.wrappers
 
     def reset(self) -> None:
         """Forget the history. Call it at the start of each episode."""
@@ -41,14 +41,14 @@ class Policy:
     def step(self, observation: Any, state: Leaves | None = None) -> tuple[np.ndarray, Leaves]:
         """The action, and the state to pass with the next observation. `state=None` starts an episode."""
         try:
-            frame = split(self._interface.leaves, observation)
+            frame = split(self._spec.leaves, observation)
         except EnvError as error:
             raise EnvError(f"The policy cannot act: {error}.") from error
-        window = begin_window(frame, self._interface.history) if state is None else advance_window(state, frame)
+        window = begin_window(frame, self._spec.history) if state is None else advance_window(state, frame)
         unit = self._network(NUMPY, self._weights, {name: frames[None] for name, frames in window.items()})[0]
         if not np.isfinite(unit).all():
             raise EnvError("The policy cannot act: the observation is so large that the network overflows.")
-        return self._interface.bounds.to_env(unit), window
+        return self._spec.bounds.to_env(unit), window
 
     def save(self, path: PathLike) -> None:
         """Write a self-contained policy file."""
@@ -57,5 +57,5 @@ class Policy:
         save_policy(self, path)
 
     def __repr__(self) -> str:
-        leaves = "; ".join(leaf.describe() for leaf in self._interface.leaves)
-        return f"<Policy from {leaves} to actions {self._interface.bounds.describe()}>"
+        leaves = "; ".join(leaf.describe() for leaf in self._spec.leaves)
+        return f"<Policy from {leaves} to actions {self._spec.bounds.describe()}>"

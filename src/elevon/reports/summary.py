@@ -17,15 +17,15 @@ WIDTH, LABEL_WIDTH = 79, 9
 
 
 def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list[str]:
-    algorithm, run, interface = learner.algorithm, config.run, learner.interface
+    algorithm, run, spec = learner.algorithm, config.run, learner.spec
     budget = " or ".join(f"{n:,} {unit}" for n, unit in ((run.steps, "steps"), (run.episodes, "episodes")) if n)
-    sizes = {group: f"{algorithm.groups.size(group):,}" for group in ("encoder", "actor", "critic")}
+    sizes = {group: f"{algorithm.layout.size(group):,}" for group in ("encoder", "actor", "critic")}
     critics = f"{len(algorithm.critics)} of " if len(algorithm.critics) > 1 else ""
     rows = {
         "env": (config.env.id or "(an object)") + (f", {config.env.n_envs} copies" if config.env.n_envs > 1 else ""),
-        "observes": "; ".join(leaf.describe() for leaf in interface.leaves)
-        + (f"; the last {interface.history}" if interface.history > 1 else ""),
-        "actions": interface.bounds.describe(),
+        "observes": "; ".join(leaf.describe() for leaf in spec.leaves)
+        + (f"; the last {spec.history}" if spec.history > 1 else ""),
+        "actions": spec.bounds.describe(),
         "preset": f"{config.preset}: {_recipe(config)}",
         "encoder": f"{_layers(algorithm.encoder)} ({sizes['encoder']} parameters)" if sizes["encoder"] != "0" else "",
         "actor": f"{_widths(config.algorithm.actor_layers)} ({sizes['actor']} parameters)",

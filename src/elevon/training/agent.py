@@ -24,7 +24,7 @@ from elevon.training.setup import gather_config, prepare, read_start, revive
 def estimate_value(learner: Learner, window: Leaves, action: Any) -> float:
     if action is None and learner.keeps_replay:
         raise SettingError("This critic values an observation together with an action. Pass both.")
-    return learner.value(window, None if action is None else learner.interface.bounds.to_unit(action))
+    return learner.value(window, None if action is None else learner.spec.bounds.to_unit(action))
 
 
 class Agent:
@@ -80,9 +80,9 @@ class Agent:
         learner = self._learner
         self._window = window = self._window_for(self._frame(observation))
         if not explore:
-            return learner.interface.bounds.to_env(learner.exploit(window))
+            return learner.spec.bounds.to_env(learner.exploit(window))
         self._sample = sample = learner.act([0], [window])[0]
-        return learner.interface.bounds.to_env(sample)
+        return learner.spec.bounds.to_env(sample)
 
     def observe(
         self,
@@ -102,7 +102,7 @@ class Agent:
         unit = self._unit_action(action)
         window = self._stored_at(frame)
         if window is None:
-            window = begin_window(frame, learner.interface.history)
+            window = begin_window(frame, learner.spec.history)
             learner.begin(0, frame)
         learner.record(0, unit, reward, next_frame, bool(terminated))
         self._window = self._stored = advance_window(window, next_frame)
@@ -150,7 +150,7 @@ class Agent:
     def _frame(self, observation: Any, reward: float = 0.0) -> Leaves:
         try:
             check_reward(reward)
-            return split(self._learner.interface.leaves, observation)
+            return split(self._learner.spec.leaves, observation)
         except EnvError as error:
             raise EnvError(f"At step {self.steps + 1:,}, {error}.") from error
 
@@ -160,11 +160,11 @@ class Agent:
 
     def _window_for(self, frame: Leaves) -> Leaves:
         if self._window is None:
-            return begin_window(frame, self._learner.interface.history)
+            return begin_window(frame, self._learner.spec.history)
         return self._stored_at(frame) or advance_window(self._window, frame)
 
     def _unit_action(self, action: Any) -> np.ndarray:
-        bounds = self._learner.interface.bounds
+        bounds = self._learner.spec.bounds
         unit = bounds.to_unit(action)
         if self._sample is not None and np.abs(bounds.to_unit(bounds.to_env(self._sample)) - unit).max() < 1e-5:
             return self._sample

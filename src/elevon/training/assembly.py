@@ -7,7 +7,7 @@ from elevon.algorithms.ppo import PPOAlgorithm
 from elevon.algorithms.sac import SACAlgorithm
 from elevon.errors import SettingError
 from elevon.experience.noise import NoiseFunction, build_noise
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 from elevon.settings.algorithms import DDPG, PPO, SAC
 from elevon.settings.config import Config
 from elevon.training.learner import Learner
@@ -26,19 +26,19 @@ MAX_PARAMETERS = 200_000_000
 MAX_LAYERS = 256  # in any one setting
 
 
-def build_learner(config: Config, interface: Interface, noise: NoiseFunction | None) -> tuple[Learner, Config]:
+def build_learner(config: Config, spec: EnvSpec, noise: NoiseFunction | None) -> tuple[Learner, Config]:
     """The learner, and the config with the thread count that is in use."""
-    settings, n_envs, n_actions = config.algorithm, config.env.n_envs, interface.bounds.size
+    settings, n_envs, n_actions = config.algorithm, config.env.n_envs, spec.bounds.size
     for name in ("hidden", "actor_hidden", "critic_hidden", "image_encoder", "vector_encoder"):
         if len(getattr(config, name)) > MAX_LAYERS:
             raise SettingError(f"{name} has {len(getattr(config, name)):,} layers; the limit is {MAX_LAYERS}.")
     algorithm_class, learner_class = IMPLEMENTATIONS[type(settings)]
-    algorithm = algorithm_class(settings, interface.leaves, config.observation, n_actions)
-    if (count := sum(map(algorithm.groups.size, algorithm.groups.shapes))) > MAX_PARAMETERS:
+    algorithm = algorithm_class(settings, spec.leaves, config.observation, n_actions)
+    if (count := sum(map(algorithm.layout.size, algorithm.layout.shapes))) > MAX_PARAMETERS:
         raise SettingError(f"The networks would have {count:,} parameters; the limit is {MAX_PARAMETERS:,}.")
     process = build_noise(settings, config.run.seed, n_envs, n_actions, noise)
     threads = start_jax(config.run.threads, algorithm.multiplications())
-    learner = learner_class(settings, algorithm, interface, process, config.run.seed, n_envs)
+    learner = learner_class(settings, algorithm, spec, process, config.run.seed, n_envs)
     return learner, config.replace(threads=threads)
 
 

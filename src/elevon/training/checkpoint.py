@@ -9,7 +9,7 @@ from pathlib import Path
 from elevon import storage
 from elevon.errors import StorageError
 from elevon.experience.rings import Rings
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 from elevon.settings.config import Config
 from elevon.settings.files import from_record, to_document
 from elevon.storage import PathLike, Tree
@@ -26,14 +26,14 @@ class Stored:
 
     path: Path
     config: Config
-    interface: Interface
+    spec: EnvSpec
     tree: Tree
 
 
 def describe_learner(config: Config, learner: Learner) -> Tree:
     return {
         "config": to_document(config),
-        "interface": learner.interface.to_tree(),
+        "interface": learner.spec.to_tree(),
         "learner": learner.state(),
         "custom_noise": learner.noise.custom is not None,
     }
@@ -50,7 +50,7 @@ def read_stored(path: PathLike, *kinds: str) -> Stored:
     with storage.reading(file):
         if not isinstance(tree["custom_noise"], bool):
             raise TypeError("custom_noise is neither true nor false")
-        return Stored(file, from_record(tree["config"], file), Interface.from_tree(tree["interface"]), tree)
+        return Stored(file, from_record(tree["config"], file), EnvSpec.from_tree(tree["interface"]), tree)
 
 
 class Checkpoints:

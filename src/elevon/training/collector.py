@@ -44,7 +44,7 @@ class Collector:
     """An env is reset only when its next action is wanted, so there are no spare resets."""
 
     def __init__(self, pool: Pool, learner: Learner) -> None:
-        self._pool, self._learner, self._interface = pool, learner, learner.interface
+        self._pool, self._learner, self._spec = pool, learner, learner.spec
         self._running: dict[int, Episode] = {}
         self._begun = [0] * pool.size
         self._unsent: np.ndarray | None = None  # chosen, but not yet recorded: a step that fails draws no new noise
@@ -64,8 +64,8 @@ class Collector:
         envs = sorted(self._running)
         if self._unsent is None and envs:
             self._unsent = learner.act(envs, [self._running[env].window for env in envs])
-        chosen = self._unsent if self._unsent is not None else np.zeros((0, self._interface.bounds.size))
-        sent = self._interface.bounds.to_env(chosen)
+        chosen = self._unsent if self._unsent is not None else np.zeros((0, self._spec.bounds.size))
+        sent = self._spec.bounds.to_env(chosen)
         self.in_env = True
         outcomes = self._pool.step({env: sent[row, ...] for row, env in enumerate(envs)})
         frames = [self._checked(env, outcomes[env].observation, outcomes[env].reward) for env in envs]
@@ -132,14 +132,12 @@ class Collector:
             self._learner.begin(env, frame)
             self._learner.noise.restart(env)
             self._begun[env] += 1
-            self._running[env] = Episode(
-                seeds[env], begin_window(frame, self._interface.history), [_fingerprint(frame)]
-            )
+            self._running[env] = Episode(seeds[env], begin_window(frame, self._spec.history), [_fingerprint(frame)])
 
     def _checked(self, env: int, observation: Any, reward: float | None = None) -> Leaves:
         try:
             check_reward(reward or 0.0)
-            return split(self._interface.leaves, observation)
+            return split(self._spec.leaves, observation)
         except EnvError as error:
             moment = "the reset before step" if reward is None else "step"
             place = sorted(self._running).index(env) if env in self._running else 0
@@ -170,7 +168,7 @@ class Collector:
             return f"its episode is longer than the action log of {ACTION_LOG_LIMIT:,} steps"
         if not self._matches(episode.fingerprints[0], self._call(env, "reset", episode.seed)):
             return "replay differed at the reset"
-        bounds = self._interface.bounds
+        bounds = self._spec.bounds
         actions = np.frombuffer(bytes(episode.actions), bounds.dtype).reshape(episode.length, *bounds.shape)
         for step, expected in enumerate(episode.fingerprints[1:]):
             outcome = self._call(env, "step", actions[step, ...])
@@ -180,7 +178,7 @@ class Collector:
 
     def _matches(self, fingerprint: int, observation: Any, outcome: Outcome | None = None) -> bool:
         try:
-            return _fingerprint(split(self._interface.leaves, observation), outcome) == fingerprint
+            return _fingerprint(split(self._spec.leaves, observation), outcome) == fingerprint
         except EnvError:
             return False
 

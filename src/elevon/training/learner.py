@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from elevon.algorithms.interface import Algorithm
+from elevon.algorithms.algorithm import Algorithm
 from elevon.algorithms.state import State, Values
 from elevon.errors import DivergenceError, EnvError, SettingError
 from elevon.experience.noise import Noise
@@ -19,8 +19,8 @@ from elevon.networks.backend import NUMPY, Array
 from elevon.networks.layers import Weights
 from elevon.observations import Leaves
 from elevon.policy import Policy
+from elevon.policy.env_spec import EnvSpec
 from elevon.policy.folding import fold_batch_norm
-from elevon.policy.interface import Interface
 from elevon.randomness import Stream, generator
 from elevon.storage import Tree
 from elevon.training.runtime import compiler_options
@@ -55,11 +55,11 @@ class Learner(ABC):
     _target_weights: Weights | None  # these two are pulled only when they are wanted
     _all_weights: Weights | None
 
-    def __init__(self, algorithm: Algorithm, interface: Interface, noise: Noise, seed: int) -> None:
-        self.algorithm, self.interface, self.noise, self.seed = algorithm, interface, noise, seed
+    def __init__(self, algorithm: Algorithm, spec: EnvSpec, noise: Noise, seed: int) -> None:
+        self.algorithm, self.spec, self.noise, self.seed = algorithm, spec, noise, seed
         self.steps = self.updates = 0
         self.losses: dict[str, float] = {}
-        self.inputs = InputScaling(interface.leaves, algorithm.settings.scale_inputs)
+        self.inputs = InputScaling(spec.leaves, algorithm.settings.scale_inputs)
         self._scaling = self.inputs.weights()  # as the networks last saw it
         self._reward_unit = 1.0
         self._acting = algorithm.acting_network()
@@ -105,7 +105,7 @@ class Learner(ABC):
         self.steps += 1
 
     def policy(self) -> Policy:
-        return Policy(self.interface, *fold_batch_norm(*self.algorithm.policy(self._policy_weights())))
+        return Policy(self.spec, *fold_batch_norm(*self.algorithm.policy(self._policy_weights())))
 
     def value(self, window: Leaves, action: np.ndarray | None) -> float:
         """The critic's estimate, in the task's reward units."""
@@ -116,7 +116,7 @@ class Learner(ABC):
 
     def state(self) -> Tree:
         return {
-            "networks": self.algorithm.groups.to_tree(self._sound_state()),
+            "networks": self.algorithm.layout.to_tree(self._sound_state()),
             "inputs": self.inputs.state(),
             "rewards": self.rewards.state(),
             "scaling": self._scaling,
@@ -131,7 +131,7 @@ class Learner(ABC):
         self._load_scaling(state)
         self.noise.load_state(state["noise"])
         self.steps, self.updates, self.losses = state["steps"], state["updates"], state["losses"]
-        self._adopt(self.algorithm.groups.from_tree(state["networks"], self._state))
+        self._adopt(self.algorithm.layout.from_tree(state["networks"], self._state))
 
     def start_from(self, state: Tree) -> None:
         """Take over another learner's networks and scaling. Optimisers and counters start afresh."""
@@ -147,7 +147,7 @@ class Learner(ABC):
         self._load_scaling(state)
         fresh = self.algorithm.initial_state(theirs)
         # The targets carry over too, since an averaged policy is the target actor.
-        targets = self.algorithm.groups.values(theirs | state["networks"]["target"], fresh.target)
+        targets = self.algorithm.layout.values(theirs | state["networks"]["target"], fresh.target)
         self._adopt(fresh._replace(target=targets))
 
     def _load_scaling(self, state: Tree) -> None:
@@ -184,7 +184,7 @@ class Learner(ABC):
 
     def _updates_per_call(self, updates: int) -> int:
         """The largest even share of these updates whose batches fit one call, so that one shape is compiled."""
-        batch_bytes = 2 * self.algorithm.settings.batch_size * self.interface.history * self.rings.row_bytes
+        batch_bytes = 2 * self.algorithm.settings.batch_size * self.spec.history * self.rings.row_bytes
         most = min(max(BLOCK_BYTES // batch_bytes, 1), updates)
         return next(count for count in range(most, 0, -1) if updates % count == 0)
 
@@ -203,7 +203,7 @@ class Learner(ABC):
 
     def _pull(self, values: dict[str, Values]) -> dict[str, np.ndarray]:
         """Copies in NumPy, since the next update overwrites the state's own memory."""
-        return self.algorithm.groups.weights(jax.tree.map(np.array, values), self._scaling)
+        return self.algorithm.layout.weights(jax.tree.map(np.array, values), self._scaling)
 
     def _finite(self, actions: np.ndarray) -> np.ndarray:
         if not math.isfinite(sum(actions.ravel().tolist())):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elevon.algorithms.interface import Algorithm, Batch
+from elevon.algorithms.algorithm import Algorithm, Batch
 from elevon.errors import SettingError
 from elevon.experience.noise import Noise
 from elevon.experience.replay import PrioritisedReplay, Replay
@@ -13,7 +13,7 @@ from elevon.experience.rings import Rings
 from elevon.experience.scaling import RewardScaling
 from elevon.experience.shifts import shift_images
 from elevon.observations import Leaves
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import OffPolicy
 from elevon.storage import Tree
@@ -24,15 +24,15 @@ class OffPolicyLearner(Learner):
     keeps_replay = True
 
     def __init__(
-        self, settings: OffPolicy, algorithm: Algorithm, interface: Interface, noise: Noise, seed: int, n_envs: int
+        self, settings: OffPolicy, algorithm: Algorithm, spec: EnvSpec, noise: Noise, seed: int, n_envs: int
     ) -> None:
-        super().__init__(algorithm, interface, noise, seed)
+        super().__init__(algorithm, spec, noise, seed)
         self.settings = settings
-        least = n_envs * (interface.history + 2)
+        least = n_envs * (spec.history + 2)
         if settings.buffer_size < least:
             raise SettingError(f"buffer_size must be at least {least} for this history and number of envs.")
         capacity = settings.buffer_size // n_envs
-        self.rings = Rings(interface.leaves, interface.bounds.size, n_envs, capacity, interface.history)
+        self.rings = Rings(spec.leaves, spec.bounds.size, n_envs, capacity, spec.history)
         self.rewards = RewardScaling(n_envs, 0.0, settings.scale_rewards)
         self.replay = (
             PrioritisedReplay(self.rings, settings.gamma, settings.n_step, settings.priority, settings.newest_of)
@@ -63,7 +63,7 @@ class OffPolicyLearner(Learner):
             (obs, action, reward, discount, next_obs), slots = self.replay.sample(source, shape)
             if settings.image_shift:
                 for windows in (obs, next_obs):
-                    shift_images(windows, self.interface.leaves, settings.image_shift, source)
+                    shift_images(windows, self.spec.leaves, settings.image_shift, source)
             noise = source.standard_normal((*shape, self.algorithm.noise_draws, action.shape[-1]), np.float32)
             losses, errors = self._update(Batch(obs, action, reward / self._reward_unit, discount, next_obs, noise))
             self.losses = self.losses | losses

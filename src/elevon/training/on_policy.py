@@ -5,13 +5,13 @@ import math
 import jax
 import numpy as np
 
-from elevon.algorithms.interface import OnPolicyAlgorithm, RolloutBatch
+from elevon.algorithms.algorithm import OnPolicyAlgorithm, RolloutBatch
 from elevon.experience import rollout
 from elevon.experience.noise import Noise
 from elevon.experience.rings import NO_STEP, Rings
 from elevon.experience.scaling import RewardScaling
 from elevon.observations import Leaves
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import PPO
 from elevon.storage import Tree
@@ -25,11 +25,11 @@ class OnPolicyLearner(Learner):
     keeps_replay = False
 
     def __init__(
-        self, settings: PPO, algorithm: OnPolicyAlgorithm, interface: Interface, noise: Noise, seed: int, n_envs: int
+        self, settings: PPO, algorithm: OnPolicyAlgorithm, spec: EnvSpec, noise: Noise, seed: int, n_envs: int
     ) -> None:
-        super().__init__(algorithm, interface, noise, seed)
+        super().__init__(algorithm, spec, noise, seed)
         self.settings = settings
-        self.rings = Rings(interface.leaves, interface.bounds.size, n_envs, _NEVER_WRAPS, interface.history)
+        self.rings = Rings(spec.leaves, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
         self.rewards = RewardScaling(n_envs, settings.gamma, settings.scale_rewards)
         self._assess = jax.jit(algorithm.assess, compiler_options=compiler_options())
         self._collected = 0

@@ -13,7 +13,7 @@ from elevon.envs.names import continuous_version
 from elevon.errors import EnvError, SettingError
 from elevon.experience.noise import NoiseFunction
 from elevon.observations import read_space
-from elevon.policy.interface import Interface
+from elevon.policy.env_spec import EnvSpec
 from elevon.settings.algorithms import OffPolicy
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, as_config, load_config
@@ -35,7 +35,7 @@ def read_start(start_from: Any) -> Stored | None:
     if not isinstance(learner := getattr(start_from, "_learner", None), Learner):
         raise SettingError("start_from needs a critic too, so it takes a run, an agent, or the path of either.")
     config = start_from.config
-    return Stored(Path("start_from"), config, learner.interface, describe_learner(config, learner))
+    return Stored(Path("start_from"), config, learner.spec, describe_learner(config, learner))
 
 
 def gather_config(
@@ -67,10 +67,10 @@ def prepare(
     )
     leaves = read_space(description.observation_space, config.observation.read_as)
     config = choose_recipe(config, leaves, bounds.size)
-    if start and (cause := start.interface.mismatch(leaves, bounds.shape)):
+    if start and (cause := start.spec.mismatch(leaves, bounds.shape)):
         raise EnvError(f"start_from does not fit this env: {cause}.")
-    interface = Interface(leaves, bounds, config.observation, env, description.wrappers)
-    learner, config = build_learner(config, interface, noise)
+    spec = EnvSpec(leaves, bounds, config.observation, env, description.wrappers)
+    learner, config = build_learner(config, spec, noise)
     if start:
         learner.start_from(start.tree["learner"])
     return learner, config
@@ -82,7 +82,7 @@ def revive(stored: Stored, config: Config, noise: NoiseFunction | None) -> Learn
         if noise is None:
             raise SettingError(f"{stored.path} was trained with a noise function, which is code. Pass noise= again.")
         raise SettingError(f"{stored.path} was trained without a noise function. To change that, use start_from.")
-    learner, _ = build_learner(config, stored.interface, noise)
+    learner, _ = build_learner(config, stored.spec, noise)
     with storage.reading(stored.path):
         learner.load_state(stored.tree["learner"])
     return learner

@@ -14,14 +14,14 @@ from typing import Any
 
 from elevon.errors import ElevonError, EnvError
 
-MAX_LUGGAGE_BYTES = 200_000_000
+MAX_BUNDLE_BYTES = 200_000_000
 
 _QUOTED_FILE = re.compile(rb"""["']([^"'\n\0]{1,255}\.\w{1,12})["']""")
 _MAY_NAME_FILES = (".py", ".xml", ".urdf", ".sdf", ".json", ".toml", ".yaml", ".yml")
 
 
 @dataclass(frozen=True)
-class Luggage:
+class FileBundle:
     """Paths are whole but lack their root, so that the files keep their places among each other anywhere."""
 
     files: dict[str, bytes]
@@ -41,7 +41,7 @@ class Luggage:
         sys.path[:0] = [str(root / folder) for folder in self.import_folders]
 
 
-def pack(env_kwargs: Iterable[Any] = ()) -> Luggage:
+def pack(env_kwargs: Iterable[Any] = ()) -> FileBundle:
     """The modules that this process has imported and pip did not install, and the files beside them that they name.
 
     So the env must have been built once. `env_kwargs` are values that may name files too.
@@ -56,20 +56,20 @@ def pack(env_kwargs: Iterable[Any] = ()) -> Luggage:
         file = waiting.pop()
         if _rootless(file) in files:
             continue
-        if (size := size + file.stat().st_size) > MAX_LUGGAGE_BYTES:
+        if (size := size + file.stat().st_size) > MAX_BUNDLE_BYTES:
             raise EnvError(
-                f"With {file}, the env's files pass {MAX_LUGGAGE_BYTES:,} bytes, the most that is sent to a cluster. "
+                f"With {file}, the env's files pass {MAX_BUNDLE_BYTES:,} bytes, the most that is sent to a cluster. "
                 "Put large files on each node, and name them by their absolute paths."
             )
         files[_rootless(file)] = content = file.read_bytes()
         if file.suffix in _MAY_NAME_FILES:
             waiting += _named_files(map(os.fsdecode, _QUOTED_FILE.findall(content)), [file.parent, Path.cwd()], homes)
     folders = [_rootless(folder) for folder in dict.fromkeys(modules.values())]
-    return Luggage(files, folders, _rootless(Path.cwd()), version("elevon"))
+    return FileBundle(files, folders, _rootless(Path.cwd()), version("elevon"))
 
 
 def portable_name(env: Any) -> Any:
-    """An env's file by its path from the working folder, which is right here and where the luggage is unpacked."""
+    """An env's file by its path from the working folder, which is right here and where the bundle is unpacked."""
     location, _, attribute = env.rpartition(":") if isinstance(env, str) else ("", "", "")
     if not location.endswith(".py"):
         return env

@@ -15,7 +15,7 @@ _FRAME_SETTINGS = ("pixels", "image_size", "action_repeat", "stack_repeats", "hi
 
 
 @dataclass(frozen=True)
-class Interface:
+class EnvSpec:
     leaves: tuple[Leaf, ...]
     bounds: ActionBounds
     observation: ObservationSettings = field(default_factory=ObservationSettings)
@@ -37,7 +37,7 @@ class Interface:
         }
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "Interface":
+    def from_tree(cls, tree: Tree) -> "EnvSpec":
         leaves = tuple(Leaf(**leaf) for leaf in tree["leaves"])
         if len(leaves) > MAX_LEAVES or any(len(leaf.path) > MAX_NESTING for leaf in leaves):
             raise ValueError(f"its observation is past the limit of {MAX_LEAVES} leaves, {MAX_NESTING} deep")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elevon.algorithms.adam import Adam
-from elevon.algorithms.state import Groups, State
+from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
 from elevon.networks.initialisers import initialise
 from elevon.networks.layers import Activation, Weights
@@ -46,7 +46,7 @@ class Algorithm(ABC):
     encoder: Network
     actor: Network
     critics: tuple[Network, ...]
-    groups: Groups
+    layout: ParameterLayout
     optimisers: tuple[Adam, ...]
     with_targets: tuple[str, ...] = ()
     policy_is_target = False  # exploring always uses the trained actor
@@ -82,7 +82,7 @@ class Algorithm(ABC):
         """Targets start as copies."""
         moments = {optimiser.name: optimiser.initial_moments() for optimiser in self.optimisers}
         return State(
-            self.groups.values(weights, self.groups.shapes), self.groups.values(weights, self.with_targets), moments
+            self.layout.values(weights, self.layout.shapes), self.layout.values(weights, self.with_targets), moments
         )
 
     def multiplications(self) -> int:
@@ -93,7 +93,7 @@ class Algorithm(ABC):
         settings = self.settings
         actor = settings.actor_lr, settings.actor_clip_norm, settings.actor_clip_value
         critic = settings.critic_lr, settings.critic_clip_norm, settings.critic_clip_value
-        return Adam("actor", self.groups, actor_moves, *actor), Adam("critic", self.groups, critic_moves, *critic)
+        return Adam("actor", self.layout, actor_moves, *actor), Adam("critic", self.layout, critic_moves, *critic)
 
 
 class OnPolicyAlgorithm(Algorithm):

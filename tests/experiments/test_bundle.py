@@ -5,12 +5,12 @@ import pytest
 from experiments.project import ENV, write_project
 
 from elevon import ElevonError
-from elevon.envs import luggage
+from elevon.envs import bundle
 
 PACK = f"""
-from elevon.envs import luggage, names
+from elevon.envs import bundle, names
 names.build({ENV!r}, {{}}, None, None)
-print(*luggage.pack(["track.csv", 3]).files, sep="\\n")
+print(*bundle.pack(["track.csv", 3]).files, sep="\\n")
 """
 
 
@@ -26,14 +26,14 @@ def test_only_what_the_env_needs_travels(tmp_path):
     assert packed == {"target.py", "rewards.py", "data/goal.json", "robot.xml", "arm.stl", "track.csv"}
 
 
-def test_too_much_luggage_is_refused(tmp_path, monkeypatch):
+def test_too_much_bundle_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with (tmp_path / "terrain.bin").open("wb") as file:
-        file.truncate(luggage.MAX_LUGGAGE_BYTES + 1)
+        file.truncate(bundle.MAX_BUNDLE_BYTES + 1)
     with pytest.raises(ElevonError, match=r"terrain\.bin"):
-        luggage.pack(["terrain.bin"])
+        bundle.pack(["terrain.bin"])
 
 
 def test_a_node_with_another_version_is_refused(tmp_path):
     with pytest.raises(ElevonError, match=r"this machine has 0\.0\.1"):
-        luggage.Luggage({}, [], "", "0.0.1").unpack(tmp_path)
+        bundle.FileBundle({}, [], "", "0.0.1").unpack(tmp_path)
