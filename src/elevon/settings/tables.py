@@ -41,6 +41,7 @@ class RunSettings(Table):
     steps: int | None = setting(None, "Budget in transitions. With no budget, one is worked out.", COUNT)
     episodes: int | None = setting(None, "Budget in episodes.", COUNT)
     seed: int = setting(0, "Seed of the weights, the noise and the episodes.", SEED)
+    engine: Literal["auto", "native", "jax"] = setting("auto", "What computes the updates: C++ kernels, or JAX alone.")
     threads: int | None = setting(None, "CPU threads for learning; chosen by network size.", Range(1, 1024))
     eval_every: int | None = setting(None, "Steps between noise-free evaluations; 0 turns them off.", COUNT_OR_ZERO)
     eval_episodes: int = setting(5, "Episodes in each evaluation.", COUNT)
