@@ -12,11 +12,10 @@ import safetensors
 import safetensors.numpy
 
 from elevon.errors import StorageError
+from elevon.storage.upgrades import VERSIONS, upgrade
 
 PathLike = str | os.PathLike[str]
 Tree = dict[str, Any]
-
-VERSIONS = {"policy": 1, "checkpoint": 1, "replay": 1, "agent": 1, "config": 1, "sweep": 1, "study": 1, "result": 1}
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:
@@ -64,8 +63,8 @@ def load(path: PathLike, *kinds: str) -> Tree:
         if kind not in kinds:
             found = f"an Elevon {kind} file" if kind in VERSIONS else "not Elevon's"
             raise StorageError(f"{path} is no {kinds[0]} file: it is {found}.")
-        check_version(path, kind, int(header["version"]))
-        return _decode(json.loads(header["tree"]), file, set(file.keys()))
+        check_version(path, kind, version := int(header["version"]))
+        return upgrade(kind, version, _decode(json.loads(header["tree"]), file, set(file.keys())))
 
 
 def check_version(path: PathLike, kind: str, version: int) -> None:
