@@ -101,7 +101,7 @@ def train(
         pool = stack.enter_context(closing(source.open(show=resolved.run.render, ray=ray)))
         evaluator = _open_evaluator(stack, resolved, source, pool, eval_env)
         learner, resolved = prepare(resolved.replace(n_envs=pool.size), pool.description, noise, start)
-        budget_was_given = bool(resolved.run.steps or resolved.run.episodes)
+        budget_was_given = resolved.run.has_budget
         spec = learner.spec
         resolved = choose_schedule(resolved, spec.leaves, spec.bounds.size, pool.description.episode_limit)
         _warn_of_lost_context(resolved, learner, stored=out is not None)
@@ -122,6 +122,7 @@ def resume(
     *,
     steps: int | None = None,
     episodes: int | None = None,
+    minutes: float | None = None,
     env: EnvLike = None,
     eval_env: EnvLike = None,
     noise: NoiseFunction | None = None,
@@ -129,7 +130,7 @@ def resume(
     progress: bool = True,
     ray: str | None = None,
 ) -> Run:
-    """Go on from a run's last checkpoint. `steps` or `episodes` is the new total.
+    """Go on from a run's last checkpoint. `steps`, `episodes` or `minutes` is the new total.
 
     What is code is not stored, so pass `env`, `eval_env` and `noise` again if the run had its own.
     """
@@ -139,7 +140,8 @@ def resume(
         stack.enter_context(claim(run))
         stack.enter_context(threadpool_limits(1, "blas"))
         stored = read_stored(run, "checkpoint")
-        budget = {name: total for name, total in (("steps", steps), ("episodes", episodes)) if total is not None}
+        totals = {"steps": steps, "episodes": episodes, "minutes": minutes}
+        budget = {name: total for name, total in totals.items() if total is not None}
         config = stored.config.replace(**budget)
         env = stored_env(config.env, command_for("resume", run)) if env is None else env
         if isinstance(env, str):  # its file may have moved
@@ -163,7 +165,7 @@ def resume(
                 "The budget is the new total, so it cannot be less."
             )
         say("\n".join(opening(config, learner, budget_was_given=True)))
-        spent = " Its budget is spent; --steps or --episodes sets a new total." if loop.finished else ""
+        spent = " Its budget is spent; --steps, --episodes or --minutes sets a new total." if loop.finished else ""
         say(f"Resuming at step {learner.steps:,}.{spent}")
         for note in loop.collector.restore(episodes_under_way):
             if note.exact:

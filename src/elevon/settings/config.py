@@ -15,8 +15,9 @@ TABLES = ("env", "observation", "algorithm", "run")
 # Giving a setting withdraws those from a weaker source that would override it.
 _WITHDRAWS: dict[str, dict[str, Any]] = {
     "hidden": {"actor_hidden": (), "critic_hidden": ()},
-    "steps": {"episodes": None},
-    "episodes": {"steps": None},
+    "steps": {"episodes": None, "minutes": None},
+    "episodes": {"steps": None, "minutes": None},
+    "minutes": {"steps": None, "episodes": None},
 }
 
 

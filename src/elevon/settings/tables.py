@@ -40,6 +40,7 @@ class ObservationSettings(Table):
 class RunSettings(Table):
     steps: int | None = setting(None, "Budget in transitions. With no budget, one is worked out.", COUNT)
     episodes: int | None = setting(None, "Budget in episodes.", COUNT)
+    minutes: float | None = setting(None, "Budget in minutes of training, in total over resumes.", POSITIVE)
     seed: int = setting(0, "Seed of the weights, the noise and the episodes.", SEED)
     engine: Literal["auto", "native", "jax"] = setting("auto", "What computes the updates: C++ kernels, or JAX alone.")
     threads: int | None = setting(None, "CPU threads for learning; chosen by network size.", Range(1, 1024))
@@ -50,3 +51,7 @@ class RunSettings(Table):
     render: bool = setting(False, "Show the env while it learns.")
     record: bool = setting(False, "Save a video of each evaluation in the run's folder.")
     tensorboard: bool = setting(False, "Log to TensorBoard too, in the run's folder.")
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.steps or self.episodes or self.minutes)

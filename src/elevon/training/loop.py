@@ -50,7 +50,11 @@ class Loop:
     @property
     def finished(self) -> bool:
         run = self.config.run
-        return self.learner.steps >= (run.steps or np.inf) or len(self.returns) >= (run.episodes or np.inf)
+        return (
+            self.learner.steps >= (run.steps or np.inf)
+            or len(self.returns) >= (run.episodes or np.inf)
+            or self.seconds >= 60 * (run.minutes or np.inf)
+        )
 
     def run(self, callback: Callback | None) -> None:
         """Train until the budget is spent or the callback says stop. Whatever stops it sooner is saved first."""
