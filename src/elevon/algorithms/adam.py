@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from elevon.algorithms.backend import BETA_1, BETA_2, JAX, Jax, Trained
 from elevon.algorithms.state import Moments, ParameterLayout, State, Values
 from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+EPSILON = 1e-8
 
 Found = TypeVar("Found")
 
@@ -32,6 +33,7 @@ class Adam:
     clip_value: float = 0.0
     final_scale: float = 1.0  # the rate goes in a straight line to this share of itself
     decay_steps: float = 1.0  # of this optimiser
+    backend: Jax = JAX
 
     def initial_moments(self) -> Moments:
         first, second = ({g: np.zeros(self.layout.size(g), np.float32) for g in self.moves} for _ in range(2))
@@ -49,32 +51,42 @@ class Adam:
         (value, found), gradients = with_gradients(self.parameters(weights))
         return value, found, gradients
 
-    def step(self, state: State, gradients: Weights, statistics: Mapping[str, Array] | None = None) -> State:
-        """Descend the gradients, and take on batch norm's new running `statistics`."""
-        moments, online = state.moments[self.name], dict(state.online)
+    def step(
+        self, state: State, gradients: Weights, statistics: Mapping[str, Array] | None = None, tau: Array = None
+    ) -> State:
+        """Descend the gradients, and take on batch norm's new running `statistics`.
+
+        Given `tau`, the targets of the groups that it trains then move that share of the way, in the same pass.
+        """
+        moments, online, targets = state.moments[self.name], dict(state.online), dict(state.target)
         first, second, steps = dict(moments.first), dict(moments.second), moments.steps + 1
         # The bias correction is folded into two scalars, which leaves one division for each parameter.
         root = jnp.sqrt(-jnp.expm1(steps * np.float32(np.log(BETA_2))))
         rate = self.rate * root / -jnp.expm1(steps * np.float32(np.log(BETA_1)))
         rate *= falling_scale(steps, self.final_scale, self.decay_steps)
-        for group, gradient in self._clipped(gradients).items():
-            first[group] = BETA_1 * first[group] + (1 - BETA_1) * gradient
-            second[group] = BETA_2 * second[group] + (1 - BETA_2) * gradient * gradient
-            change = rate * first[group] / (jnp.sqrt(second[group]) + EPSILON * root)
-            running = {key: (statistics or {}).get(key, old) for key, old in online[group].statistics.items()}
-            online[group] = Values(online[group].parameters - change, running)
-        return State(online, state.target, state.moments | {self.name: Moments(first, second, steps)})
+        for group, pieces in self._clipped(gradients).items():
+            target = None if tau is None else targets.get(group)
+            old = Trained(online[group].parameters, first[group], second[group], target and target.parameters)
+            new = self.backend.adam(old, pieces, rate, EPSILON * root, tau)
+            running = {key: (statistics or {}).get(key, array) for key, array in online[group].statistics.items()}
+            online[group], first[group], second[group] = Values(new.parameters, running), new.first, new.second
+            if target:
+                following = {key: array + tau * (running[key] - array) for key, array in target.statistics.items()}
+                targets[group] = Values(new.target, following)
+        moments = Moments(first, second, steps)
+        return state._replace(online=online, target=targets, moments=state.moments | {self.name: moments})
 
-    def _clipped(self, gradients: Weights) -> dict[str, Array]:
-        vectors = {
-            group: jnp.concatenate([gradients[key].ravel() for key in self.layout.shapes[group]])
-            for group in self.moves
-            if self.layout.shapes[group]
-        }
+    def _clipped(self, gradients: Weights) -> dict[str, list[Array]]:
+        """Each group's gradient, in pieces that lie end to end."""
+        shapes = self.layout.shapes
+        pieces = {group: [gradients[key] for key in shapes[group]] for group in self.moves if shapes[group]}
+        if not (self.clip_value or self.clip_norm):
+            return pieces
+        vectors = {group: jnp.concatenate([array.ravel() for array in arrays]) for group, arrays in pieces.items()}
         if self.clip_value:
             vectors = {group: vector.clip(-self.clip_value, self.clip_value) for group, vector in vectors.items()}
         if self.clip_norm:
             norm = jnp.sqrt(sum(vector @ vector for vector in vectors.values()))
             factor = self.clip_norm / jnp.maximum(norm, self.clip_norm)
             vectors = {group: vector * factor for group, vector in vectors.items()}
-        return vectors
+        return {group: [vector] for group, vector in vectors.items()}

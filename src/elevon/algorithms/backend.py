@@ -1,13 +1,25 @@
 """The layers' operations in JAX, with hand-written gradients where XLA's own are slow on a CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.lax import optimization_barrier
 
 from elevon.networks.backend import NORM_EPSILON, Array, Backend
+
+BETA_1, BETA_2 = 0.9, 0.999
+
+
+class Trained(NamedTuple):
+    """The vectors that a step of Adam changes, for one group of parameters."""
+
+    parameters: Array
+    first: Array
+    second: Array
+    target: Array | None
 
 
 class Jax(Backend):
@@ -42,6 +54,15 @@ class Jax(Backend):
             )
             return sum(taps, start=bias[None, None, None])
         return self.dense(_patches(x, side, stride), kernel.reshape(-1, filters), bias)
+
+    def adam(self, old: Trained, gradients: Sequence[Array], rate: Array, epsilon: Array, tau: Array) -> Trained:
+        """Descend `gradients`, which lie end to end along the vectors. Then any target moves a share `tau`."""
+        gradient = jnp.concatenate([piece.ravel() for piece in gradients])
+        first = BETA_1 * old.first + (1 - BETA_1) * gradient
+        second = BETA_2 * old.second + (1 - BETA_2) * gradient * gradient
+        parameters = old.parameters - rate * first / (jnp.sqrt(second) + epsilon)
+        target = None if old.target is None else old.target + tau * (parameters - old.target)
+        return Trained(parameters, first, second, target)
 
 
 JAX = Jax()

@@ -2,12 +2,16 @@
 
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 from jax._src.xla_bridge import backends_are_initialized
 
+from elevon.algorithms.backend import JAX, Jax
 from elevon.errors import ElevonWarning
+from elevon.networks.network import Network
 from elevon.processes import usable_cores
 
 # Below this many multiplications in a batch's forward pass, a second thread costs more than it gives.
@@ -15,6 +19,20 @@ MULTIPLICATIONS_PER_THREAD = 12_000_000
 MOST_THREADS = 8
 
 _threads: int | None = None  # if it was Elevon that started JAX
+
+
+class Engine(NamedTuple):
+    backend: Jax
+    name: str  # native or jax
+    threads: int
+    advice: str = ""  # why the native engine is missing, and how to get it
+
+
+def start_engine(
+    asked: str, threads: int | None, networks: Iterable[Network], batch_size: int, *, overlap: bool = False
+) -> Engine:
+    """What will compute the updates of these networks."""
+    return Engine(JAX, "jax", start_jax(threads, batch_size * sum(network.multiplications for network in networks)))
 
 
 def start_jax(threads: int | None, multiplications: int) -> int:
