@@ -29,6 +29,8 @@ class Target(gymnasium.Env):
     def __init__(self, fault=""):
         self.goal = json.loads((Path(__file__).parent / "data/goal.json").read_text())
         self.fault, self.steps = fault, 0
+        if fault == "wander":
+            os.chdir(Path(__file__).parent / "data")
 
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)

@@ -17,6 +17,7 @@ from elevon.experiments.jobs import Job, env_for_resuming
 from elevon.experiments.records import claim_folder
 from elevon.metrics import read_metrics
 from elevon.settings.files import from_record, to_document
+from elevon.storage.folders import Folder
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +74,7 @@ def test_other_settings_are_refused(project, finished, changes, message):
 
 
 def test_a_sweep_in_use_is_refused(project, finished):
-    with claim_folder(finished.out, "sweep"), pytest.raises(elevon.ElevonError, match="in use"):
+    with claim_folder(Folder(finished.out), "sweep"), pytest.raises(elevon.ElevonError, match="in use"):
         sweep(project, finished.out)
 
 
@@ -112,6 +113,14 @@ def test_runs_that_fail_are_reported_and_the_rest_go_on(project, tmp_path, capsy
     assert "exit status 7" in crashed["error"]
     assert (crashed["score"], sound["error"], sound["steps"]) == ("", "", "96")
     assert "2 of 3 runs failed" in capsys.readouterr().err
+
+
+def test_an_env_that_changes_the_working_folder_leaves_one_whole_sweep(project, monkeypatch):
+    monkeypatch.chdir(project)
+    options = TINY | {"steps": 20, "eval_every": 0, "env_kwargs": {"fault": "wander"}}
+    (run,) = elevon.sweep(ENV, "ddpg", seeds=1, out="wandered", progress=False, **options).runs
+    assert (run.steps, run.out.parts[0]) == (20, "wandered")
+    assert [file.name for file in (project / "data").iterdir()] == ["goal.json"]
 
 
 def test_a_resumed_run_gets_env_arguments_that_no_file_can_hold(project, tmp_path):

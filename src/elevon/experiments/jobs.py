@@ -168,12 +168,14 @@ class _Performer:
         from elevon import api
         from elevon.training import runtime
 
-        job, settings = self._job, self._job.config.env
+        job, settings, began_in = self._job, self._job.config.env, Path.cwd()
         runtime.MOST_THREADS = min(runtime.MOST_THREADS, self._threads)  # the process is this run's alone
         if (job.folder / STATE_FILE).exists():
             run = api.resume(job.folder, env=env_for_resuming(job))
         else:
             run = api.train(job.env, job.config, out=job.folder)
+        assert run.out
+        os.chdir(began_in)  # which the env may have left
         evaluation = evaluate(
             run.policy,
             job.env,
@@ -182,7 +184,7 @@ class _Performer:
             env_kwargs=settings.env_kwargs,
             max_episode_steps=settings.max_episode_steps,
         )
-        write_record(job.folder, "result", {"steps": run.steps, "seconds": round(run.seconds, 3), **asdict(evaluation)})
+        write_record(run.out, "result", {"steps": run.steps, "seconds": round(run.seconds, 3), **asdict(evaluation)})
 
 
 def env_for_resuming(job: Job) -> EnvLike:

@@ -8,29 +8,30 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import tomli_w
 
 from elevon import storage
 from elevon.errors import SettingError, StorageError
 from elevon.settings.config import TABLES, Config
 from elevon.settings.files import from_record, to_document
+from elevon.storage import PathLike
+from elevon.storage.folders import Folder
 
 MAX_RECORD_BYTES = 64_000_000
 _LOCK_FILE = ".lock"
 
 
-def record_file(folder: Path, kind: str) -> Path:
-    return folder / f"{kind}.toml"
+def record_file(folder: PathLike, kind: str) -> Path:
+    return Path(folder, f"{kind}.toml")
 
 
-def write_record(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
+def write_record(folder: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     present = {name: value for name, value in content.items() if value is not None}
     text = tomli_w.dumps({"format": storage.VERSIONS[kind], **present})
     storage.write_atomically(record_file(folder, kind), text.encode())
 
 
-def read_record(folder: Path, kind: str) -> dict[str, Any] | None:
+def read_record(folder: PathLike, kind: str) -> dict[str, Any] | None:
     file = record_file(folder, kind)
     if not file.exists():
         return None
@@ -43,22 +44,13 @@ def read_record(folder: Path, kind: str) -> dict[str, Any] | None:
 
 
 @contextmanager
-def claim_folder(folder: Path, kind: str) -> Iterator[dict[str, Any] | None]:
+def claim_folder(folder: Folder, kind: str) -> Iterator[dict[str, Any] | None]:
     """Keep other processes out of a sweep's or a study's folder. Gives its record, unless it is new."""
-    lock = filelock.FileLock(folder / _LOCK_FILE, blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not record_file(folder, kind).exists() and any(path.name[0] != "." for path in folder.iterdir()):
+    with storage.writing(folder):
+        if not record_file(folder, kind).exists() and any(Path(folder).glob("[!.]*")):
             raise StorageError(f"{folder} is not empty, and holds no {kind}. Choose another folder.")
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise StorageError(f"{folder} is in use by a running {kind}.") from error
-    except OSError as error:
-        raise StorageError(f"Cannot write to {folder}: {error.strerror}.") from error
-    try:
+    with folder.hold(_LOCK_FILE, f"{folder} is in use by a running {kind}."):
         yield read_record(folder, kind)
-    finally:
-        lock.release()
 
 
 def describe_config(config: Config) -> dict[str, Any]:
@@ -74,7 +66,7 @@ def config_values(description: Mapping[str, Any], source: Path) -> dict[str, Any
     return {"preset": config.preset, **values, "the list of settings given": description["chosen"]}
 
 
-def refuse_changes(folder: Path, kind: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+def refuse_changes(folder: PathLike, kind: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
     for name in {**stored, **asked}:
         if stored.get(name) != asked.get(name):
             raise SettingError(

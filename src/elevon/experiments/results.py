@@ -8,6 +8,7 @@ from statistics import fmean
 
 from elevon.evaluation import Evaluation, format_return
 from elevon.experiments.records import write_csv
+from elevon.storage import PathLike
 
 RUNS_FILE, SUMMARY_FILE = "runs.csv", "summary.csv"
 
@@ -102,19 +103,20 @@ def summarise(runs: Sequence[SweepRun]) -> list[Summary]:
     return summaries
 
 
-def write_runs(out: Path, runs: Sequence[SweepRun]) -> None:
+def write_runs(out: PathLike, named: Path, runs: Sequence[SweepRun]) -> None:
+    """`named` is the name that `out` had when the runs were listed."""
     header = ("env", "variant", "seed", "score", "score_std", "success_rate", "steps", "seconds", "folder", "error")
     rows = []
     for run in runs:
         result = run.evaluation
         scores = (result.mean, result.std, result.success_rate) if result else (None, None, None)
-        folder = run.out.relative_to(out).as_posix()
+        folder = run.out.relative_to(named).as_posix()
         rows.append((run.env, run.variant, run.seed, *scores, run.steps, run.seconds, folder, run.error))
-    write_csv(out / RUNS_FILE, header, rows)
+    write_csv(Path(out, RUNS_FILE), header, rows)
 
 
-def write_summaries(out: Path, summaries: Sequence[Summary]) -> None:
-    write_csv(out / SUMMARY_FILE, [field.name for field in fields(Summary)], map(astuple, summaries))
+def write_summaries(out: PathLike, summaries: Sequence[Summary]) -> None:
+    write_csv(Path(out, SUMMARY_FILE), [field.name for field in fields(Summary)], map(astuple, summaries))
 
 
 def format_table(rows: Sequence[dict[str, str]], text_columns: int) -> str:

@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from elevon.envs.bundle import pack
 from elevon.envs.remote import connect
-from elevon.errors import ElevonWarning
+from elevon.errors import ElevonWarning, StorageError
 from elevon.experiments.cluster import Cluster
 from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
 from elevon.processes import usable_cores
 from elevon.reports.progress import Display
 from elevon.settings.config import Config
 from elevon.settings.fields import Range, read_count
+from elevon.storage.folders import Folder
 from elevon.training.interrupts import Interrupts
 
 TICK_SECONDS, STATUS_SECONDS = 0.1, 1.0
@@ -51,6 +53,7 @@ def run_jobs(
     jobs: Iterable[Job],
     count: int,
     place: Place,
+    out: Folder,
     *,
     progress: bool,
     on_end: Callable[[Job, Status], str | None],
@@ -60,6 +63,7 @@ def run_jobs(
 
     `on_end` may give words to print in place of the score. Whatever ends this early, the jobs save and end first.
     """
+    began_in = Path(out)
     waiting, together = iter(jobs), min(place.slots, count)
     running: dict[Job, Running] = {}
     shares: dict[Job, float] = {}
@@ -74,6 +78,8 @@ def run_jobs(
             if not running:
                 return
             time.sleep(TICK_SECONDS)
+            if Path(out) != began_in:  # the runs follow it, but those to come would not
+                raise StorageError(f"{began_in} was renamed to {out}. The runs are saved there: go on with it as out.")
             now = time.monotonic()
             due = now - asked_at >= STATUS_SECONDS
             asked_at = now if due else asked_at

@@ -17,6 +17,7 @@ from elevon.experiments.variants import Variant, Variants, check, list_variants
 from elevon.settings.fields import Range, read_count
 from elevon.settings.tables import SEED
 from elevon.storage import PathLike
+from elevon.storage.folders import Folder
 
 MAX_RUNS = 100_000
 WRITING_SHARE = 0.02  # of the time, at most, goes to keeping the table of runs up to date
@@ -45,6 +46,7 @@ def sweep(
     Each final policy is scored without noise on `score_episodes` episodes that its run never saw.
     A run that fails is reported, and the rest go on. The same call again does only what is missing.
     """
+    folder = Folder(out)
     first_seed = read_count("first_seed", first_seed, SEED)
     numbers = range(first_seed, first_seed + read_count("seeds", seeds))
     read_count("The last seed", numbers[-1], SEED)
@@ -54,13 +56,13 @@ def sweep(
         raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
     check(variants)
     with open_place(processes, ray, [variant.config for variant in variants]) as place:
-        result = run_sweep(variants, numbers, episodes, Path(out), place, progress)
+        result = run_sweep(variants, numbers, episodes, folder, place, progress)
     if progress:
         print(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.", flush=True)
     return result
 
 
-def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Path, place: Place, progress: bool) -> Sweep:
+def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Folder, place: Place, progress: bool) -> Sweep:
     described = {
         "first_seed": seeds.start,
         "seeds": len(seeds),
@@ -74,12 +76,12 @@ def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Path, p
         if stored is not None:
             _refuse_changes(out, stored, described)
         records.write_record(out, "sweep", described)
-        runs: dict[Job, SweepRun] = {}
+        named, runs = Path(str(out)), dict[Job, SweepRun]()
         for variant in variants:
             for seed in seeds:
                 name = f"{variant.env_label}, {variant.label}, seed {seed}"
-                folder = out / variant.folder / f"seed-{seed}"
-                job = Job(name, variant.env, variant.config.replace(seed=seed), folder, episodes)
+                folder = named / variant.folder / f"seed-{seed}"
+                job = Job(name, variant.env, variant.config.replace(seed=seed), folder.absolute(), episodes)
                 runs[job] = _with_result(SweepRun(env=variant.env_label, variant=variant.label, seed=seed, out=folder))
 
         write_at = 0.0
@@ -89,7 +91,7 @@ def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Path, p
             run = _with_result(runs[job])
             runs[job] = run if run.evaluation else dataclasses.replace(run, error=status.error)
             if (began := time.monotonic()) >= write_at:  # a long table must not keep the next run waiting
-                write_runs(out, list(runs.values()))
+                write_runs(out, named, list(runs.values()))
                 write_at = began + (time.monotonic() - began) / WRITING_SHARE
 
         # Seed by seed, so that a sweep that is cut short can already compare its variants.
@@ -97,10 +99,10 @@ def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Path, p
         if progress:
             print(f"{len(missing)} of {len(runs)} runs to do, up to {place.slots} at a time, in {out}", flush=True)
         try:
-            run_jobs(missing, len(missing), place, progress=progress, on_end=on_end)
+            run_jobs(missing, len(missing), place, out, progress=progress, on_end=on_end)
         finally:
-            write_runs(out, list(runs.values()))
-        result = Sweep(out=out, runs=list(runs.values()), summaries=summarise(list(runs.values())))
+            write_runs(out, named, list(runs.values()))
+        result = Sweep(out=named, runs=list(runs.values()), summaries=summarise(list(runs.values())))
         write_summaries(out, result.summaries)
     if failed := [run for run in result.runs if not run.evaluation]:
         warnings.warn(
@@ -117,7 +119,7 @@ def _with_result(run: SweepRun) -> SweepRun:
     return dataclasses.replace(run, **vars(result)) if result else run
 
 
-def _refuse_changes(out: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+def _refuse_changes(out: Folder, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
     """Only more seeds may be asked for."""
     file = records.record_file(out, "sweep")
 

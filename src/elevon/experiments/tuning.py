@@ -21,6 +21,7 @@ from elevon.settings.config import Config
 from elevon.settings.fields import Range, read_count
 from elevon.settings.files import load_config, to_toml
 from elevon.storage import PathLike
+from elevon.storage.folders import Folder
 
 BEST_FILE, TRIALS_FILE = "best.toml", "trials.csv"
 TRIALS, FEW = Range(1, 10_000), Range(1, 100)
@@ -63,6 +64,7 @@ def tune(
     name are not searched. Trial 0 and the best `finalists` of the others are then run with `seeds` fresh seeds each.
     The same call again continues the study, and `trials` is its new total.
     """
+    folder = Folder(out)
     total, finalists = read_count("trials", trials, TRIALS), read_count("finalists", finalists, FEW)
     first_seed = read_count("first_seed", first_seed, Range(0, 2**52))
     fresh = range(first_seed + FRESH_SEEDS, first_seed + FRESH_SEEDS + read_count("seeds", seeds, FEW))
@@ -74,7 +76,6 @@ def tune(
     completed, *_ = check(_changed(start, values) for values in ({}, *extremes(searched)))
     start = _changed(start, _schedule(start.config, completed))
     search = Search(searched, {name: plain_value(completed, name) for name in searched})
-    folder = Path(out)
     with open_place(processes, ray, [start.config]) as place, records.claim_folder(folder, "study") as stored:
         study = _Ledger(folder, start, searched, first_seed, episodes, stored)
         _run_trials(study, search, total, place, prune=prune, progress=progress)
@@ -91,21 +92,28 @@ def tune(
         if not sweep.summaries[best].finished:
             raise ElevonError(f"Every run of the check failed. The first: {sweep.runs[0].error}")
         winning = check([variants[best]])[0].replace(id=start.env if isinstance(start.env, str) else "")
-        storage.write_atomically(folder / BEST_FILE, to_toml(winning).encode())
+        storage.write_atomically(Path(folder, BEST_FILE), to_toml(winning).encode())
+    named = Path(str(folder))
     if progress:
         values = show_value(chosen[best].values) or "the starting settings"
         print(f"\n{sweep}\n\nThe winner is {_name(chosen[best])}: {values}")
-        print(f"To train with its settings, pass --config {folder / BEST_FILE}", flush=True)
-    return Study(out=folder, config=_fixed(winning, folder), winner=chosen[best], trials=study.trials, check=sweep)
+        print(f"To train with its settings, pass --config {named / BEST_FILE}", flush=True)
+    return Study(out=named, config=_fixed(winning, named), winner=chosen[best], trials=study.trials, check=sweep)
 
 
 class _Ledger:
     """The study's record, which is written whenever it changes."""
 
     def __init__(
-        self, out: Path, start: Variant, space: Space, first_seed: int, episodes: int, stored: Mapping[str, Any] | None
+        self,
+        out: Folder,
+        start: Variant,
+        space: Space,
+        first_seed: int,
+        episodes: int,
+        stored: Mapping[str, Any] | None,
     ) -> None:
-        self._out, self._start, self._space, self.first_seed, self._episodes = out, start, space, first_seed, episodes
+        self.out, self._start, self._space, self.first_seed, self._episodes = out, start, space, first_seed, episodes
         outline = {"env": start.env_label, "first_seed": first_seed, "score_episodes": episodes}
         outline["space"] = describe_space(space)
         self._description = outline | records.describe_config(start.config)
@@ -138,25 +146,25 @@ class _Ledger:
         others = sorted((trial for trial in finished if trial.number), key=lambda trial: -(trial.score or 0.0))
         return [trial for trial in finished if not trial.number] + others[:count]
 
-    def check_folder(self, finalists: list[Trial]) -> Path:
+    def check_folder(self, finalists: list[Trial]) -> Folder:
         """More trials may bring other finalists, who get a sweep of their own."""
         numbers = [trial.number for trial in finalists]
         if numbers not in self._checks:
             self._checks.append(numbers)
             self._write()
-        return self._out / f"check-{self._checks.index(numbers) + 1}"
+        return Folder(Path(str(self.out), f"check-{self._checks.index(numbers) + 1}"))
 
     def _folder(self, trial: Trial) -> Path:
-        return self._out / "trials" / f"{trial.number:03d}"
+        return Path(self.out, "trials", f"{trial.number:03d}")
 
     def _write(self) -> None:
         trials = [{name: value for name, value in asdict(each).items() if value is not None} for each in self.trials]
-        records.write_record(self._out, "study", self._description | {"checks": self._checks, "trials": trials})
+        records.write_record(self.out, "study", self._description | {"checks": self._checks, "trials": trials})
         rows = (
             (each.number, each.state, each.score, *(_cell(each.values.get(name)) for name in self._space), each.error)
             for each in self.trials
         )
-        records.write_csv(self._out / TRIALS_FILE, ("trial", "state", "score", *self._space, "error"), rows)
+        records.write_csv(Path(self.out, TRIALS_FILE), ("trial", "state", "score", *self._space, "error"), rows)
 
 
 def _run_trials(study: _Ledger, search: Search, total: int, place: Place, *, prune: bool, progress: bool) -> None:
@@ -201,7 +209,7 @@ def _run_trials(study: _Ledger, search: Search, total: int, place: Place, *, pru
         study.note(trial)
         return f"{words or format_return(trial.score or 0.0)} | {show_value(trial.values) or 'the starting settings'}"
 
-    run_jobs(jobs(), len(again) + len(new), place, progress=progress, on_end=on_end, should_stop=should_stop)
+    run_jobs(jobs(), len(again) + len(new), place, study.out, progress=progress, on_end=on_end, should_stop=should_stop)
 
 
 def _schedule(config: Config, completed: Config) -> dict[str, Any]:

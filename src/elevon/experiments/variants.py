@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import chdir, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -89,7 +89,8 @@ def check(variants: Iterable[Variant]) -> list[Config]:
         settings = dataclasses.replace(config.env, n_envs=1, workers=False)
         key = repr((variant.env_label, settings, config.observation))
         if key not in described:
-            with closing(Source(variant.env, settings, config.observation).open()) as pool:
+            # The env may change the working folder, and the runs must start from the user's.
+            with chdir("."), closing(Source(variant.env, settings, config.observation).open()) as pool:
                 described[key] = pool.description
         description, advice = described[key], continuous_version(_env_name(variant.env))
         bounds = read_action_space(description.action_space, settings.action_low, settings.action_high, advice=advice)

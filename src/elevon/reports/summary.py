@@ -8,7 +8,7 @@ from elevon.networks.network import Network
 from elevon.settings.algorithms import OffPolicy
 from elevon.settings.config import Config
 from elevon.settings.files import stored_id
-from elevon.training.folder import command_for
+from elevon.training.folder import STATE_FILE, command_for
 from elevon.training.learner import Learner
 from elevon.training.loop import Loop
 from elevon.training.runtime import device_name
@@ -58,6 +58,8 @@ def resume_advice(loop: Loop) -> str:
     """The command that resumes a stopped run, or the call if it needs code that no command can give."""
     assert loop.folder
     path, name = loop.folder.path, stored_id(loop.config.env)
+    if not (path / STATE_FILE).exists():
+        return f"The run cannot be continued from {path}, which holds its checkpoint no more."
     code = {"env": not name or is_code(name), "eval_env": loop.has_eval_env, "noise": loop.learner.noise.custom}
     how = command_for("resume", path, name)
     if not name or code["eval_env"] or code["noise"]:

@@ -26,7 +26,7 @@ class TensorBoardWatcher(Watcher):
 
     def __init__(self, folder: PathLike) -> None:
         self._library = import_extra("tensorboardX", "tensorboard")
-        self._folder = Path(folder).absolute()
+        self._folder = folder
         self._writer: Any = None
         self._copied_bytes = 0
         self._began = 0.0
@@ -41,7 +41,7 @@ class TensorBoardWatcher(Watcher):
 
     def on_tick(self, progress: Progress) -> None:
         if self._writer is None:
-            events = self._folder / TENSORBOARD_FOLDER
+            events = Path(self._folder, TENSORBOARD_FOLDER)
             for earlier in events.glob("events.out.tfevents.*"):
                 earlier.unlink()
             self._writer = self._library.SummaryWriter(str(events), flush_secs=FLUSH_SECONDS)
@@ -54,7 +54,7 @@ class TensorBoardWatcher(Watcher):
                 self._copy_new_rows()
 
     def _copy_new_rows(self) -> None:
-        path = self._folder / METRICS_FILE
+        path = Path(self._folder, METRICS_FILE)
         with storage.reading(path), path.open("rb") as file:
             file.seek(self._copied_bytes or len(file.readline()))
             lines = [line.rstrip().split(b",") for line in file if line.endswith(b"\n")]

@@ -55,12 +55,16 @@ def read_stored(path: PathLike, *kinds: str) -> Stored:
 
 class Checkpoints:
     def __init__(self, folder: PathLike) -> None:
-        self._state_file, self._folder = Path(folder) / STATE_FILE, Path(folder) / CHECKPOINT_FOLDER
+        self._run = folder
         self._pieces: list[tuple[int, list[int]]] = []  # each one's number, and the rings' counts at its end
+
+    @property
+    def _folder(self) -> Path:
+        return Path(self._run, CHECKPOINT_FOLDER)
 
     def save(self, state: Tree, rings: Rings | None) -> None:
         pieces = self._write_pieces(rings) if rings else []
-        storage.save(self._state_file, "checkpoint", state | {"pieces": pieces})
+        storage.save(Path(self._run, STATE_FILE), "checkpoint", state | {"pieces": pieces})
         self._pieces = pieces
         with storage.writing(self._folder):
             for unused in set(self._folder.glob("replay-*.safetensors")) - {self._piece_file(n) for n, _ in pieces}:

@@ -2,11 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-
-import filelock
 
 from elevon import metrics, storage
 from elevon.envs.names import is_code
@@ -17,6 +14,7 @@ from elevon.policy.file import BEST_FILE, LATEST_FILE, save_policy
 from elevon.settings.config import Config
 from elevon.settings.files import to_toml
 from elevon.storage import PathLike
+from elevon.storage.folders import Folder
 from elevon.training.report import Progress, Report, Watcher
 
 CONFIG_FILE, CHECKPOINT_FOLDER = "config.toml", "checkpoint"
@@ -30,32 +28,21 @@ def command_for(verb: str, folder: PathLike, env_id: str = "") -> str:
 
 def refuse_taken(folder: PathLike, env_id: str = "") -> None:
     path = Path(folder)
-    with storage.writing(path):
+    with storage.writing(folder):
         if path.exists() and not path.is_dir():
-            raise StorageError(f"{path} is a file, so it cannot be the run's folder.")
+            raise StorageError(f"{folder} is a file, so it cannot be the run's folder.")
         if (path / STATE_FILE).exists():
-            command = command_for("resume", path, env_id)
-            raise StorageError(f"{path} already holds a run. Choose another folder, or continue it with: {command}")
+            command = command_for("resume", folder, env_id)
+            raise StorageError(f"{folder} already holds a run. Choose another folder, or continue it with: {command}")
         for name in (CONFIG_FILE, metrics.METRICS_FILE, LATEST_FILE, BEST_FILE):
             if (path / name).exists():
-                raise StorageError(f"{path} holds a {name}, which a run would overwrite. Choose another folder.")
+                raise StorageError(f"{folder} holds a {name}, which a run would overwrite. Choose another folder.")
 
 
-@contextmanager
-def claim(folder: PathLike) -> Iterator[None]:
-    """Keep other processes out of a run's folder. The system lifts the lock if this one is killed."""
-    lock = filelock.FileLock(Path(folder) / LOCK_FILE, blocking=False)
-    with storage.writing(folder):
-        Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except filelock.Timeout as error:
-            command = command_for("resume", folder)
-            raise StorageError(f"{folder} is in use by a running job. Once that has stopped: {command}") from error
-    try:
-        yield
-    finally:
-        lock.release()
+def claim(folder: PathLike) -> AbstractContextManager[None]:
+    """Keep other processes out of a run's folder."""
+    taken = f"{folder} is in use by a running job. Once that has stopped: {command_for('resume', folder)}"
+    return (folder if isinstance(folder, Folder) else Folder(folder)).hold(LOCK_FILE, taken)
 
 
 def discard(folder: PathLike) -> None:
@@ -74,9 +61,9 @@ class RunFolder(Watcher):
     """Writes the files that are for people. `metrics_lines` is how much of the metrics a checkpoint vouches for."""
 
     def __init__(self, path: PathLike, config: Config, metrics_lines: int) -> None:
-        self.path = Path(path)
-        storage.write_atomically(self.path / CONFIG_FILE, to_toml(config).encode())
-        best, self._metrics_file = self.path / BEST_FILE, self.path / metrics.METRICS_FILE
+        self._folder = path
+        storage.write_atomically(Path(path, CONFIG_FILE), to_toml(config).encode())
+        best, self._metrics_file = Path(path, BEST_FILE), Path(path, metrics.METRICS_FILE)
         with storage.reading(best):
             self._best_score = storage.load(best, "policy")["score"] if best.exists() else None
         with storage.writing(self._metrics_file):
@@ -86,6 +73,14 @@ class RunFolder(Watcher):
         self._lines = len(kept)
         if not kept:
             self._append((",".join(metrics.COLUMNS) + "\n").encode())
+
+    @property
+    def path(self) -> Path:
+        """For the user: as they named it, if that still leads there."""
+        return Path(str(self._folder))
+
+    def on_tick(self, progress: Progress) -> None:
+        os.fspath(self._folder)  # a folder that is gone ends the run now, and not at its next checkpoint
 
     def on_episode(self, report: Report) -> None:
         episode = {"env": report.env, "return": report.episode_return, "length": report.episode_length}
@@ -101,9 +96,9 @@ class RunFolder(Watcher):
 
     def save_policy(self, policy: Policy, evaluation: Evaluation | None = None) -> None:
         score = evaluation.mean if evaluation else None
-        save_policy(policy, self.path / LATEST_FILE, score)
+        save_policy(policy, Path(self._folder, LATEST_FILE), score)
         if score is not None and (self._best_score is None or score > self._best_score):
-            save_policy(policy, self.path / BEST_FILE, score)
+            save_policy(policy, Path(self._folder, BEST_FILE), score)
             self._best_score = score
 
     def sync_metrics(self) -> int:
