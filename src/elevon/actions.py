@@ -1,20 +1,26 @@
 """The map between an env's action bounds and the [-1, 1] units that everything inside works in."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from elevon.errors import EnvError, SettingError
+from elevon.errors import ElevonWarning, EnvError, SettingError
 
 LARGEST_BOUND = 1e30  # envs write float32's largest value when they mean "no bound"
+DOUBTFUL_BOUND = 1e6  # from here on, a bound is more likely to mean "no bound" than to be an actuator's
 
 
 class ActionBounds:
-    """Flat bounds, with the shape and type in which the env takes its actions."""
+    """Flat bounds, with the shape and type in which the env takes its actions.
 
-    def __init__(self, low: np.ndarray, high: np.ndarray) -> None:
+    Where the user's settings replaced the env's own bounds, `declared` keeps those: the low ones, then the high ones.
+    """
+
+    def __init__(self, low: np.ndarray, high: np.ndarray, declared: np.ndarray | None = None) -> None:
+        self.declared = declared
         self.shape, self.dtype, self.size = low.shape, low.dtype, low.size
         self.integer = low.dtype.kind != "f"
         self.low, self.high = low.astype(np.float64).ravel(), high.astype(np.float64).ravel()
@@ -33,12 +39,24 @@ class ActionBounds:
         unit = np.divide(flat - self.centre, self.half_range, out=np.zeros(self.size), where=self.half_range > 0)
         return unit.clip(-1, 1).astype(np.float32)
 
+    def exceeds(self, space: spaces.Box) -> bool:
+        """Whether these pass the space's bounds by more than rounding. Those that the user replaced do not count."""
+        if self.declared is not None and np.array_equal(self.declared, [space.low, space.high]):
+            return False
+        rounding = 1e-6 * np.maximum(np.abs(self.low), np.abs(self.high))
+        return bool(((self.low + rounding < space.low.ravel()) | (self.high - rounding > space.high.ravel())).any())
+
     def describe(self) -> str:
-        pairs = [f"[{low:g}, {high:g}]" for low, high in zip(self.low, self.high, strict=True)]
-        return f"{self.size} in {pairs[0] if len(set(pairs)) == 1 else ' '.join(pairs)}"
+        return f"{self.size} in {describe_ranges(self.low, self.high)}"
 
     def to_tree(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name).astype(self.dtype).reshape(self.shape) for name in ("low", "high")}
+        tree = {name: getattr(self, name).astype(self.dtype).reshape(self.shape) for name in ("low", "high")}
+        return tree if self.declared is None else tree | {"declared": self.declared}
+
+
+def describe_ranges(lows: np.ndarray, highs: np.ndarray) -> str:
+    pairs = [f"[{low:g}, {high:g}]" for low, high in zip(lows.flat, highs.flat, strict=True)]
+    return pairs[0] if len(set(pairs)) == 1 else " ".join(pairs)
 
 
 def read_action_space(
@@ -62,7 +80,15 @@ def read_action_space(
         raise SettingError(f"action_low is above action_high in dimension {dimension}.")
     if not bounds[0].size:
         raise EnvError("The action space is empty.")
-    return ActionBounds(*bounds)
+    unreplaced = [bound for bound, given in zip(bounds, (low, high), strict=True) if not given]
+    if (largest := np.abs(np.array(unreplaced, np.float64)).max(initial=0)) >= DOUBTFUL_BOUND:
+        warnings.warn(
+            f"The env's action bounds reach {largest:g}, and exploration covers all of that range. If useful actions "
+            "are smaller, give their bounds with action_low and action_high (--action-low, --action-high).",
+            ElevonWarning,
+            stacklevel=2,
+        )
+    return ActionBounds(bounds[0], bounds[1], np.stack([space.low, space.high]) if low or high else None)
 
 
 def per_dimension(setting: str, values: float | Sequence[float], size: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from elevon.envs.limits import limit_actions
 from elevon.envs.pools import HostPool, Pool
 from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.errors import ElevonWarning, EnvError
@@ -84,9 +85,11 @@ def source_for(
 
 
 def check_fit(policy: Policy, pool: Pool) -> None:
+    """Refuse an env with other spaces, and protect one with narrower action bounds."""
     description = pool.description
     if cause := policy._spec.mismatch(read_space(description.observation_space), description.action_space.shape):
         raise EnvError(f"The policy does not fit this env: {cause}.")
+    limit_actions(pool, policy._spec.bounds)
 
 
 @dataclass

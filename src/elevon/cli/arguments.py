@@ -4,12 +4,12 @@ import argparse
 import ast
 import dataclasses
 import re
-import shlex
 import sys
 import typing
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NoReturn
 
+from elevon import shell
 from elevon.errors import SettingError, nearest
 from elevon.settings.algorithms import ALGORITHMS
 from elevon.settings.fields import field_types
@@ -38,7 +38,7 @@ class Parser(argparse.ArgumentParser):
         if unknown:
             word, flags = unknown[0].partition("=")[0], getattr(options, "parser", self)._option_string_actions
             self.error(f"There is no {'flag' if word.startswith('-') else 'place for'} {word!r}.{nearest(word, flags)}")
-        options.typed = shlex.join(["elevon", *(sys.argv[1:] if arguments is None else arguments)])
+        options.typed = " ".join(map(shell.quote, ["elevon", *(sys.argv[1:] if arguments is None else arguments)]))
         return options
 
 

@@ -50,6 +50,7 @@ class Host:
         self._space, self._action_space = protocols.read_spaces(env)
         self._takes_seed = protocols.takes_seed(env)
         self._elapsed = 0
+        self._clips = False
         self._has_state = False  # before its first reset, an env may have nothing to put in its state_dict
         self._keepers = [
             layer
@@ -80,6 +81,9 @@ class Host:
 
     def step(self, action: np.ndarray) -> Outcome:
         settings, total = self._settings, 0.0
+        if self._clips:
+            space: Any = self._action_space
+            action = np.asarray(action.clip(space.low, space.high), space.dtype)
         earlier_frames = []
         for remaining in range(settings.action_repeat - 1, -1, -1):
             self._elapsed += 1
@@ -98,6 +102,10 @@ class Host:
             observation = self._pixels(earlier_frames)
         success = info.get("is_success")
         return Outcome(observation, total, terminated, truncated, None if success is None else bool(success))
+
+    def clip_actions(self) -> None:
+        """For actions that were not made for this env's bounds."""
+        self._clips = True
 
     def state(self) -> Tree | None:
         """The `state_dict` of the env and of each wrapper that has one. It is whole if the env's own is among them."""

@@ -1,6 +1,5 @@
 """From whatever the user calls an env to a pool of them."""
 
-import shlex
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
+from elevon import shell
 from elevon.envs import names
 from elevon.envs.host import Host
 from elevon.envs.pools import LocalPool, Pool, WorkerPool
@@ -30,7 +30,7 @@ def stored_env(settings: EnvSettings, command: str) -> str:
     if names.is_code(settings.id):
         raise EnvError(
             "The env is code, which a stored file may not load. If you trust it, pass env=, "
-            f"or run: {command} --env {shlex.quote(settings.id)}"
+            f"or run: {command} {shell.flag('env', settings.id)}"
         )
     return settings.id
 

@@ -1,0 +1,56 @@
+"""Keeping actions within an env's bounds when they come from a policy that was made for others."""
+
+import warnings
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorActionWrapper, VectorEnv
+
+from elevon.actions import ActionBounds, describe_ranges
+from elevon.envs.pools import HostPool, Pool
+from elevon.envs.vector import VectorPool
+from elevon.errors import ElevonWarning
+from elevon.settings.tables import EnvSettings
+
+
+def limit_actions(pool: Pool, bounds: ActionBounds) -> None:
+    """From now on, clip whatever is sent to these envs, if actions within `bounds` could pass their own."""
+    space = pool.description.action_space
+    if not (isinstance(space, spaces.Box) and bounds.exceeds(space)):
+        return
+    warnings.warn(
+        f"The policy's actions lie in {describe_ranges(bounds.low, bounds.high)}, but the env's bounds are "
+        f"{describe_ranges(space.low, space.high)}, so they are clipped to those.",
+        ElevonWarning,
+        stacklevel=2,
+    )
+    if isinstance(pool, HostPool):
+        pool.call("clip_actions", dict.fromkeys(range(pool.size), ()))
+    elif isinstance(pool, VectorPool) and not isinstance(pool.env, _Clipped):
+        pool.env = _Clipped(pool.env, space)
+
+
+def limit_resumed_actions(pool: Pool, bounds: ActionBounds, settings: EnvSettings) -> None:
+    """Checkpoints of version 1 do not say which bounds the user's settings replaced, so there the settings stand."""
+    if bounds.declared is not None or not (settings.action_low or settings.action_high):
+        limit_actions(pool, bounds)
+
+
+def warn_of_rescaling(earlier: ActionBounds, now: ActionBounds) -> None:
+    """For fine-tuning. Networks work in shares of the range, so under other bounds they give other actions."""
+    if not np.allclose([earlier.low, earlier.high], [now.low, now.high], atol=0):
+        warnings.warn(
+            f"start_from's actions lie in {describe_ranges(earlier.low, earlier.high)}, and are rescaled to this "
+            f"env's {describe_ranges(now.low, now.high)}. It will act differently at first.",
+            ElevonWarning,
+            stacklevel=2,
+        )
+
+
+class _Clipped(VectorActionWrapper):
+    def __init__(self, env: VectorEnv, space: spaces.Box) -> None:
+        super().__init__(env)
+        self._space = space
+
+    def actions(self, actions: np.ndarray) -> np.ndarray:
+        return actions.clip(self._space.low, self._space.high).astype(self._space.dtype)
