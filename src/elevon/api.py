@@ -12,6 +12,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from elevon.envs.limits import limit_resumed_actions
 from elevon.envs.names import is_code
 from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
@@ -26,6 +27,7 @@ from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, plain_env_kwargs
 from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
 from elevon.storage import PathLike, reading
+from elevon.storage.folders import Folder
 from elevon.training.agent import estimate_value
 from elevon.training.assembly import check_memory
 from elevon.training.checkpoint import Checkpoints, Stored, read_stored
@@ -83,6 +85,7 @@ def train(
     `callback` gets a `Report` at each episode's end, and stops the run by returning True.
     Nothing is written unless `out` names a folder.
     """
+    out = None if out is None else Folder(out)
     start = read_start(start_from)
     resolved = choose_pixel_recipe(gather_config(algorithm, config, settings, start))
     if env is None and (not resolved.env.id or is_code(resolved.env.id)):
@@ -134,6 +137,7 @@ def resume(
 
     What is code is not stored, so pass `env`, `eval_env` and `noise` again if the run had its own.
     """
+    run = Folder(run)
     read_stored(run, "checkpoint")  # a wrong path must not gain a lock file
     say = _speaker(progress)
     with ExitStack() as stack:
@@ -183,6 +187,7 @@ def _check_same_task(run: PathLike, stored: Stored, pool: Pool, eval_env: EnvLik
     leaves = read_space(pool.description.observation_space, stored.config.observation.read_as)
     if cause := stored.spec.mismatch(leaves, pool.description.action_space.shape):
         raise EnvError(f"{run} does not fit this env: {cause}.")
+    limit_resumed_actions(pool, stored.spec.bounds, stored.config.env)
     if pool.size != stored.config.env.n_envs:
         raise EnvError(f"{run} was trained on {stored.config.env.n_envs} envs, not {pool.size}.")
     if stored.tree.get("eval_env") and eval_env is None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from elevon.observations import MAX_HISTORY
-from elevon.settings.fields import COUNT, COUNT_OR_ZERO, POSITIVE, Range, Table, setting
+from elevon.settings.fields import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, Range, Table, setting
 
 SEED = Range(0, 2**53)
 
@@ -16,6 +16,13 @@ class EnvSettings(Table):
     max_episode_steps: int | None = setting(None, "Cut episodes off after this many of the env's steps.", COUNT)
     action_low: tuple[float, ...] = setting((), "Lower action bounds, in place of the env's: one, or one each.")
     action_high: tuple[float, ...] = setting((), "Upper action bounds, in place of the env's.")
+    seed_episodes: bool = setting(
+        True, "Give each episode's reset a seed of its own. Without, a run neither repeats nor resumes exactly."
+    )
+    action_delay: int = setting(0, "Env steps by which each action reaches the env late.", Range(0, 1000))
+    sensor_noise: float | tuple[float, ...] = setting(
+        0.0, "Spread of Gaussian noise added to the observation, in its units: one, or one each.", NON_NEGATIVE
+    )
     n_envs: int = setting(1, "Copies of the env to step side by side.", Range(1, 4096))
     workers: bool = setting(False, "Step each copy in a process of its own, which pays for slow envs.")
 

@@ -9,6 +9,7 @@ from typing import Any
 from elevon import storage
 from elevon.actions import read_action_space
 from elevon.envs.host import Description
+from elevon.envs.limits import warn_of_rescaling
 from elevon.envs.names import continuous_version
 from elevon.errors import EnvError, SettingError
 from elevon.experience.noise import NoiseFunction
@@ -72,6 +73,7 @@ def prepare(
     spec = EnvSpec(leaves, bounds, config.observation, env, description.wrappers)
     learner, config = build_learner(config, spec, noise)
     if start:
+        warn_of_rescaling(start.spec.bounds, bounds)
         learner.start_from(start.tree["learner"])
     return learner, config
 
