@@ -2,8 +2,6 @@
 
 import json
 
-import numpy as np
-
 from elevon.observations import Leaf
 from elevon.policy.env_spec import EnvSpec
 
@@ -28,7 +26,7 @@ def target_notes(spec: EnvSpec) -> list[str]:
     bounds, seen = spec.bounds, spec.observation
     lines = [f"Trained on: {quoted(spec.env.id)}"] if spec.env.id else []
     lines.append(f"Action: shape {list(bounds.shape)}, " + ("whole numbers, within" if bounds.integer else "within"))
-    pairs = zip(*(np.ravel(side) for side in bounds.to_tree().values()), strict=True)
+    pairs = zip(bounds.low.astype(bounds.dtype), bounds.high.astype(bounds.dtype), strict=True)
     lines += [f"  [{index}] {low!s} to {high!s}" for index, (low, high) in enumerate(pairs)]
     lines.append(f"Action repeat: {seen.action_repeat} (the env steps for which to hold each action)")
     lines.append(f"History: {seen.history} (pass only the newest observation)")

@@ -35,6 +35,12 @@ class Layer:
     def weight_shapes(self, x: Shape) -> dict[str, Shape]:
         return {}
 
+    def multiplications(self, inputs: tuple[Shape, ...], output: Shape) -> int:
+        """How many its matrix products do for one sample."""
+        shapes = self.weight_shapes(inputs[0]) if inputs else {}
+        kernels = sum(math.prod(shape) for role, shape in shapes.items() if role in ("kernel", "recurrent"))
+        return kernels and kernels * math.prod(output[:-1] or inputs[0][:-1])
+
     def __call__(self, backend: Backend, weights: Weights, *inputs: Any) -> Array:
         raise NotImplementedError
 
@@ -45,6 +51,22 @@ class Input(Layer):
 
     kind = "input"
     source: str
+    shape: Shape
+
+    @property
+    def arity(self) -> int:
+        return 0
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        return self.shape
+
+
+@dataclass(frozen=True)
+class Recall(Layer):
+    """Puts the output of the layer `back` places earlier on the stack again, as a residual sum needs."""
+
+    kind = "recall"
+    back: int
     shape: Shape
 
     @property

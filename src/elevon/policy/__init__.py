@@ -1,6 +1,5 @@
 """The deployable value: an actor that takes raw observations and gives actions ready for the env."""
 
-from elevon.policy.file import load_policy
-from elevon.policy.policy import Policy
+from elevon.policy.policy import Policy, load_policy, save_policy
 
-__all__ = ["Policy", "load_policy"]
+__all__ = ["Policy", "load_policy", "save_policy"]

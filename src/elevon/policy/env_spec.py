@@ -21,6 +21,7 @@ class EnvSpec:
     observation: ObservationSettings = field(default_factory=ObservationSettings)
     env: EnvSettings = field(default_factory=EnvSettings)  # the one that it was trained on
     wrappers: tuple[str, ...] = ()  # those of the user's that changed observations or actions
+    maker: str = ""  # the name of the class or function that built the env
 
     @property
     def history(self) -> int:
@@ -34,6 +35,7 @@ class EnvSpec:
             "observation": {name: getattr(self.observation, name) for name in _FRAME_SETTINGS},
             "env": env | {"env_kwargs": plain_env_kwargs(self.env.env_kwargs)},
             "wrappers": self.wrappers,
+            "maker": self.maker,
         }
 
     @classmethod
@@ -47,7 +49,7 @@ class EnvSpec:
         if not (np.isfinite(bounds.half_range) & (bounds.half_range >= 0)).all():
             raise ValueError("its action bounds are no finite ranges")
         observation, env = ObservationSettings(**tree["observation"]), EnvSettings(**tree["env"])
-        return cls(leaves, bounds, observation, env, tuple(map(str, tree["wrappers"])))
+        return cls(leaves, bounds, observation, env, tuple(map(str, tree["wrappers"])), str(tree.get("maker", "")))
 
     def mismatch(self, leaves: tuple[Leaf, ...], action_shape: tuple[int, ...] | None) -> str:
         """How another env's spaces differ from these, or nothing if they fit."""

@@ -2,31 +2,40 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from elevon import storage
 from elevon.errors import StorageError
-from elevon.networks.layers import BatchNorm, Input, Layer
+from elevon.networks import layers, operations
+from elevon.networks.layers import BatchNorm, Input, Layer, Weights
 from elevon.networks.network import Network
 from elevon.policy.env_spec import EnvSpec
-from elevon.policy.policy import Policy
 from elevon.storage import PathLike
 
 LATEST_FILE, BEST_FILE = "policy.safetensors", "best.safetensors"
 MAX_OPERATIONS = 20_000
 
-_OPERATIONS = {layer.kind: layer for layer in Layer.__subclasses__() if layer is not BatchNorm}
+_OPERATIONS = {
+    layer.kind: layer
+    for layer in Layer.__subclasses__()
+    if layer.__module__ in (layers.__name__, operations.__name__) and layer is not BatchNorm
+}
 
 
-def save_policy(policy: Policy, path: PathLike, score: float | None = None) -> None:
-    operations = [{"kind": layer.kind, **asdict(layer)} for layer in policy._network.layers]
-    tree = {"interface": policy._spec.to_tree(), "operations": operations, "weights": policy._weights}
-    storage.save(path, "policy", tree | {"score": score})
+def write_policy(path: PathLike, spec: EnvSpec, network: Network, weights: Weights, score: float | None) -> None:
+    listed = [{"kind": layer.kind, **asdict(layer)} for layer in network.layers]
+    storage.save(
+        path, "policy", {"interface": spec.to_tree(), "operations": listed, "weights": weights, "score": score}
+    )
 
 
-def load_policy(path: PathLike, *, best: bool = False) -> Policy:
-    """Open a policy file, or the latest policy of a run's folder, or with `best` the best by evaluation."""
+def save_policy(policy: Any, path: PathLike, score: float | None = None) -> None:
+    write_policy(path, policy._spec, policy._network, policy._weights, score)
+
+
+def read_policy(path: PathLike, best: bool) -> tuple[EnvSpec, Network, Weights]:
     file = _policy_file(Path(path), best)
     tree = storage.load(file, "policy")
     with storage.reading(file):
@@ -35,7 +44,7 @@ def load_policy(path: PathLike, *, best: bool = False) -> Policy:
         spec = EnvSpec.from_tree(tree["interface"])
         network = Network(tuple(_OPERATIONS[fields.pop("kind")](**fields) for fields in tree["operations"]))
         _check_fit(spec, network, tree["weights"])
-        return Policy(spec, network, tree["weights"])
+        return spec, network, tree["weights"]
 
 
 def _policy_file(path: Path, best: bool) -> Path:
@@ -49,8 +58,8 @@ def _policy_file(path: Path, best: bool) -> Path:
 
 
 def _check_fit(spec: EnvSpec, network: Network, weights: dict[str, np.ndarray]) -> None:
-    inputs = {layer.source: layer.shape for layer in network.layers if isinstance(layer, Input)}
-    if inputs != {leaf.name: (spec.history, *leaf.shape) for leaf in spec.leaves}:
+    inputs = {(layer.source, layer.shape) for layer in network.layers if isinstance(layer, Input)}
+    if not inputs <= {(leaf.name, (spec.history, *leaf.shape)) for leaf in spec.leaves}:
         raise ValueError("its operations do not fit its observation")
     if network.placed[-1].output != (spec.bounds.size,) or spec.bounds.high.shape != (network.size,):
         raise ValueError("its operations do not fit its actions")

@@ -10,6 +10,7 @@ from elevon.networks.backend import NUMPY
 from elevon.networks.network import Network
 from elevon.observations import Leaves, advance_window, begin_window, split
 from elevon.policy.env_spec import EnvSpec
+from elevon.policy.file import read_policy, write_policy
 from elevon.storage import PathLike
 
 
@@ -52,10 +53,17 @@ class Policy:
 
     def save(self, path: PathLike) -> None:
         """Write a self-contained policy file."""
-        from elevon.policy.file import save_policy
-
         save_policy(self, path)
 
     def __repr__(self) -> str:
         leaves = "; ".join(leaf.describe() for leaf in self._spec.leaves)
         return f"<Policy from {leaves} to actions {self._spec.bounds.describe()}>"
+
+
+def save_policy(policy: Policy, path: PathLike, score: float | None = None) -> None:
+    write_policy(path, policy._spec, policy._network, policy._weights, score)
+
+
+def load_policy(path: PathLike, *, best: bool = False) -> Policy:
+    """Open a policy file, or the latest policy of a run's folder, or with `best` the best by evaluation."""
+    return Policy(*read_policy(path, best))

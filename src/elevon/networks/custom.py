@@ -1,0 +1,85 @@
+"""Networks and algorithms of the user's own. They are code, so a run stores only that it needed them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from elevon.errors import SettingError
+from elevon.networks.layers import Weights
+from elevon.storage import Tree
+
+Factory = Callable[..., Any]
+
+_ARGUMENTS = {"encoder": "example, key", "actor": "inputs, outputs, key", "critic": "inputs, actions, outputs, key"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Networks:
+    """Functions that build your own modules. Any that is left out stays Elevon's own.
+
+    - `encoder(example, key)` gives a module from a scaled observation, shaped like `example`, to a vector of features.
+    - `actor(inputs, outputs, key)` gives a module from features to `outputs` values, before any tanh.
+    - `critic(inputs, actions, outputs, key)` gives a module from features and an action to `outputs` values.
+
+    A module is an Equinox or Flax NNX module, a Keras 3 model on the JAX backend, or any callable pytree.
+    """
+
+    encoder: Factory | None = None
+    actor: Factory | None = None
+    critic: Factory | None = None
+
+    def __post_init__(self) -> None:
+        for part, arguments in _ARGUMENTS.items():
+            if (factory := getattr(self, part)) is not None and not callable(factory):
+                raise SettingError(f"Networks takes {part}=lambda {arguments}: module, not a {type(factory).__name__}.")
+
+
+def signature(part: str) -> str:
+    return f"{part}({_ARGUMENTS[part]})"
+
+
+def describe_code(networks: Networks | None, implementation: type | None) -> Tree:
+    """What is stored about the code that a run was given."""
+    if not isinstance(networks, Networks | None):
+        raise SettingError(f"networks must be an elevon.Networks, not a {type(networks).__name__}.")
+    if not isinstance(implementation, type | None):
+        raise SettingError(f"implementation must be a class, not a {type(implementation).__name__}.")
+    parts = [part for part in _ARGUMENTS if getattr(networks, part, None) is not None]
+    return {"networks": parts, "implementation": implementation.__name__ if implementation else ""}
+
+
+def check_code(stored: Tree, networks: Networks | None, implementation: type | None) -> None:
+    """Refuse to go on with other code than `stored` describes."""
+    check_networks(stored, networks)
+    was, given = stored["implementation"], describe_code(None, implementation)["implementation"]
+    if was and was != given:
+        raise SettingError(
+            f"This was trained by the implementation {was}, which no file holds. To go on, pass "
+            f"implementation={was} (--implementation FILE.py:{was})."
+        )
+    if given and not was:
+        raise SettingError(f"This was trained by Elevon's own algorithm, not by {given}. Leave out implementation.")
+
+
+def check_networks(stored: Tree, networks: Networks | None) -> None:
+    was = list(stored["networks"])
+    if was == describe_code(networks, None)["networks"]:
+        return
+    if not was:
+        raise SettingError("This was trained with Elevon's own networks. Leave out networks.")
+    arguments = ", ".join(f"{part}=..." for part in was)
+    raise SettingError(
+        f"This was trained with your own {' and '.join(was)}, whose code no file holds. To go on, pass the same "
+        f"networks=elevon.Networks({arguments}) (--networks FILE.py:NAME)."
+    )
+
+
+def check_shapes(stored: Weights, ours: Weights) -> None:
+    """Refuse networks whose arrays are not those that were trained."""
+    for key in sorted(stored.keys() | ours.keys()):
+        was, now = (f"has shape {side[key].shape}" if key in side else "is absent" for side in (stored, ours))
+        if was != now:
+            raise SettingError(
+                f"These are not the networks that were trained: {key} {now}, and in the stored ones it {was}. "
+                "Pass networks= (--networks) as they were."
+            )
