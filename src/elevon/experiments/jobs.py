@@ -88,7 +88,7 @@ class LocalRun:
         self._budget: tuple[float, float] | None = None
         self._ending: tuple[str | None, list[str]] | None = None
         shares = {"OMP_NUM_THREADS": str(threads), "XLA_PYTHON_CLIENT_MEM_FRACTION": f"{0.9 / neighbours:.4f}"}
-        self._worker = Worker(job.name, partial(_Performer, job, threads), shares | dict(os.environ))
+        self._worker = Worker(job.name, partial(_Performer, job, threads), shares | dict(os.environ), saves_itself=True)
         self._worker.send("perform")
         self._waiter = threading.Thread(target=self._wait, daemon=True)
         self._waiter.start()
@@ -108,14 +108,14 @@ class LocalRun:
         return Status(share, evaluations, ending is not None, *(ending or ()))
 
     def stop(self) -> None:
-        self._worker.process.terminate()
+        self._worker.interrupt()
 
     def wait(self, patience: float) -> None:
         self._waiter.join(patience)
 
     def close(self, patience: float) -> None:
         self.wait(patience)
-        self._worker.process.kill()
+        self._worker.kill()
         self._waiter.join()
 
     def _wait(self) -> None:

@@ -16,7 +16,7 @@ from elevon.errors import ElevonWarning, StorageError
 from elevon.experiments.cluster import Cluster
 from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
 from elevon.processes import usable_cores
-from elevon.reports.progress import Display
+from elevon.reports.progress import Display, say
 from elevon.settings.config import Config
 from elevon.settings.fields import Range, read_count
 from elevon.storage.folders import Folder
@@ -101,7 +101,7 @@ def run_jobs(
             if due:
                 tally.update([shares.get(job, 0.0) for job in running])
         if progress:
-            print("Saving the runs. The same command continues them.", file=sys.stderr, flush=True)
+            say("Saving the runs. The same command continues them.", sys.stderr)
     interrupts.raise_pending()
 
 

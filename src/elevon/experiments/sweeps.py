@@ -14,6 +14,7 @@ from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
 from elevon.experiments.results import RUNS_FILE, Sweep, SweepRun, summarise, write_runs, write_summaries
 from elevon.experiments.runner import Place, open_place, run_jobs
 from elevon.experiments.variants import Variant, Variants, check, list_variants
+from elevon.reports.progress import say
 from elevon.settings.fields import Range, read_count
 from elevon.settings.tables import SEED
 from elevon.storage import PathLike
@@ -58,7 +59,7 @@ def sweep(
     with open_place(processes, ray, [variant.config for variant in variants]) as place:
         result = run_sweep(variants, numbers, episodes, folder, place, progress)
     if progress:
-        print(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.", flush=True)
+        say(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.")
     return result
 
 
@@ -97,7 +98,7 @@ def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Folder,
         # Seed by seed, so that a sweep that is cut short can already compare its variants.
         missing = sorted((job for job, run in runs.items() if not run.evaluation), key=lambda job: runs[job].seed)
         if progress:
-            print(f"{len(missing)} of {len(runs)} runs to do, up to {place.slots} at a time, in {out}", flush=True)
+            say(f"{len(missing)} of {len(runs)} runs to do, up to {place.slots} at a time, in {out}")
         try:
             run_jobs(missing, len(missing), place, out, progress=progress, on_end=on_end)
         finally:

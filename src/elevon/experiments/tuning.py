@@ -17,6 +17,7 @@ from elevon.experiments.search import Search, Trial
 from elevon.experiments.spaces import Space, describe_space, extremes, plain_value, read_space
 from elevon.experiments.sweeps import SCORE_EPISODES, run_sweep
 from elevon.experiments.variants import Variant, VariantLike, check, list_variants, show_value
+from elevon.reports.progress import say
 from elevon.settings.config import Config
 from elevon.settings.fields import Range, read_count
 from elevon.settings.files import load_config, to_toml
@@ -85,7 +86,7 @@ def tune(
             for trial in chosen
         ]
         if progress:
-            print(f"\nChecking {', '.join(map(_name, chosen))} on fresh seeds.", flush=True)
+            say(f"\nChecking {', '.join(map(_name, chosen))} on fresh seeds.")
         sweep = run_sweep(variants, fresh, episodes, study.check_folder(chosen), place, progress)
         ranks = [(-row.failed, row.iqm or 0.0) for row in sweep.summaries]
         best = ranks.index(max(ranks))
@@ -96,8 +97,8 @@ def tune(
     named = Path(str(folder))
     if progress:
         values = show_value(chosen[best].values) or "the starting settings"
-        print(f"\n{sweep}\n\nThe winner is {_name(chosen[best])}: {values}")
-        print(f"To train with its settings, pass --config {named / BEST_FILE}", flush=True)
+        say(f"\n{sweep}\n\nThe winner is {_name(chosen[best])}: {values}")
+        say(f"To train with its settings, pass --config {named / BEST_FILE}")
     return Study(out=named, config=_fixed(winning, named), winner=chosen[best], trials=study.trials, check=sweep)
 
 

@@ -1,11 +1,14 @@
 """The progress display: one live line on a terminal, and plain lines anywhere else."""
 
+import os
 import sys
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, TextIO
 
 from elevon.evaluation import format_return
 from elevon.policy import Policy
@@ -16,13 +19,25 @@ PLAIN_LINE_SECONDS = 10.0
 RECENT_EPISODES = 10
 
 
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print a line. The work goes on if nobody reads it, as after `| head`, or if the stream cannot encode it."""
+    stream = stream or sys.stdout
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except (OSError, ValueError):
+        # So that the env's own printing, and Python's last flush, do not fail either.
+        with suppress(OSError, ValueError), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
 class Display:
     """A bar with a line of text. Off a terminal, it prints the text now and then."""
 
     def __init__(self) -> None:
         self._printed_at = 0.0
         self._bar: Any = None
-        if sys.stdout.isatty():
+        if sys.stdout and not getattr(sys.stdout, "closed", False) and sys.stdout.isatty():
             from rich import progress
 
             # The bar takes the room that the text leaves.
@@ -33,17 +48,19 @@ class Display:
 
     def update(self, share: float, text: str, seconds: float) -> None:
         if self._bar:
-            self._bar.update(self._task, completed=share, description=text, refresh=True)
+            with suppress(OSError):  # the terminal may be gone
+                self._bar.update(self._task, completed=share, description=text, refresh=True)
         elif seconds - self._printed_at >= PLAIN_LINE_SECONDS:
             self.print(text, seconds)
 
     def print(self, text: str, seconds: float) -> None:
         self._printed_at = seconds
-        print(text, flush=True)
+        say(text)
 
     def close(self) -> None:
         if self._bar:
-            self._bar.stop()
+            with suppress(OSError):
+                self._bar.stop()
 
 
 class ProgressWatcher(Watcher):
@@ -58,7 +75,7 @@ class ProgressWatcher(Watcher):
         self._best = report.episode_return if self._best is None else max(self._best, report.episode_return)
 
     def on_evaluation(self, progress: Progress, policy: Policy) -> None:
-        print(f"{progress.steps:,} steps | evaluation {progress.evaluation}", flush=True)
+        say(f"{progress.steps:,} steps | evaluation {progress.evaluation}")
 
     def on_tick(self, progress: Progress) -> None:
         self._trail.append(progress)
