@@ -9,6 +9,7 @@ os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"  # a GPU would round prod
 os.environ["PJRT_NPROC"] = "1"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / "elevon-test-cache"))
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ["KERAS_BACKEND"] = "jax"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 # A background job or nohup ignores these, and so would the runs that the tests interrupt.

@@ -1,6 +1,6 @@
 """The array library that layers compute with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -16,6 +16,12 @@ class Backend:
     """NumPy. Training overrides the operations that its compiler does better another way."""
 
     xp: Any = np
+
+    def stack(self, layers: Sequence[Any], weights: Mapping[str, Array], x: Array) -> Array:
+        """Apply layers of one input each, in turn."""
+        for layer in layers:
+            x = layer(self, weights, x)
+        return x
 
     def dense(self, x: Array, kernel: Array, bias: Array | None = None) -> Array:
         y = x.dot(kernel) if x.ndim == 2 else x @ kernel

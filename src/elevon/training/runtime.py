@@ -1,24 +1,27 @@
-"""Starting JAX. Its thread count is fixed once it has started, and can change the last bits of a result."""
+"""Starting JAX and choosing the engine."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
-from jax._src.xla_bridge import backends_are_initialized
 
 from elevon.algorithms.backend import JAX, Jax
+from elevon.engine import library
+from elevon.engine.backend import Native, kind_of, prove
 from elevon.errors import ElevonWarning
 from elevon.networks.network import Network
 from elevon.processes import usable_cores
+from elevon.training.compilation_cache import open_cache
 
-# Below this many multiplications in a batch's forward pass, a second thread costs more than it gives.
-MULTIPLICATIONS_PER_THREAD = 12_000_000
+# Multiplications in a batch's forward pass that it takes for one more thread to give more than it costs.
+MULTIPLICATIONS_PER_THREAD = {"jax": 12_000_000, "native": 400_000}
 MOST_THREADS = 8
 
-_threads: int | None = None  # if it was Elevon that started JAX
+_starting = threading.Lock()
+_threads: int | None = None  # XLA's, if it was Elevon that started JAX
 
 
 class Engine(NamedTuple):
@@ -31,18 +34,33 @@ class Engine(NamedTuple):
 def start_engine(
     asked: str, threads: int | None, networks: Iterable[Network], batch_size: int, *, overlap: bool = False
 ) -> Engine:
-    """What will compute the updates of these networks."""
-    return Engine(JAX, "jax", start_jax(threads, batch_size * sum(network.multiplications for network in networks)))
+    """What will compute the updates of these networks. `auto` goes by their sizes, so it always chooses alike."""
+    placed = [layer for network in networks for layer in network.placed]
+    work = batch_size * sum(layer.multiplications for layer in placed)
+    native_work = batch_size * sum(layer.multiplications for layer in placed if kind_of(layer.layer))
+    advice = ""
+    if asked == "native" or (asked == "auto" and 2 * native_work >= work):
+        try:
+            library.load()
+            _start_jax(1, overlap)  # XLA's own threads could change the last bits of a sum
+            if jax.default_backend() == "cpu":
+                prove()
+                threads = threads or _threads_by_size("native", work)
+                return Engine(Native(threads), "native", threads)
+            advice = f"The native engine is for CPUs, and JAX has a {device_name()}." * (asked == "native")
+        except library.Unavailable as reason:
+            advice = str(reason)
+    if asked == "native":
+        warnings.warn(
+            f"JAX alone computes the updates, so their last bits differ. {advice}", ElevonWarning, stacklevel=2
+        )
+        advice = ""
+    return Engine(JAX, "jax", start_jax(threads, work, overlap), advice)
 
 
-def start_jax(threads: int | None, multiplications: int) -> int:
-    """Start JAX unless it is running, with `threads` or as many as the size calls for. Returns the number in use."""
-    global _threads
-    if not backends_are_initialized():
-        by_size = min(max(multiplications // MULTIPLICATIONS_PER_THREAD, 1), MOST_THREADS, usable_cores())
-        _threads = threads or int(os.environ.get("PJRT_NPROC") or by_size)
-        _start(_threads)
-    in_use = _threads or int(os.environ.get("PJRT_NPROC") or usable_cores())
+def start_jax(threads: int | None, multiplications: int, overlap: bool = False) -> int:
+    """XLA's thread count, which is fixed once JAX has started, and can change the last bits of a result."""
+    in_use = _start_jax(threads or _threads_asked_of_xla() or _threads_by_size("jax", multiplications), overlap)
     if threads not in (None, in_use):
         warnings.warn(
             f"threads is {threads}, but JAX has already started with {in_use} in this process, so results may differ "
@@ -68,18 +86,41 @@ def device_name() -> str:
     return jax.devices()[0].device_kind
 
 
-def _start(threads: int) -> None:
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "elevon" / "jax"
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    jax.config.update("jax_cpu_enable_async_dispatch", False)  # the next action waits for the update anyway
-    before = dict(os.environ)
-    os.environ["PJRT_NPROC"] = str(threads)
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of a GPU's memory
+def _threads_by_size(engine: str, multiplications: int) -> int:
+    return min(max(multiplications // MULTIPLICATIONS_PER_THREAD[engine], 1), MOST_THREADS, usable_cores())
+
+
+def _threads_asked_of_xla() -> int:
+    return int(os.environ.get("PJRT_NPROC") or 0)
+
+
+def _has_started() -> bool:
+    """JAX tells this only by refusing to change the number of devices."""
+    devices = jax.config.values["jax_num_cpu_devices"]
     try:
-        jax.devices()
-    finally:
-        for name in ("PJRT_NPROC", "XLA_PYTHON_CLIENT_PREALLOCATE"):
-            del os.environ[name]
-            os.environ.update({name: before[name]} if name in before else {})
+        jax.config.update("jax_num_cpu_devices", devices + 1)
+    except RuntimeError:
+        return True
+    jax.config.update("jax_num_cpu_devices", devices)
+    return False
+
+
+def _start_jax(threads: int, overlap: bool) -> int:
+    """Start JAX unless it is running. Returns the number of threads that XLA has."""
+    global _threads
+    with _starting:
+        if _threads or _has_started():
+            return _threads or _threads_asked_of_xla() or usable_cores()
+        open_cache()
+        jax.config.update("jax_cpu_enable_async_dispatch", overlap)
+        before = dict(os.environ)
+        os.environ["PJRT_NPROC"] = str(threads)
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of a GPU's memory
+        try:
+            jax.devices()
+        finally:
+            for name in ("PJRT_NPROC", "XLA_PYTHON_CLIENT_PREALLOCATE"):
+                del os.environ[name]
+                os.environ.update({name: before[name]} if name in before else {})
+        _threads = threads
+        return threads

@@ -1,0 +1,1 @@
+"""The native engine: C++ kernels behind JAX's foreign-function interface."""

@@ -1,0 +1,174 @@
+#include "pool.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace elevon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+constexpr auto HELPER_SPIN = 300us;  // outlasts the gaps between the kernels of an update
+constexpr auto CALLER_SPIN = 100us;
+
+// While it lives, this thread rounds to nearest and takes denormal numbers, which are slow, as zero.
+class FloatMode {
+#ifdef __x86_64__
+    static constexpr uint64_t OURS = 0x9fc0;
+    static uint64_t get() { return _mm_getcsr(); }
+    static void set(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+#else
+    static constexpr uint64_t OURS = 1 << 24;
+    static uint64_t get() {
+        uint64_t mode;
+        asm volatile("mrs %0, fpcr" : "=r"(mode));
+        return mode;
+    }
+    static void set(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#endif
+    const uint64_t before = get();
+
+public:
+    FloatMode() { set(OURS); }
+    ~FloatMode() { set(before); }
+};
+
+// The items that one thread does first. They are the same from kernel to kernel, so their data is in its cache.
+class alignas(128) Share {
+    std::atomic<uint64_t> range{0};  // the end in the upper half, the next item in the lower
+
+public:
+    void assign(uint64_t begin, uint64_t end) { range = end << 32 | begin; }
+
+    bool is_empty() const {
+        const uint64_t now = range;
+        return (now & UINT32_MAX) == now >> 32;
+    }
+
+    // Its owner takes the first item, and others the last. Negative if none is left.
+    int64_t take(bool owner) {
+        for (uint64_t now = range; (now & UINT32_MAX) != now >> 32;) {
+            if (range.compare_exchange_weak(now, owner ? now + 1 : now - (uint64_t{1} << 32))) {
+                return owner ? now & UINT32_MAX : (now >> 32) - 1;
+            }
+        }
+        return -1;
+    }
+};
+
+// The caller takes every item that nobody has begun, so it never waits for a helper that has no core.
+class Pool {
+public:
+    const int threads;
+
+    explicit Pool(int count) : threads(count), shares(count) {}
+
+    void run(Job next, int64_t items) {
+        job = next;
+        unfinished = items;
+        for (int thread = 0; thread < threads; ++thread) {
+            shares[thread].assign((items * thread + threads - 1) / threads,
+                                  (items * (thread + 1) + threads - 1) / threads);
+        }
+        if (sleepers) wake(has_work);
+        work(0);
+        for (const auto until = Clock::now() + CALLER_SPIN; unfinished && Clock::now() < until;) {
+        }
+        if (unfinished) {  // a helper may have lost its core, and can have this one
+            std::unique_lock lock(mutex);
+            caller_sleeps = true;
+            finished.wait(lock, [&] { return !unfinished; });
+            caller_sleeps = false;
+        }
+    }
+
+    void help(int thread) {
+        const FloatMode mode;
+        while (!closed) {
+            work(thread);
+            // Yielding between items lets others have the core at a time when nobody waits for this thread.
+            for (const auto until = Clock::now() + HELPER_SPIN; is_idle() && Clock::now() < until;) {
+                std::this_thread::yield();
+            }
+            if (is_idle()) {
+                std::unique_lock lock(mutex);
+                ++sleepers;
+                if (is_idle() && !closed) has_work.wait(lock);
+                --sleepers;
+            }
+        }
+    }
+
+    void close() {
+        closed = true;
+        wake(has_work);
+    }
+
+private:
+    void work(int thread) {
+        int64_t done = 0;
+        for (int offset = 0; offset < threads; ++offset) {
+            Share& share = shares[(thread + offset) % threads];
+            for (int64_t item; (item = share.take(offset == 0)) >= 0; ++done) job.run(job.context, item, thread);
+        }
+        if (done && (unfinished -= done) == 0 && caller_sleeps) wake(finished);
+    }
+
+    bool is_idle() const {
+        for (const Share& share : shares) {
+            if (!share.is_empty()) return false;
+        }
+        return true;
+    }
+
+    void wake(std::condition_variable& sleeping) {
+        const std::lock_guard lock(mutex);
+        sleeping.notify_all();
+    }
+
+    std::vector<Share> shares;
+    Job job{};  // read only by a thread that holds an item, and so never while it changes
+    alignas(128) std::atomic<int64_t> unfinished{0};
+    alignas(128) std::atomic<int> sleepers{0};
+    std::atomic<bool> caller_sleeps{false}, closed{false};
+    std::mutex mutex;
+    std::condition_variable has_work, finished;
+};
+
+std::shared_ptr<Pool> start(int threads) {
+    auto pool = std::make_shared<Pool>(threads);
+    try {
+        for (int thread = 1; thread < threads; ++thread) std::thread([=] { pool->help(thread); }).detach();
+    } catch (const std::system_error&) {  // the system allows no more threads, so the others take their shares
+    }
+    return pool;
+}
+
+}  // namespace
+
+void run(Job job, int64_t items, int threads) {
+    static std::mutex in_use;
+    static auto& pool = *new std::shared_ptr<Pool>;  // never destroyed, since its helpers outlive main
+    const FloatMode mode;
+    std::unique_lock lock(in_use, std::defer_lock);
+    if (threads == 1 || items < 2 || !lock.try_lock()) {
+        for (int64_t item = 0; item < items; ++item) job.run(job.context, item, 0);
+        return;
+    }
+    if (pool && pool->threads != threads) pool->close();
+    if (!pool || pool->threads != threads) pool = start(threads);
+    pool->run(job, items);
+}
+
+}  // namespace elevon

@@ -1,0 +1,80 @@
+// Vectors of the width that this file is compiled for.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+namespace elevon {
+namespace {
+
+constexpr int LANES = VECTOR_BYTES / sizeof(float);
+// A panel is this many samples, which lie side by side in vectors: [feature][sample].
+constexpr int PANEL = LANES == 16 ? 32 : 16;
+constexpr int VECTORS = PANEL / LANES;
+
+typedef float Vector __attribute__((vector_size(VECTOR_BYTES), aligned(4)));
+typedef int32_t Integers __attribute__((vector_size(VECTOR_BYTES)));
+typedef float Quad __attribute__((vector_size(16), aligned(4)));
+
+#define INLINE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t larger(int64_t a, int64_t b) { return a < b ? b : a; }
+INLINE int64_t parts(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
+
+INLINE Vector splat(float x) { return x - Vector{}; }
+INLINE Vector load(const float* from) { return *reinterpret_cast<const Vector*>(from); }
+INLINE void store(float* to, Vector x) { *reinterpret_cast<Vector*>(to) = x; }
+
+INLINE Vector square_root(Vector x) {
+    float lanes[LANES];
+    store(lanes, x);
+    _Pragma("GCC unroll 1") for (float& lane : lanes) lane = __builtin_sqrtf(lane);
+    return load(lanes);
+}
+
+// exp(x) - 1 for x up to 80, to about an ulp. It keeps a NaN.
+INLINE Vector exp_minus_one(Vector x) {
+    constexpr float ROUNDER = 12582912;  // adding 1.5 * 2^23 leaves a whole number in the lowest bits
+    x = x < -80 ? splat(-80) : x;
+    const Vector shifted = x * 1.44269504f + ROUNDER, halvings = shifted - ROUNDER;
+    const Vector r = x - halvings * 0.693359375f + halvings * 2.12194440e-4f;
+    const Vector series = 1 / 24.f + r * (1 / 120.f + r * (1 / 720.f + r * (1 / 5040.f)));
+    const Vector small = r + r * r * (0.5f + r * (1 / 6.f + r * series));
+    const Vector power = (Vector)((((Integers)shifted + 127) & 255) << 23);
+    return power * small + (power - 1);
+}
+
+INLINE Vector hyperbolic_tangent(Vector x) {
+    const Vector e = exp_minus_one(2 * (x > 10 ? splat(10) : x));
+    return e / (e + 2);
+}
+
+// to[column][row] = from[row][column]
+void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
+    const int64_t even_rows = rows / 4 * 4, even_columns = columns / 4 * 4;
+    for (int64_t row = 0; row < even_rows; row += 4) {
+        for (int64_t column = 0; column < even_columns; column += 4) {
+            auto in = [&](int i) { return *reinterpret_cast<const Quad*>(from + (row + i) * from_stride + column); };
+            auto out = [&](int i, Quad x) { *reinterpret_cast<Quad*>(to + (column + i) * to_stride + row) = x; };
+            const Quad a = in(0), b = in(1), c = in(2), d = in(3);
+            const Quad ab = {a[0], b[0], a[1], b[1]}, cd = {c[0], d[0], c[1], d[1]};
+            const Quad ab2 = {a[2], b[2], a[3], b[3]}, cd2 = {c[2], d[2], c[3], d[3]};
+            out(0, Quad{ab[0], ab[1], cd[0], cd[1]});
+            out(1, Quad{ab[2], ab[3], cd[2], cd[3]});
+            out(2, Quad{ab2[0], ab2[1], cd2[0], cd2[1]});
+            out(3, Quad{ab2[2], ab2[3], cd2[2], cd2[3]});
+        }
+    }
+    for (int64_t column = even_columns; column < columns; ++column) {
+        for (int64_t row = 0; row < even_rows; ++row) to[column * to_stride + row] = from[row * from_stride + column];
+    }
+    for (int64_t row = even_rows; row < rows; ++row) {
+        for (int64_t column = 0; column < columns; ++column)
+            to[column * to_stride + row] = from[row * from_stride + column];
+    }
+}
+
+}  // namespace
+}  // namespace elevon

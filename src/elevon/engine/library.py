@@ -1,0 +1,38 @@
+"""Finding and loading the compiled kernels."""
+
+import ctypes
+from functools import cache
+from importlib.resources import files
+
+import jax
+import numpy as np
+
+FILE_NAME = "elevon-kernels.so"
+HANDLERS = ("elevon_forward", "elevon_backward", "elevon_adam")
+
+REBUILD = "Install a C++ compiler (GCC or Clang), and then Elevon again, with pip's --no-cache-dir --force-reinstall."
+
+
+class Unavailable(Exception):
+    """Says why there is no native engine, and how to get it."""
+
+
+@cache
+def load() -> ctypes.CDLL:
+    """The library, with its handlers registered. JAX need not have started."""
+    path = files("elevon.engine") / FILE_NAME
+    if not path.is_file():
+        raise Unavailable(f"Elevon was installed without its native engine, which is faster. {REBUILD}")
+    try:
+        library = ctypes.CDLL(str(path))
+        handlers = {name: jax.ffi.pycapsule(getattr(library, name)) for name in HANDLERS}
+    except (OSError, AttributeError) as error:
+        raise Unavailable(f"The native engine does not load ({error}). {REBUILD}") from error
+    library.elevon_runs_here.restype = ctypes.c_bool
+    if not library.elevon_runs_here():
+        raise Unavailable("The native engine needs AVX2, which this CPU lacks.")
+    library.elevon_tape_size.restype = ctypes.c_int64
+    library.elevon_tape_size.argtypes = [np.ctypeslib.ndpointer(np.int32)]
+    for name, handler in handlers.items():
+        jax.ffi.register_ffi_target(name, handler, platform="cpu")
+    return library

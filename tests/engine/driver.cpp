@@ -1,0 +1,60 @@
+// Runs the kernels without JAX, as under an emulator or a sanitizer. test_instruction_sets.py writes its input.
+#include <cfenv>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <vector>
+
+#include "kernels.h"
+
+namespace elevon {
+extern const Kernels KERNELS;
+}
+using namespace elevon;
+
+// Each array comes after its length, and has memory of its own, so that a sanitizer sees any step outside it.
+template <typename Value>
+std::vector<Value> read() {
+    int32_t size;
+    if (std::fread(&size, sizeof size, 1, stdin) != 1) std::exit(0);
+    std::vector<Value> values(size);
+    if (std::fread(values.data(), sizeof(Value), size, stdin) != values.size()) std::exit(1);
+    return values;
+}
+
+void write(const std::vector<float>& values) { std::fwrite(values.data(), sizeof(float), values.size(), stdout); }
+
+void run_stack(const std::vector<int32_t>& program, int threads) {
+    const auto x = read<float>(), y_gradient = read<float>();
+    std::deque<std::vector<float>> weights, gradients;
+    auto weight = [&](size_t) { return weights.emplace_back(read<float>()).data(); };
+    auto gradient = [&](size_t index) { return gradients.emplace_back(weights[index].size()).data(); };
+    const Stack stack = read_stack(program.data(), threads, weight, gradient);
+    std::vector<float> y(y_gradient.size()), x_gradient(x.size()), tape(KERNELS.tape_size(stack));
+    KERNELS.forward(stack, x.data(), y.data(), tape.data());
+    KERNELS.backward(stack, tape.data(), y_gradient.data(), x_gradient.data());
+    write(y);
+    write(x_gradient);
+    for (const auto& values : gradients) write(values);
+}
+
+void run_adam(int threads) {
+    auto parameters = read<float>(), first = read<float>(), second = read<float>(), target = read<float>();
+    const auto gradient = read<float>(), scalars = read<float>();
+    const int64_t size = gradient.size(), cut = size / 3;
+    const std::vector<Piece> pieces{{gradient.data(), cut}, {gradient.data() + cut, size - cut}};
+    KERNELS.adam({parameters.data(), first.data(), second.data(), target.data(), pieces, scalars[0], scalars[1],
+                  scalars[2], threads});
+    for (const auto& values : {parameters, first, second, target}) write(values);
+}
+
+int main(int, char** arguments) {
+    const int threads = std::atoi(arguments[1]);
+    std::fesetround(FE_UPWARD);  // the kernels must neither follow this mode nor change it
+    while (true) {
+        const auto program = read<int32_t>();
+        program.empty() ? run_adam(threads) : run_stack(program, threads);
+        volatile float tiny = 1e-30f, one = 1;
+        if (tiny * 1e-10f == 0 || one + tiny == 1) return 2;
+    }
+}

@@ -1,0 +1,66 @@
+"""The kernels of this CPU, through JAX."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from engine_cases import ADAM_SIZES, SEEDS, adam_results, assert_close, draw, draw_adam, expected, results
+
+from elevon.algorithms.backend import JAX
+from elevon.engine import library
+from elevon.engine.backend import Native
+from elevon.networks.layers import Activation, Dense
+
+NATIVE = Native(1)
+
+
+@pytest.fixture(autouse=True)
+def loaded():
+    try:
+        library.load()
+    except library.Unavailable as reason:
+        pytest.skip(str(reason))
+
+
+@pytest.mark.parametrize("nan", [False, True])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_stack_agrees_with_jax(seed, nan):
+    case = draw(seed, nan)
+    assert_close(results(NATIVE, case), expected(case))
+
+
+@pytest.mark.parametrize("size", ADAM_SIZES)
+@pytest.mark.parametrize("with_target", [False, True])
+def test_adam_agrees_with_jax(size, with_target):
+    old, gradient = draw_adam(size)
+    old = old if with_target else old._replace(target=None)
+    assert_close(*(jax.tree.leaves(adam_results(backend, old, gradient)) for backend in (NATIVE, JAX)))
+
+
+@pytest.mark.parametrize("by", [0, 1])
+def test_one_gradient_alone_is_the_same(by):
+    case = draw(5)
+
+    def loss(x, weights):
+        return jnp.vdot(NATIVE.stack(case.layers, weights, x), case.y_gradient)
+
+    alone = jax.jit(jax.grad(loss, by))(case.x, case.weights)
+    _, of_x, *of_weights = results(NATIVE, case)
+    np.testing.assert_equal(
+        jax.tree.map(np.asarray, alone), dict(zip(case.weights, of_weights, strict=True)) if by else of_x
+    )
+
+
+@pytest.mark.parametrize("function", ["tanh", "elu"])
+def test_activations_are_exact_from_tiny_to_infinite(function):
+    sizes = np.concatenate([np.geomspace(1e-30, 1e30, 2000), np.linspace(0, 20, 2000), [np.inf]])
+    x = np.concatenate([sizes, -sizes], dtype=np.float32)[:, None]
+    y = NATIVE.stack([Dense("d", 1, bias=False), Activation(function)], {"d.kernel": np.ones((1, 1))}, x)
+    wide = x.astype(float)
+    exact = np.tanh(wide) if function == "tanh" else np.where(x > 0, wide, np.expm1(np.minimum(wide, 0)))
+    np.testing.assert_allclose(y, exact, rtol=3e-7)
+
+
+def test_weights_of_the_wrong_shape_never_reach_the_kernels():
+    with pytest.raises(ValueError, match=r"d\.kernel has shape"):
+        NATIVE.stack([Dense("d", 2, bias=False)], {"d.kernel": np.ones((2, 2))}, np.ones((4, 3)))
