@@ -12,6 +12,8 @@ import numpy as np
 
 import elevon
 from elevon.algorithms.algorithm import RolloutBatch
+from elevon.algorithms.backend import JAX
+from elevon.algorithms.networks import build_networks
 from elevon.algorithms.ppo import PPOAlgorithm
 from elevon.experience.scaling import InputScaling
 from elevon.networks.backend import NUMPY
@@ -39,7 +41,7 @@ def main():
     config, generator = elevon.preset("ppo-depth-gru"), np.random.default_rng(0)
     with gymnasium.make("elevon/DroneCourse-v0") as env:
         leaves, obs = fly(env, config.history, options.samples)
-    algorithm = PPOAlgorithm(config.algorithm, leaves, config.observation, 3)
+    algorithm = PPOAlgorithm(config.algorithm, build_networks(config.algorithm, leaves, config.observation, 3), JAX)
     weights, scaling = algorithm.initial_weights(generator), InputScaling(leaves, running=False).weights()
     mean = algorithm.acting_network()(NUMPY, weights | scaling, obs)
     action = algorithm.explore(weights, mean, generator.standard_normal(mean.shape, np.float32))

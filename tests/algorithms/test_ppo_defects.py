@@ -27,8 +27,8 @@ def test_the_ratio_is_clipped_jointly():
     algorithm, weights = build_algorithm(SMALL["ppo"].replace(actor_last_init=1e-12), UNIT, 3)
     old = 3 * np.log(norm.pdf(0, scale=0.4) / 1.1)
     batch = RolloutBatch(OBS, np.zeros((1, 3)), np.array([old]), np.ones(1), np.zeros(1))
-    loss, metrics = jax.jit(algorithm.actor_loss)(weights, batch)
-    assert (loss, metrics["clip_fraction"]) == pytest.approx((-1.2, 1))
+    loss, found = jax.jit(algorithm.actor_loss)(weights, batch)
+    assert (loss, found.metrics["clip_fraction"]) == pytest.approx((-1.2, 1))
 
 
 def test_a_mean_past_the_bounds_still_has_a_gradient():

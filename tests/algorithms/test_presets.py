@@ -28,6 +28,8 @@ PLAIN = {
     "critic_clip_norm": 0,
     "actor_clip_value": 0,
     "critic_clip_value": 0,
+    "lr_final_scale": 1,
+    "smoothness": 0,
 }
 REPLAY = PLAIN | {
     "buffer_size": 10**6,
@@ -35,7 +37,10 @@ REPLAY = PLAIN | {
     "random_steps": 0,
     "update_every": 1,
     "updates_per_step": 1,
+    "policy_lag": 0,
     "n_step": 1,
+    "quantiles": 0,
+    "dropped_quantiles": 0,
     "priority": 0,
     "newest_of": 1,
     "value_scale": 1,
@@ -64,7 +69,6 @@ DDPG = REPLAY | {
     "noise_theta": 0.15,
     "noise_dt": 1,
     "noise_final_scale": 1,
-    "lr_final_scale": 1,
 }
 TWIN = {"critics": 2, "pessimism": 1, "actor_lr": 3e-4, "critic_lr": 3e-4, "tau": 0.005, "batch_size": 256}
 VALUES = {

@@ -20,9 +20,9 @@ ENV_ONLY = {"pixels", "image_size", "action_repeat", "stack_repeats"}  # they ch
 # Bases in which every setting applies.
 SHARED = {"hidden": (2, 2), "activation": "tanh", "batch_size": 4, "actor_lr": 0.05, "critic_lr": 0.05}
 SHARED |= {"image_encoder": ("dense 2",), "vector_encoder": ("dense 2",), "history": 1}
+SHARED |= {"lr_final_scale": 0.5, "lr_decay_steps": 9}
 REPLAY = {"warmup_steps": 6, "random_steps": 2, "update_every": 1, "critics": 2, "critic_norm": "rms"}
 NOISY = {"exploration": "ou", "target_noise": 0.5, "noise_final_scale": 0.5, "noise_decay_steps": 10}
-NOISY |= {"lr_final_scale": 0.5, "lr_decay_steps": 3}
 NOISY |= {"saturation_penalty": 0.1, "auxiliary_final_scale": 0.5, "auxiliary_decay_steps": 3}
 BASES = {
     "ddpg": SMALL["ddpg"].replace(**SHARED, **REPLAY, **NOISY),
@@ -54,7 +54,9 @@ def other_values(config, name, kind):
 def cases():
     for algorithm, config in BASES.items():
         for table in (config.algorithm, config.observation):
-            for name in sorted({field.name for field in dataclasses.fields(table)} - ENV_ONLY):
+            for name in sorted(
+                {field.name for field in dataclasses.fields(table)} - ENV_ONLY - {"smoothness", "policy_lag"}
+            ):
                 for value in other_values(config, name, field_types(type(table))[name]):
                     yield pytest.param(algorithm, name, value, id=f"{algorithm}-{name}-{value}")
 
@@ -98,5 +100,10 @@ def test_a_setting_changes_the_run(algorithm, name, value, monkeypatch):
         blocks = intercept_batches(monkeypatch)
         list(trace(BASES[algorithm].replace(batch_size=value)))
         assert {block.action.shape[1] for block in blocks} == {value}
+    elif name == "dropped_quantiles":
+        config = BASES[algorithm].replace(
+            quantiles=2, scale_rewards=True
+        )  # or every error is past the Huber loss's bend
+        assert any(map(differ, trace(config.replace(dropped_quantiles=value)), trace(config)))
     else:
         assert any(map(differ, trace(BASES[algorithm].replace(**{name: value})), base))

@@ -1,14 +1,14 @@
-"""The critics of state and action that DDPG and SAC share."""
+"""The critics of state and action that DDPG and SAC share. Each gives a value, or quantiles of the return."""
 
 from collections.abc import Mapping
 from functools import reduce
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from elevon.algorithms.algorithm import Algorithm, Batch
-from elevon.algorithms.backend import JAX
+from elevon.algorithms.algorithm import Batch, CriticPass
+from elevon.algorithms.networks import NetworkSet
 from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import Weights
 from elevon.settings.algorithms import OffPolicy
@@ -17,65 +17,96 @@ SMALLEST_CHANGE = 0.01  # so that a feature that hardly moves is not magnified i
 MOVING_SHARE = 0.5  # of a batch. A feature that changes less often, such as a contact force, is not predicted
 
 
-class Fit(NamedTuple):
-    """What the critics' regression finds on its way."""
+class ActionValues:
+    """A critic's estimate has the shape (batch, atoms): one value, or each of its quantiles."""
 
-    features: Array
-    value: Array
-    errors: Array
-    statistics: dict[str, Array]
+    def __init__(self, settings: OffPolicy, networks: NetworkSet, backend: Backend) -> None:
+        self._settings, self._backend = settings, backend
+        self._encoder, self._critics = networks.critic_encoder, networks.critics
 
-
-class ActionValueAlgorithm(Algorithm):
-    settings: OffPolicy
-
-    def q(self, weights: Weights, features: Array, action: Array) -> Array:
+    def __call__(self, weights: Weights, features: Array, action: Array) -> Array:
+        """The first critic's value."""
         inputs = {"features": features, "action": action}
-        return self._scaled(self.critics[0](JAX, self._without_predictions(weights), inputs))
+        return self._atoms(self._critics[0](self._backend, self._without_predictions(weights), inputs)).mean(axis=1)
 
-    def clipped_double_q(self, weights: Weights, features: Array, action: Array, *, by_batch: bool = False) -> Array:
-        """The lowest of the critics' values, or with less pessimism something nearer their mean.
+    def clipped_double_q(self, weights: Weights, features: Array, action: Array) -> Array:
+        """The lowest of the critics' values, or with less pessimism something nearer their mean."""
+        return self._pessimistic(self._estimates(weights, features, action, by_batch=False)).mean(axis=1)
 
-        A target needs `by_batch`, which gives batch norm the batch's own statistics, as the regression has them.
-        """
-        inputs, weights = {"features": features, "action": action}, self._without_predictions(weights)
-        values = [self._scaled(critic(JAX, weights, inputs, {} if by_batch else None)) for critic in self.critics]
-        lowest, pessimism = reduce(jnp.minimum, values), self.settings.pessimism
-        return lowest if pessimism == 1 else pessimism * lowest + (1 - pessimism) * sum(values) / len(values)
+    def target_atoms(self, targets: Weights, features: Array, action: Array) -> Array:
+        """What a target is made of: the clipped double Q, or all critics' quantiles less the highest (TQC)."""
+        settings = self._settings
+        estimates = self._estimates(targets, features, action, by_batch=True)
+        if not settings.quantiles:
+            return self._pessimistic(estimates)
+        lowest = reduce(jnp.minimum, estimates)
+        pooled = jnp.concatenate([atoms + settings.pessimism * (lowest - atoms) for atoms in estimates], axis=1)
+        if not settings.dropped_quantiles:
+            return pooled
+        return jnp.sort(pooled, axis=1)[:, : -settings.dropped_quantiles * len(estimates)]
 
-    def regress(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array = 1) -> tuple[Array, Fit]:
-        """The sum over critics of the mean squared error, or with priorities of the Huber loss that they need."""
+    def regress(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array = 1) -> tuple[Array, CriticPass]:
+        """The sum over critics of their loss against the target's atoms, and of their second task's."""
         statistics: dict[str, Array] = {}
-        features = self.encoder(JAX, weights, batch.obs)
+        features = self._encoder(self._backend, weights, batch.obs)
         inputs = {"features": features, "action": batch.action}
-        outputs = [critic(JAX, weights, inputs, statistics) for critic in self.critics]
-        values = list(map(self._scaled, outputs))
-        errors = [jnp.abs(value - target) for value in values]
-        if self.settings.priority:
-            loss = sum(jnp.where(error < 1, 0.5 * error**2, error - 0.5).mean() for error in errors)
-        else:
-            loss = sum(jnp.mean((value - target) ** 2) for value in values)
-        if self.settings.prediction_weight:
-            change = jax.lax.stop_gradient(self.encoder(JAX, weights, batch.next_obs) - features)
-            loss += auxiliary * self.settings.prediction_weight * _prediction_error(outputs, change)
-        return loss, Fit(features, values[0].mean(), reduce(jnp.maximum, errors), statistics)
+        outputs = [critic(self._backend, weights, inputs, statistics) for critic in self._critics]
+        estimates = list(map(self._atoms, outputs))
+        loss = sum(self._loss(atoms, target) for atoms in estimates)
+        if self._settings.prediction_weight:
+            change = jax.lax.stop_gradient(self._encoder(self._backend, weights, batch.next_obs) - features)
+            predictions = [output[:, self._settings.value_outputs :] for output in outputs]
+            loss += auxiliary * self._settings.prediction_weight * _prediction_error(predictions, change)
+        errors = reduce(jnp.maximum, (jnp.abs(atoms.mean(axis=1) - target.mean(axis=1)) for atoms in estimates))
+        return loss, CriticPass({"value": estimates[0].mean()}, errors, features, statistics)
 
-    def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
-        inputs = {"features": self.encoder(backend, weights, obs), "action": action}
-        return sum(self._scaled(critic(backend, weights, inputs)) for critic in self.critics) / len(self.critics)
+    def mean(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
+        """Of all the critics' values."""
+        inputs = {"features": self._encoder(backend, weights, obs), "action": action}
+        values = [self._atoms(critic(backend, weights, inputs)).mean(axis=1) for critic in self._critics]
+        return sum(values) / len(values)
+
+    def _loss(self, atoms: Array, target: Array) -> Array:
+        if self._settings.quantiles:
+            return _quantile_huber(atoms, target)
+        # Loss-adjusted priorities are unbiased only with the Huber loss.
+        return jnp.mean(_huber(atoms - target) if self._settings.priority else (atoms - target) ** 2)
+
+    def _estimates(self, weights: Weights, features: Array, action: Array, *, by_batch: bool) -> list[Array]:
+        """A target needs `by_batch`, which gives batch norm the batch's own statistics, as the regression has them."""
+        inputs, weights = {"features": features, "action": action}, self._without_predictions(weights)
+        return [self._atoms(net(self._backend, weights, inputs, {} if by_batch else None)) for net in self._critics]
+
+    def _pessimistic(self, estimates: list[Array]) -> Array:
+        lowest, pessimism = reduce(jnp.minimum, estimates), self._settings.pessimism
+        return lowest if pessimism == 1 else pessimism * lowest + (1 - pessimism) * sum(estimates) / len(estimates)
 
     def _without_predictions(self, weights: Weights) -> Weights:
         """The compiler would not drop them, and with a wide observation they cost as much as a hidden layer."""
-        last_layers = (key for critic in self.critics for key, _, _ in critic.placed[-1].weights())
-        return {**weights, **{key: weights[key][..., :1] for key in last_layers}}
+        if not self._settings.prediction_weight:
+            return weights
+        last_layers = (key for critic in self._critics for key, _, _ in critic.placed[-1].weights())
+        return {**weights, **{key: weights[key][..., : self._settings.value_outputs] for key in last_layers}}
 
-    def _scaled(self, output: Array) -> Array:
-        return self.settings.value_scale * output[:, 0]
+    def _atoms(self, output: Array) -> Array:
+        return self._settings.value_scale * output[:, : self._settings.value_outputs]
 
 
-def _prediction_error(outputs: list[Array], change: Array) -> Array:
+def _huber(error: Array) -> Array:
+    slope = error.clip(-1, 1)
+    return slope * (error - slope / 2)
+
+
+def _quantile_huber(quantiles: Array, target: Array) -> Array:
+    """Each quantile against each of the target's atoms (Dabney et al. 2018)."""
+    levels = (np.arange(quantiles.shape[1], dtype=np.float32) + 0.5) / quantiles.shape[1]
+    error = target[:, :, None] - quantiles[:, None, :]
+    return jnp.mean(jnp.where(error < 0, 1 - levels, levels) * _huber(error))
+
+
+def _prediction_error(predictions: list[Array], change: Array) -> Array:
     """The sum over critics of their mean squared error on the features that keep moving."""
     moving = (jnp.mean(change != 0, axis=0, keepdims=True, dtype=change.dtype) > MOVING_SHARE).astype(change.dtype)
     weight = moving * moving.size / jnp.maximum(moving.sum(), 1)
     change /= jnp.sqrt(jnp.mean(change**2, axis=0, keepdims=True) + SMALLEST_CHANGE**2)
-    return sum(jnp.mean(weight * (output[:, 1:] - change) ** 2) for output in outputs)
+    return sum(jnp.mean(weight * (prediction - change) ** 2) for prediction in predictions)

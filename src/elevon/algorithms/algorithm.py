@@ -1,5 +1,6 @@
 """What a learner knows of an algorithm."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elevon.algorithms.adam import Adam
+from elevon.algorithms.backend import JAX, Jax
+from elevon.algorithms.networks import NetworkSet, build_networks
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
 from elevon.networks.initialisers import initialise
@@ -25,8 +28,9 @@ class Batch(NamedTuple):
     action: Array
     reward: Array
     discount: Array  # includes gamma ** n and termination
-    next_obs: dict[str, Array]
+    next_obs: dict[str, Array]  # n steps on
     noise: Array  # standard normal, (batch, noise_draws, actions)
+    following_obs: Any = None  # like obs, one step on. It is there only with `smoothness`
 
 
 class RolloutBatch(NamedTuple):
@@ -37,20 +41,48 @@ class RolloutBatch(NamedTuple):
     log_probability: Array
     advantage: Array
     value_target: Array
+    following_obs: Any = None  # like obs, one step on. It is there only with `smoothness`
+
+
+class CriticPass(NamedTuple):
+    """What a critic's loss finds on its way."""
+
+    metrics: Metrics
+    errors: Array  # their size, for each sample
+    features: Array
+    statistics: dict[str, Array]  # batch norm's new running ones
+
+
+class ActorPass(NamedTuple):
+    """What an actor's loss finds on its way."""
+
+    metrics: Metrics
+    action: Array
+    statistics: dict[str, Array]
+
+
+def also_from_leaves(init: Any) -> Any:
+    """Lets `training.assembly.IMPLEMENTATIONS` pass leaves in place of networks."""
+
+    @functools.wraps(init)
+    def either(self: Any, settings: Any, *rest: Any) -> None:
+        init(self, settings, *((build_networks(settings, *rest), JAX) if len(rest) == 3 else rest))
+
+    return either
 
 
 class Algorithm(ABC):
     """Weights are one flat mapping by name. The input scaling is among them, though no state holds it."""
 
-    settings: ActorCritic
-    encoder: Network
-    actor: Network
-    critics: tuple[Network, ...]
     layout: ParameterLayout
     optimisers: tuple[Adam, ...]
     with_targets: tuple[str, ...] = ()
     policy_is_target = False  # exploring always uses the trained actor
     noise_draws = 0  # action-sized normal draws that each sample of a batch needs
+
+    def __init__(self, settings: ActorCritic, networks: NetworkSet, backend: Jax) -> None:
+        self.settings, self.backend = settings, backend
+        self.encoder, self.actor, self.critics, self.critic_encoder, self.n_actions = networks
 
     @abstractmethod
     def update(self, state: State, batch: Any, scaling: Weights) -> tuple[State, Metrics, Array]:
@@ -65,10 +97,14 @@ class Algorithm(ABC):
 
     def policy(self, weights: Weights) -> tuple[Network, Weights]:
         """The network from observations to noise-free actions."""
-        return Network((*self.acting_network().layers, Activation("tanh"))), weights
+        return Network((*self.acting_network().layers, Activation("tanh"))), self.acting_weights(weights)
 
     def acting_network(self) -> Network:
         return Network(self.encoder.layers + self.actor.layers[1:])
+
+    def acting_weights(self, weights: Weights) -> Weights:
+        """What the acting network is called with."""
+        return weights
 
     def initial_weights(self, generator: np.random.Generator) -> dict[str, np.ndarray]:
         settings = self.settings
@@ -89,14 +125,28 @@ class Algorithm(ABC):
         """In one forward pass of a batch through every network."""
         return self.settings.batch_size * sum(net.multiplications for net in (self.encoder, self.actor, *self.critics))
 
-    def _adams(self, actor_moves: tuple[str, ...], critic_moves: tuple[str, ...]) -> tuple[Adam, Adam]:
+    def adam(self, name: str, moves: tuple[str, ...], updates_per_step: float) -> Adam:
+        """The optimiser of the "actor" or the "critic", from the settings that begin with that word."""
         settings = self.settings
-        actor = settings.actor_lr, settings.actor_clip_norm, settings.actor_clip_value
-        critic = settings.critic_lr, settings.critic_clip_norm, settings.critic_clip_value
-        return Adam("actor", self.layout, actor_moves, *actor), Adam("critic", self.layout, critic_moves, *critic)
+        rate, norm, value = (getattr(settings, f"{name}_{what}") for what in ("lr", "clip_norm", "clip_value"))
+        updates = settings.lr_decay_steps * updates_per_step
+        return Adam(name, self.layout, moves, rate, norm, value, settings.lr_final_scale, updates, self.backend)
 
 
 class OnPolicyAlgorithm(Algorithm):
     @abstractmethod
     def assess(self, state: State, obs: Mapping[str, Array], action: Array, scaling: Weights) -> tuple[Array, Array]:
         """The value of each observation and the log-probability of each action."""
+
+    @abstractmethod
+    def advantages(
+        self, reward: np.ndarray, value: np.ndarray, has_step: np.ndarray, terminated: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Advantages and value targets for rows in order of time.
+
+        Each piece of an episode ends with a row that has no step: its final observation, or the newest one.
+        """
+
+    @abstractmethod
+    def has_moved_enough(self, metrics: Mapping[str, float]) -> bool:
+        """Whether, after an epoch with these means, the rest are to be left out."""

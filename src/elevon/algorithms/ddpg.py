@@ -1,109 +1,109 @@
 """DDPG (Lillicrap et al. 2015), with the three additions of TD3 (Fujimoto et al. 2018) as settings."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from elevon.algorithms.action_values import ActionValueAlgorithm, Fit
+from elevon.algorithms.action_values import ActionValues
 from elevon.algorithms.adam import falling_scale
-from elevon.algorithms.algorithm import SATURATED, Batch, Metrics
-from elevon.algorithms.backend import JAX
-from elevon.algorithms.state import ParameterLayout, State, move_targets
-from elevon.networks.backend import Array
-from elevon.networks.encoder import build_encoder
-from elevon.networks.heads import build_action_critic, build_actor
+from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics, also_from_leaves
+from elevon.algorithms.backend import Jax
+from elevon.algorithms.networks import NetworkSet
+from elevon.algorithms.state import ParameterLayout, State
+from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import Weights
-from elevon.observations import Leaf
 from elevon.settings.algorithms import DDPG
-from elevon.settings.tables import ObservationSettings
 
 
-class DDPGAlgorithm(ActionValueAlgorithm):
+class DDPGAlgorithm(Algorithm):
     settings: DDPG
     with_targets = ("encoder", "actor", "critic")
 
-    def __init__(
-        self, settings: DDPG, leaves: tuple[Leaf, ...], observation: ObservationSettings, actions: int
-    ) -> None:
-        self.settings, self.noise_draws = settings, int(settings.target_noise > 0)
-        self.policy_is_target = settings.averaged_policy
-        self.encoder = build_encoder(leaves, observation, settings.scale_inputs)
-        features, norm = self.encoder.size, settings.input_batch_norm
-        self.actor = build_actor(settings, features, actions, norm)
-        self.critics = tuple(build_action_critic(settings, features, actions, i, norm) for i in range(settings.critics))
+    @also_from_leaves
+    def __init__(self, settings: DDPG, networks: NetworkSet, backend: Jax) -> None:
+        super().__init__(settings, networks, backend)
+        self.noise_draws, self.policy_is_target = int(settings.target_noise > 0), settings.averaged_policy
+        self.q = ActionValues(settings, networks, backend)
         self.layout = ParameterLayout({"encoder": [self.encoder], "actor": [self.actor], "critic": self.critics})
-        actor_adam, critic_adam = self._adams(("actor",), ("encoder", "critic"))
-        final, updates = settings.lr_final_scale, settings.lr_decay_steps * settings.updates_per_step
-        self.actor_adam = replace(actor_adam, final_scale=final, decay_steps=updates / settings.actor_every)
-        self.critic_adam = replace(critic_adam, final_scale=final, decay_steps=updates)
+        self.actor_adam = self.adam("actor", ("actor",), settings.updates_per_step / settings.actor_every)
+        self.critic_adam = self.adam("critic", ("encoder", "critic"), settings.updates_per_step)
         self.optimisers = self.actor_adam, self.critic_adam
 
     def critic_target(self, targets: Weights, batch: Batch) -> Array:
-        """r + discount * Q'(s', mu'(s'))."""
-        features = self.encoder(JAX, targets, batch.next_obs)
-        action = jnp.tanh(self.actor(JAX, targets, {"features": features}, batch_statistics={}))
+        """r + discount * Q'(s', mu'(s')), as one column, or one for each quantile that is kept."""
+        features = self.encoder(self.backend, targets, batch.next_obs)
+        action = jnp.tanh(self.actor(self.backend, targets, {"features": features}, batch_statistics={}))
         if self.settings.target_noise:
             reach = self.settings.target_noise_clip
             action = (action + (self.settings.target_noise * batch.noise[:, 0]).clip(-reach, reach)).clip(-1, 1)
-        return batch.reward + batch.discount * self.clipped_double_q(targets, features, action, by_batch=True)
+        return batch.reward[:, None] + batch.discount[:, None] * self.q.target_atoms(targets, features, action)
 
-    def critic_loss(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array) -> tuple[Array, Fit]:
+    def critic_loss(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array) -> tuple[Array, CriticPass]:
         """(Q(s, a) - target) ** 2."""
-        loss, fit = self.regress(weights, batch, target, auxiliary)
-        return loss + _l2(self.critic_adam.parameters(weights), self.settings.critic_l2), fit
+        loss, found = self.q.regress(weights, batch, target, auxiliary)
+        return loss + _l2(self.critic_adam.parameters(weights), self.settings.critic_l2), found
 
-    def actor_loss(self, weights: Weights, features: Array, auxiliary: Array) -> tuple[Array, tuple[Array, Weights]]:
+    def actor_loss(self, weights: Weights, batch: Batch, features: Array, auxiliary: Array) -> tuple[Array, ActorPass]:
         """-Q(s, mu(s))."""
+        settings = self.settings
         statistics: dict[str, Array] = {}
-        output = self.actor(JAX, weights, {"features": features}, statistics)
+        output = self.actor(self.backend, weights, {"features": features}, statistics)
         action = jnp.tanh(output)
         loss = -self.q(weights, features, action).mean()
-        if self.settings.saturation_penalty:
-            loss += auxiliary * self.settings.saturation_penalty * jnp.mean(output**2)
-        return loss + _l2(self.actor_adam.parameters(weights), self.settings.actor_l2), (action, statistics)
+        if settings.saturation_penalty:
+            loss += auxiliary * settings.saturation_penalty * jnp.mean(output**2)
+        if settings.smoothness:
+            following = {"features": self.encoder(self.backend, weights, batch.following_obs)}
+            change = jnp.tanh(self.actor(self.backend, weights, following, batch_statistics={})) - action
+            loss += settings.smoothness * jnp.mean(change**2)
+        loss += _l2(self.actor_adam.parameters(weights), settings.actor_l2)
+        metrics = {"saturation": jnp.mean(jnp.abs(action) > SATURATED, dtype=loss.dtype)}
+        return loss, ActorPass(metrics, action, statistics)
+
+    def update(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Metrics, Array]:
+        """The critic regresses on its target, the actor ascends the critic, and the targets follow them both."""
+        settings, layout = self.settings, self.layout
+        due = settings.actor_every == 1 or (state.moments["critic"].steps + 1) % settings.actor_every == 0
+        target = self.critic_target(layout.weights(state.target, scaling), batch)
+
+        def step_critic(state: State) -> tuple[State, Metrics, CriticPass]:
+            arguments = layout.weights(state.online, scaling), batch, target, self.auxiliary_scale(state)
+            loss, found, gradients = self.critic_adam.differentiate(self.critic_loss, *arguments)
+            state = self.critic_adam.step(state, gradients, found.statistics, tau=settings.tau * due)
+            return state, {"critic_loss": loss} | found.metrics, found
+
+        def step_actor(state: State, features: Array) -> tuple[State, Metrics]:
+            def step(actor: State) -> tuple[State, Metrics]:
+                weights = layout.weights(state.online | actor.online, scaling)
+                arguments = weights, batch, features, self.auxiliary_scale(state)
+                loss, found, gradients = self.actor_adam.differentiate(self.actor_loss, *arguments)
+                actor = self.actor_adam.step(actor, gradients, found.statistics, tau=settings.tau)
+                return actor, {"actor_loss": loss} | found.metrics
+
+            actor, metrics = _when(due, step, state.part("actor"))
+            return state.updated(actor), metrics
+
+        if settings.actor_first:
+            features = self.encoder(self.backend, layout.weights(state.online, scaling), batch.obs)
+            state, of_actor = step_actor(state, features)
+            state, of_critic, found = step_critic(state)
+        else:
+            state, of_critic, found = step_critic(state)
+            state, of_actor = step_actor(state, found.features)
+        return state, of_critic | of_actor, found.errors
 
     def auxiliary_scale(self, state: State) -> Array:
         """The factor on the saturation penalty and the prediction's error, after the critic's updates so far."""
         updates = self.settings.auxiliary_decay_steps * self.settings.updates_per_step
         return falling_scale(state.moments["critic"].steps, self.settings.auxiliary_final_scale, updates)
 
-    def step_critic(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Array, Fit]:
-        target = self.critic_target(self.layout.weights(state.target, scaling), batch)
-        weights, auxiliary = self.layout.weights(state.online, scaling), self.auxiliary_scale(state)
-        loss, fit, gradients = self.critic_adam.differentiate(self.critic_loss, weights, batch, target, auxiliary)
-        return self.critic_adam.step(state, gradients, fit.statistics), loss, fit
-
-    def step_actor(self, state: State, features: Array) -> tuple[State, Array]:
-        """Also gives the actor's loss and its share of saturated actions."""
-        arguments = self.layout.weights(state.online), features, self.auxiliary_scale(state)
-        loss, (action, statistics), gradients = self.actor_adam.differentiate(self.actor_loss, *arguments)
-        saturation = jnp.mean(jnp.abs(action) > SATURATED, dtype=loss.dtype)
-        return self.actor_adam.step(state, gradients, statistics), jnp.stack([loss, saturation])
-
-    def step_actor_and_targets(self, state: State, features: Array) -> tuple[State, Array]:
-        state, measured = self.step_actor(state, features)
-        return move_targets(state, self.settings.tau), measured
-
-    def update(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Metrics, Array]:
-        """The critic regresses on its target, the actor ascends the critic, and the targets follow them both."""
-        settings = self.settings
-        due = settings.actor_every == 1 or (state.moments["critic"].steps + 1) % settings.actor_every == 0
-        if not settings.actor_first:
-            state, critic_loss, fit = self.step_critic(state, batch, scaling)
-            state, (actor_loss, saturation) = _when(due, self.step_actor_and_targets, state, fit.features)
-        else:
-            features = self.encoder(JAX, self.layout.weights(state.online, scaling), batch.obs)
-            state, (actor_loss, saturation) = _when(due, self.step_actor, state, features)
-            state, critic_loss, fit = self.step_critic(state, batch, scaling)
-            state = move_targets(state, settings.tau * due)
-        metrics = {"critic_loss": critic_loss, "value": fit.value, "actor_loss": actor_loss, "saturation": saturation}
-        return state, metrics, fit.errors
-
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return np.tanh(output) + noise
+
+    def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
+        return self.q.mean(backend, weights, obs, action)
 
 
 def _l2(parameters: Weights, strength: float) -> Array:
@@ -112,10 +112,10 @@ def _l2(parameters: Weights, strength: float) -> Array:
     return strength / 2 * sum(jnp.sum(array**2) for array in parameters.values() if array.ndim > 1)
 
 
-def _when(
-    due: Array, step: Callable[[State, Array], tuple[State, Array]], state: State, features: Array
-) -> tuple[State, Array]:
-    """Take a step of the actor if it is due. One that is skipped measures nothing."""
+def _when(due: Array, step: Callable[[State], tuple[State, Metrics]], state: State) -> tuple[State, Metrics]:
+    """Take a step if it is due. One that is skipped measures nothing."""
     if due is True:
-        return step(state, features)
-    return jax.lax.cond(due, step, lambda state, _: (state, jnp.full(2, jnp.nan, jnp.float32)), state, features)
+        return step(state)
+    step = jax.jit(step, inline=True)  # so that it is traced once
+    unmeasured = {name: jnp.full((), jnp.nan, like.dtype) for name, like in jax.eval_shape(step, state)[1].items()}
+    return jax.lax.cond(due, step, lambda state: (state, unmeasured), state)

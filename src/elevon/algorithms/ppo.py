@@ -8,18 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from elevon.actions import per_dimension
-from elevon.algorithms.algorithm import Metrics, OnPolicyAlgorithm, RolloutBatch
-from elevon.algorithms.backend import JAX
+from elevon.algorithms.algorithm import (
+    ActorPass,
+    CriticPass,
+    Metrics,
+    OnPolicyAlgorithm,
+    RolloutBatch,
+    also_from_leaves,
+)
+from elevon.algorithms.backend import Jax
+from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import NUMPY, Array, Backend
-from elevon.networks.encoder import build_encoder
-from elevon.networks.heads import build_actor, build_state_critic
 from elevon.networks.initialisers import initialise
 from elevon.networks.layers import Weights
 from elevon.networks.network import Network
-from elevon.observations import Leaf
 from elevon.settings.algorithms import PPO
-from elevon.settings.tables import ObservationSettings
 
 # Past the action's own range a wider spread is only clipped away, though an entropy bonus would keep paying for it.
 LOG_SIGMA_RANGE = (-7.0, 0.0)
@@ -30,21 +34,21 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     settings: PPO
 
-    def __init__(self, settings: PPO, leaves: tuple[Leaf, ...], observation: ObservationSettings, actions: int) -> None:
-        self.settings = settings
-        self._first_log_sigma = np.log(per_dimension("noise_sigma", settings.noise_sigma, actions)).astype(np.float32)
+    @also_from_leaves
+    def __init__(self, settings: PPO, networks: NetworkSet, backend: Jax) -> None:
+        super().__init__(settings, networks, backend)
+        sigma = per_dimension("noise_sigma", settings.noise_sigma, self.n_actions)
+        self._first_log_sigma = np.log(sigma).astype(np.float32)
         lowest, highest = LOG_SIGMA_RANGE
         self._log_sigma_range = np.minimum(self._first_log_sigma, lowest), np.maximum(self._first_log_sigma, highest)
-        self.encoder = self.critic_encoder = build_encoder(leaves, observation, settings.scale_inputs)
-        self.actor = build_actor(settings, self.encoder.size, actions)
-        self.critics = (build_state_critic(settings, self.encoder.size),)
-        networks = {"encoder": [self.encoder], "actor": [self.actor], "critic": list(self.critics)}
-        if not settings.shared_trunk:
-            self.critic_encoder = build_encoder(leaves, observation, settings.scale_inputs, "critic_encoder")
-            networks["critic"].append(self.critic_encoder)
-        self.layout = ParameterLayout(networks, actor={"log_sigma": (actions,)} if settings.learn_sigma else {})
-        trunk = ("encoder",) if settings.shared_trunk else ()
-        self.optimisers = self.actor_adam, self.critic_adam = self._adams(("encoder", "actor"), (*trunk, "critic"))
+        trunk, own_encoder = (("encoder",), []) if settings.shared_trunk else ((), [self.critic_encoder])
+        groups = {"encoder": [self.encoder], "actor": [self.actor], "critic": [*self.critics, *own_encoder]}
+        self.layout = ParameterLayout(groups, actor={"log_sigma": (self.n_actions,)} if settings.learn_sigma else {})
+        batches = math.ceil(settings.rollout_steps / settings.batch_size)
+        updates_per_step = settings.epochs * batches / settings.rollout_steps
+        self.actor_adam = self.adam("actor", ("encoder", "actor"), updates_per_step)
+        self.critic_adam = self.adam("critic", (*trunk, "critic"), updates_per_step)
+        self.optimisers = self.actor_adam, self.critic_adam
 
     def initial_weights(self, generator: np.random.Generator) -> dict[str, np.ndarray]:
         weights = super().initial_weights(generator) | {"log_sigma": self._first_log_sigma}
@@ -56,10 +60,12 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         clip = np.clip if backend is NUMPY else _clip_outward
         return clip(weights["log_sigma"], *self._log_sigma_range)
 
-    def log_probability(self, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
+    def mean_action(self, weights: Weights, obs: Mapping[str, Array]) -> Array:
+        return self.actor(self.backend, weights, {"features": self.encoder(self.backend, weights, obs)})
+
+    def log_probability(self, weights: Weights, mean: Array, action: Array) -> Array:
         """Of the whole action, so that the ratio is the joint one."""
-        mean = self.actor(JAX, weights, {"features": self.encoder(JAX, weights, obs)})
-        log_sigma = self.log_sigma(JAX, weights)[None]
+        log_sigma = self.log_sigma(self.backend, weights)[None]
         deviation = (action - mean) * jnp.exp(-log_sigma)
         return jnp.sum(-0.5 * deviation**2 - log_sigma - 0.5 * math.log(2 * math.pi), axis=-1)
 
@@ -68,41 +74,69 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     def assess(self, state: State, obs: Mapping[str, Array], action: Array, scaling: Weights) -> tuple[Array, Array]:
         weights = self.layout.weights(state.online, scaling)
-        return self.value(JAX, weights, obs), self.log_probability(weights, obs, action)
+        log_probability = self.log_probability(weights, self.mean_action(weights, obs), action)
+        return self.value(self.backend, weights, obs), log_probability
 
-    def actor_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, Metrics]:
+    def advantages(
+        self, reward: np.ndarray, value: np.ndarray, has_step: np.ndarray, terminated: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Generalised advantage estimates (Schulman et al. 2015), standardised over the whole rollout.
+
+        A row with no step lends its value to the step before it, unless that terminated, and passes no advantage back.
+        """
+        gamma, decay = self.settings.gamma, self.settings.gae_lambda
+        errors = reward + gamma * ~terminated * np.append(value[1:], 0) - value
+        backwards, running = [], 0.0
+        for error, goes_on in zip(errors[::-1].tolist(), has_step[::-1].tolist(), strict=True):
+            running = error + gamma * decay * running if goes_on else 0.0
+            backwards.append(running)
+        advantage = np.array(backwards[::-1])
+        standardised = (advantage - advantage[has_step].mean()) / (advantage[has_step].std() + 1e-8)
+        return standardised.astype(np.float32), (value + advantage).astype(np.float32)
+
+    def actor_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, ActorPass]:
         """The clipped surrogate, less the entropy bonus."""
-        clip = self.settings.clip
-        log_ratio = self.log_probability(weights, batch.obs, batch.action) - batch.log_probability
+        settings, clip = self.settings, self.settings.clip
+        mean = self.mean_action(weights, batch.obs)
+        log_ratio = self.log_probability(weights, mean, batch.action) - batch.log_probability
         ratio = jnp.exp(jnp.minimum(log_ratio, 20))  # an overflow would make even a clipped sample's gradient NaN
         surrogate = jnp.minimum(ratio * batch.advantage, ratio.clip(1 - clip, 1 + clip) * batch.advantage)
-        entropy = jnp.sum(self.log_sigma(JAX, weights) + 0.5 * math.log(2 * math.pi * math.e))
+        entropy = jnp.sum(self.log_sigma(self.backend, weights) + 0.5 * math.log(2 * math.pi * math.e))
+        loss = -surrogate.mean() - settings.entropy_weight * entropy
+        if settings.smoothness:
+            loss += settings.smoothness * jnp.mean((self.mean_action(weights, batch.following_obs) - mean) ** 2)
         metrics = {
             "entropy": entropy,
             "kl": jnp.mean(ratio - 1 - log_ratio),
             "clip_fraction": jnp.mean(jnp.abs(ratio - 1) > clip),
             "saturation": jnp.mean(jnp.abs(batch.action) > 1),
         }
-        return -surrogate.mean() - self.settings.entropy_weight * entropy, metrics
+        return loss, ActorPass(metrics, mean, {})
 
-    def critic_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, Array]:
-        value = self.value(JAX, weights, batch.obs)
-        return jnp.mean((value - batch.value_target) ** 2), value
+    def critic_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, CriticPass]:
+        """(V(s) - target) ** 2."""
+        features = self.critic_encoder(self.backend, weights, batch.obs)
+        value = self.critics[0](self.backend, weights, {"features": features})[:, 0]
+        errors = value - batch.value_target
+        return jnp.mean(errors**2), CriticPass({"value": value.mean()}, jnp.abs(errors), features, {})
 
     def update(self, state: State, batch: RolloutBatch, scaling: Weights) -> tuple[State, Metrics, Array]:
         """Both gradients are taken at the same weights. A shared trunk is moved by both optimisers."""
         weights = self.layout.weights(state.online, scaling)
-        actor_loss, metrics, of_actor = self.actor_adam.differentiate(self.actor_loss, weights, batch)
-        critic_loss, value, of_critic = self.critic_adam.differentiate(self.critic_loss, weights, batch)
+        actor_loss, actor, of_actor = self.actor_adam.differentiate(self.actor_loss, weights, batch)
+        critic_loss, critic, of_critic = self.critic_adam.differentiate(self.critic_loss, weights, batch)
         state = self.critic_adam.step(self.actor_adam.step(state, of_actor), of_critic)
-        metrics |= {"actor_loss": actor_loss, "critic_loss": critic_loss, "value": value.mean()}
-        return state, metrics, jnp.abs(value - batch.value_target)
+        metrics = {"critic_loss": critic_loss, **critic.metrics, "actor_loss": actor_loss, **actor.metrics}
+        return state, metrics, critic.errors
+
+    def has_moved_enough(self, metrics: Mapping[str, float]) -> bool:
+        return 0 < self.settings.target_kl < metrics["kl"]
 
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return output + np.exp(self.log_sigma(NUMPY, weights)) * noise
 
     def policy(self, weights: Weights) -> tuple[Network, Weights]:
-        return self.acting_network(), weights
+        return self.acting_network(), self.acting_weights(weights)
 
 
 @jax.custom_vjp

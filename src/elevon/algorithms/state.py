@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from elevon.networks.backend import Array
-from elevon.networks.layers import BatchNorm, Shape, Weights
+from elevon.networks.layers import Shape, Weights
 from elevon.networks.network import Network
 from elevon.storage import Tree
 
@@ -33,6 +33,13 @@ class State(NamedTuple):
     target: dict[str, Values]
     moments: dict[str, Moments]
 
+    def part(self, name: str) -> "State":
+        """One group with its target, and the optimiser of the same name."""
+        return State({name: self.online[name]}, {name: self.target[name]}, {name: self.moments[name]})
+
+    def updated(self, part: "State") -> "State":
+        return State(self.online | part.online, self.target | part.target, self.moments | part.moments)
+
 
 class ParameterLayout:
     """Where each named array lies in its group's vector. The groups are encoder, actor, critic and the like."""
@@ -43,8 +50,10 @@ class ParameterLayout:
         for group, members in networks.items():
             for network in members:
                 self.shapes[group] |= network.shapes(trained=True)
-                norms = [placed for placed in network.placed if isinstance(placed.layer, BatchNorm)]
-                self._statistics[group] += [key for placed in norms for key, _, _ in placed.weights()]
+                # The input scaling is measured outside the update, and so is in no state.
+                self._statistics[group] += [
+                    key for key in network.shapes(trained=False) if not key.startswith("scaling.")
+                ]
         for group, shapes in extra.items():
             self.shapes[group] |= shapes
 
@@ -95,9 +104,3 @@ class ParameterLayout:
             if weights[key].shape != shape:
                 raise ValueError(f"{key} has shape {weights[key].shape}, not {shape}")
         return np.concatenate([np.zeros(0), *(weights[key].ravel() for key in self.shapes[group])], dtype=np.float32)
-
-
-def move_targets(state: State, tau: float) -> State:
-    """Every target, statistics included, moves a fraction tau toward its trained network."""
-    online = {group: state.online[group] for group in state.target}
-    return state._replace(target=jax.tree.map(lambda old, new: old + tau * (new - old), state.target, online))

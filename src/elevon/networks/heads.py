@@ -3,40 +3,38 @@
 from elevon.networks.builder import Builder
 from elevon.networks.layers import Input, Join
 from elevon.networks.network import Network
-from elevon.settings.algorithms import ActorCritic, OffPolicy
+from elevon.settings.algorithms import DDPG, ActorCritic, OffPolicy
 
 
-def _begin(prefix: str, features: int, input_batch_norm: bool) -> Builder:
+def _begin(prefix: str, settings: ActorCritic, features: int) -> Builder:
     builder = Builder(prefix)
     builder.add(Input("features", (features,)))
-    if input_batch_norm:
+    if isinstance(settings, DDPG) and settings.input_batch_norm:
         builder.norm("batch")
     return builder
 
 
-def build_actor(settings: ActorCritic, features: int, outputs: int, input_batch_norm: bool = False) -> Network:
+def build_actor(settings: ActorCritic, features: int, outputs: int) -> Network:
     """It ends with a dense layer; squashing is the algorithm's business."""
-    builder = _begin("actor", features, input_batch_norm)
+    builder = _begin("actor", settings, features)
     builder.hidden(settings.actor_layers, settings.actor_norm, settings.activation)
     builder.dense(outputs)
     return builder.network()
 
 
 def build_state_critic(settings: ActorCritic, features: int) -> Network:
-    builder = _begin("critic", features, input_batch_norm=False)
+    builder = _begin("critic", settings, features)
     builder.hidden(settings.critic_layers, settings.critic_norm, settings.activation)
     builder.dense(1)
     return builder.network()
 
 
-def build_action_critic(
-    settings: OffPolicy, features: int, n_actions: int, index: int, input_batch_norm: bool = False
-) -> Network:
-    """Its first output is the value. Any others predict the change in each feature."""
+def build_action_critic(settings: OffPolicy, features: int, n_actions: int, outputs: int, index: int) -> Network:
+    """Its first outputs are the value, or its quantiles. Any others predict the change in each feature."""
     widths, layer, activation = settings.critic_layers, settings.action_layer, settings.activation
     later_norm = settings.critic_norm if settings.norm_after_action else "none"
     action = Input("action", (n_actions,))
-    builder = _begin(f"critic{index}", features, input_batch_norm)
+    builder = _begin(f"critic{index}", settings, features)
     builder.hidden(widths[: layer - 1], settings.critic_norm, activation)
     if settings.action_join == "concat":
         builder.add(action)
@@ -51,5 +49,5 @@ def build_action_critic(
         builder.add(Join(2, add=True))
     builder.activate(later_norm, activation)  # after the sum, or the best action could not depend on the state
     builder.hidden(widths[layer:], later_norm, activation)
-    builder.dense(1 + features if settings.prediction_weight else 1)
+    builder.dense(outputs)
     return builder.network()

@@ -31,6 +31,8 @@ class ActorCritic(Table):
     critic_norm: Norm = setting("none", "Norm before each of the critic's activations.")
     actor_lr: float = setting(1e-3, "Adam's learning rate for the actor.", POSITIVE)
     critic_lr: float = setting(1e-3, "Adam's learning rate for the critic.", POSITIVE)
+    lr_final_scale: float = setting(1.0, "Factor on both learning rates at the end of their schedule.", NON_NEGATIVE)
+    lr_decay_steps: int = setting(100_000, "Steps of learning over which that factor goes there from 1.", COUNT)
     actor_clip_norm: float = setting(0.0, "Largest norm of the actor's gradient; 0 is no limit.", NON_NEGATIVE)
     critic_clip_norm: float = setting(0.0, "Largest norm of the critic's gradient; 0 is no limit.", NON_NEGATIVE)
     actor_clip_value: float = setting(0.0, "Largest entry of the actor's gradient; 0 is no limit.", NON_NEGATIVE)
@@ -38,6 +40,7 @@ class ActorCritic(Table):
     batch_size: int = setting(64, "Transitions in each gradient step.", BATCH)
     scale_inputs: bool = setting(False, "Standardise observations by their running mean and spread.")
     scale_rewards: bool = setting(False, "Divide rewards by their running size.")
+    smoothness: float = setting(0.0, "Weight of the squared change of action from one step to the next.", NON_NEGATIVE)
 
     @property
     def actor_layers(self) -> tuple[int, ...]:
@@ -61,12 +64,15 @@ class OffPolicy(ActorCritic):
     random_steps: int = setting(1000, "Steps of uniformly random actions at the start.", COUNT_OR_ZERO)
     update_every: int = setting(32, "Steps collected between blocks of updates.", COUNT)
     updates_per_step: float = setting(1.0, "Gradient updates per step; may be a fraction.", Range(0, 1000, True))
+    policy_lag: int = setting(0, "Act with weights one block old, so that acting and learning overlap.", Range(0, 1))
     n_step: int = setting(1, "Rewards summed before the critic's own estimate takes over.", Range(1, 1000))
     priority: float = setting(0.0, "Exponent of loss-adjusted prioritised replay; 0 samples uniformly.", FRACTION)
     newest_of: int = setting(1, "Each sample is the newest of this many draws from replay.", Range(1, 64))
     critics: int = setting(1, "Number of critics.", Range(1, 16))
     value_scale: float = setting(1.0, "Factor on the critics' output, so that large values come sooner.", POSITIVE)
     pessimism: float = setting(1.0, "From the mean of the critics' values, 0, to their lowest, 1.", FRACTION)
+    quantiles: int = setting(0, "Quantiles of the return that each critic learns; 0 learns its mean.", Range(0, 256))
+    dropped_quantiles: int = setting(0, "Highest quantiles left out of the target, per critic.", COUNT_OR_ZERO)
     prediction_weight: float = setting(
         0.0, "Weight of the critics' second task, to predict how the observation changes.", NON_NEGATIVE
     )
@@ -77,8 +83,14 @@ class OffPolicy(ActorCritic):
     norm_after_action: bool = setting(True, "Keep critic_norm on the layers that see the action.")
     image_shift: int = setting(0, "Shift sampled images at random by up to this many pixels.", Range(0, 64))
 
+    @property
+    def value_outputs(self) -> int:
+        return self.quantiles or 1
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.dropped_quantiles >= self.value_outputs:
+            raise SettingError(f"dropped_quantiles must be 0 or under quantiles, which is {self.quantiles}.")
         if self.action_layer > len(self.critic_layers):
             raise SettingError(
                 f"action_layer must be at most {len(self.critic_layers)}, the number of the critic's hidden layers, "
@@ -108,8 +120,6 @@ class DDPG(OffPolicy):
     noise_dt: float = setting(1.0, "OU noise's time step.", POSITIVE)
     noise_final_scale: float = setting(1.0, "Factor on the noise at the end of its schedule.", NON_NEGATIVE)
     noise_decay_steps: int = setting(100_000, "Steps over which the factor goes from 1 to its final value.", COUNT)
-    lr_final_scale: float = setting(1.0, "Factor on both learning rates at the end of their schedule.", NON_NEGATIVE)
-    lr_decay_steps: int = setting(100_000, "Steps of learning over which that factor goes there from 1.", COUNT)
     auxiliary_final_scale: float = setting(
         1.0, "Factor on saturation_penalty and prediction_weight at the end of their schedule.", NON_NEGATIVE
     )

@@ -46,7 +46,7 @@ def choose_schedule(config: Config, leaves: tuple[Leaf, ...], n_actions: int, ep
     on_policy = isinstance(config.algorithm, PPO)
     if config.run.eval_every is None:
         config = config.replace(eval_every=min(max(10 * length, 2500), 50_000) * (10 if on_policy else 1))
-    if config.run.steps is None and config.run.episodes is None:
+    if not config.run.has_budget:
         size = task_size(leaves, n_actions) - 1
         steps = 100_000 if any(leaf.axes for leaf in leaves) else max(12.5 * size * length, 600 * size**2, 7500)
         steps = min(steps * 20, 2e6) if on_policy else min(steps, 1e6)
