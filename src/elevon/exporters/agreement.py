@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from elevon.actions import ActionBounds
-from elevon.networks.encoder import scaling_name
+from elevon.networks.encoder import as_observation, scaling_name
 from elevon.observations import Leaf
 from elevon.policy import Policy
 
 TOLERANCE = 1e-4  # of the action range
 EPISODE_STEPS, LONGEST_FILL = 16, 48  # steps after the history has filled, and the most spent on filling it
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def compare_with_numpy(policy: Policy, other: Policy) -> float:
@@ -41,17 +42,11 @@ def largest_difference(bounds: ActionBounds, actions: np.ndarray, unrounded: np.
 
 
 def _random_observation(policy: Policy, generator: np.random.Generator) -> Any:
-    observation: dict[Any, Any] = {}
+    values = {}
     for index, leaf in enumerate(policy._spec.leaves):
         scaling = [policy._weights.get(f"{scaling_name(index)}.{role}") for role in ("mean", "scale")]
-        value = _random_values(leaf, generator, *scaling).reshape(leaf.shape)
-        if not leaf.path:
-            return value
-        branch = observation
-        for key in leaf.path[:-1]:
-            branch = branch.setdefault(key, {})
-        branch[leaf.path[-1]] = value
-    return observation
+        values[leaf.name] = _random_values(leaf, generator, *scaling).reshape(leaf.shape)
+    return as_observation(policy._spec.leaves, values)
 
 
 def _random_values(
@@ -61,5 +56,5 @@ def _random_values(
         return generator.integers(leaf.classes) + np.array(leaf.starts)
     values = generator.standard_normal(leaf.size)
     if mean is not None and scale is not None:
-        values = mean + values / scale
-    return values.clip(0, 255).astype(np.uint8) if leaf.dtype == "uint8" else values
+        values = mean + values / np.where(scale == 0, 1, scale)  # an input that was always 0 is ignored
+    return values.clip(0, 255).astype(np.uint8) if leaf.dtype == "uint8" else values.clip(-_LARGEST, _LARGEST)

@@ -11,10 +11,12 @@ import numpy as np
 from elevon.actions import ActionBounds
 from elevon.errors import SettingError
 from elevon.exporters import c_layers
-from elevon.exporters.c_memory import Memory, plan_memory
+from elevon.exporters.c_memory import IN_PLACE, Memory, plan_memory
+from elevon.exporters.c_text import array
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
 from elevon.exporters.streaming import Remember, remembered_size, streaming_network
-from elevon.networks.layers import Input
+from elevon.networks.graph import Node, to_nodes
+from elevon.networks.layers import Input, Reshape
 from elevon.networks.network import Network
 from elevon.policy import Policy
 from elevon.policy.env_spec import EnvSpec
@@ -28,33 +30,60 @@ _SOURCE = """\
 
 #include <math.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <string.h>
 
 #if {macro}_CHECKSUM != {checksum}
 #error "The header belongs to another export."
 #endif
 
+#undef RESTRICT
+#if defined(__cplusplus) || defined(_MSC_VER)
+#define RESTRICT __restrict
+#else
+#define RESTRICT restrict
+#endif
+#if defined(__AVR__) && !defined(rintf) /* avr-libc has none */
+#define rintf roundf
+#endif
+
 {body}"""
 
 _ENTRY_POINTS = """\
+/* By the exponent's bits, since -ffast-math lets a compiler assume that isnan and isinf are false. */
+static int all_finite(const float *x, size_t n) {{
+    uint32_t carried = 0;
+    for (size_t i = 0; i < n; i++) {{
+        uint32_t bits;
+        memcpy(&bits, x + i, sizeof bits);
+        carried |= (bits & 0x7f800000u) + 0x00800000u;
+    }}
+    return !(carried >> 31);
+}}
+
 void {name}_reset({name}_state *s) {{
     s->started = 0;
 }}
 
 void {name}_act({name}_state *s, const float *obs, float *action) {{
+    int sound = all_finite(obs, {macro}_OBS_SIZE);
+    if (sound) {{
 {calls}
+        s->started = 1;
+        sound = all_finite(s->scratch + {output}, {size});
+    }}
     for (size_t i = 0; i < {size}; i++) {{
-        const float unit = s->scratch[{output} + i];
-        float value = action_centre[i] + action_half_range[i] * (isnan(unit) ? 0.0f : unit);
+        float value = action_centre[i];
+        if (sound) value += action_half_range[i] * s->scratch[{output} + i];
         value = value > action_low[i] ? value : action_low[i];
         value = value < action_high[i] ? value : action_high[i];
         action[i] = {rounded};
     }}
-    s->started = 1;
 }}
 """
 
 _HEADER = """\
-{banner} Compile it as C99 or later, and link with libm.
+{banner} Compile it as C99 or later, or as C++, and link with libm.
  *
 {notes}
  */
@@ -77,7 +106,8 @@ typedef struct {{
 /* Call this before each episode. */
 void {name}_reset({name}_state *s);
 
-/* Reads {macro}_OBS_SIZE raw values, which must be finite, and writes {macro}_ACTION_SIZE within the bounds. */
+/* Reads {macro}_OBS_SIZE raw values and writes {macro}_ACTION_SIZE within the bounds.
+ * If any value is NaN or infinite, the action is the middle of the bounds and the history stays as it was. */
 void {name}_act({name}_state *s, const float *obs, float *action);
 
 #ifdef __cplusplus
@@ -102,34 +132,40 @@ def generate(policy: Policy, stem: str) -> tuple[bytes, bytes]:
             "Choose a name without double quotes, backslashes, '??' or control characters."
         )
     name, network = identifier(stem), streaming_network(policy)
-    memory = plan_memory(network)
-    body = _body(policy, network, memory, name)
+    nodes = to_nodes(network)
+    memory = plan_memory(nodes)
+    body = _body(policy, nodes, memory, name)
     checksum = f"0x{zlib.crc32(body.encode()):08x}u"
     source = _SOURCE.format(banner=BANNER, stem=stem, macro=name.upper(), checksum=checksum, body=body)
     return source.encode(), _header(policy, network, memory, name, checksum).encode()
 
 
-def _body(policy: Policy, network: Network, memory: Memory, name: str) -> str:
+def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
     spec, bounds = policy._spec, policy._spec.bounds
     leaf_offsets = _leaf_offsets(spec)
     functions, calls, history = c_layers.Functions(policy._weights), [], 0
-    for index, (placed, offsets) in enumerate(zip(network.placed, memory.offsets, strict=True)):
-        arguments = [f"s->scratch + {offset}" for offset in offsets]
-        if isinstance(placed.layer, Input):
-            arguments.append(f"obs + {leaf_offsets[placed.layer.source]}")
-        elif isinstance(placed.layer, Remember):
+    for node in nodes:
+        layer = node.layer
+        output, *sources = (f"s->scratch + {memory.offsets[each]}" for each in (node, *node.inputs))
+        if isinstance(layer, IN_PLACE) and sources != [output]:  # another layer still needs the input
+            calls.append(f"memcpy({output}, {sources[0]}, {math.prod(node.shape)} * sizeof(float));")
+        arguments = [output] if isinstance(layer, c_layers.WITHOUT_SOURCES) else [output, *sources]
+        if isinstance(layer, Input):
+            arguments.append(f"obs + {leaf_offsets[layer.source]}")
+        elif isinstance(layer, Remember):
             arguments += [f"s->history + {history}", "s->started"]
-            history += remembered_size(placed)
-        if function := functions.add(index, placed):
-            calls.append(f"    {function}({', '.join(arguments)});")
+            history += remembered_size(node.placed)
+        if not isinstance(layer, Reshape):
+            calls.append(f"{functions.name(node.placed)}({', '.join(arguments)});")
     low, high = _inner_bounds(bounds)
     for role, values in {"centre": bounds.centre, "half_range": bounds.half_range, "low": low, "high": high}.items():
-        functions.parts.append(c_layers.array(f"action_{role}", values))
+        functions.parts.append(array(f"action_{role}", values))
     entry_points = _ENTRY_POINTS.format(
         name=name,
-        calls="\n".join(calls),
+        macro=name.upper(),
+        calls="\n".join(8 * " " + call for call in calls),
         size=bounds.size,
-        output=memory.offsets[-1][0],
+        output=memory.offsets[nodes[-1]],
         rounded="rintf(value)" if bounds.integer else "value",
     )
     return "\n".join([*functions.parts, entry_points])
@@ -138,7 +174,7 @@ def _body(policy: Policy, network: Network, memory: Memory, name: str) -> str:
 def _header(policy: Policy, network: Network, memory: Memory, name: str, checksum: str) -> str:
     spec, macro = policy._spec, name.upper()
     history = sum(map(remembered_size, network.placed))
-    weights = sum(math.prod(shape) for placed in network.placed for _, _, shape in placed.weights())
+    weights = sum(map(math.prod, (network.shapes(trained=True) | network.shapes(trained=False)).values()))
     defines: dict[str, object] = {
         "OBS_SIZE": sum(leaf.size for leaf in spec.leaves),
         "ACTION_SIZE": spec.bounds.size,

@@ -4,30 +4,43 @@ Inner loops run along a layer's outputs. They reorder no sum, and so vectorise w
 """
 
 import math
-import textwrap
 
 import numpy as np
 
 from elevon.exporters.c_memory import IN_PLACE
+from elevon.exporters.c_text import array, block, literal, loop, loops, position
 from elevon.exporters.streaming import Remember, remembered_size
-from elevon.networks import layers
+from elevon.networks import layers, operations
 from elevon.networks.backend import NORM_EPSILON
 from elevon.networks.layers import Shape, Weights
 from elevon.networks.network import Placed
 
+WITHOUT_SOURCES = (*IN_PLACE, operations.Constant)  # their functions take only the output
 BLOCK = 32  # sums kept in registers at once
 _ACTIVATIONS = {
     "relu": "y[i] < 0.0f ? 0.0f : y[i]",
     "tanh": "tanhf(y[i])",
     "elu": "y[i] > 0.0f ? y[i] : expf(y[i]) - 1.0f",
 }
-
-
-def array(name: str, values: np.ndarray, kind: str = "float") -> str:
-    flat = np.ravel(values)
-    words = [_literal(value) for value in flat.astype(np.float32)] if kind == "float" else list(map(str, flat))
-    rows = (", ".join(words[start : start + 7]) for start in range(0, len(words), 7))
-    return f"static const {kind} {name}[{len(words)}] = {{\n    " + ",\n    ".join(rows) + "\n};\n"
+_FUNCTIONS = {
+    **{name: f"{name}f(a)" for name in ("floor", "sqrt", "exp", "log", "sin", "cos", "erf")},
+    "abs": "fabsf(a)",
+    "sign": "a > 0.0f ? 1.0f : a < 0.0f ? -1.0f : 0.0f",
+    "arctan": "atanf(a)",
+    "sigmoid": "0.5f + 0.5f * tanhf(0.5f * a)",
+    "add": "a + b",
+    "subtract": "a - b",
+    "multiply": "a * b",
+    "divide": "a / b",
+    "power": "powf(a, b)",
+    "maximum": "a > b ? a : b",
+    "minimum": "a < b ? a : b",
+    "equal": "a == b ? 1.0f : 0.0f",
+    "less": "a < b ? 1.0f : 0.0f",
+    "less_equal": "a <= b ? 1.0f : 0.0f",
+    "where": "a != 0.0f ? b : c",
+}
+_REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
 class Functions:
@@ -37,25 +50,30 @@ class Functions:
         self.parts: list[str] = []
         self._weights = weights
         self._widths: set[int] = set()
-        self._index = 0
+        self._functions: dict[Placed, str] = {}  # the steps of an unrolled loop share these, and their weights
+        self._arrays: dict[str, str] = {}
 
-    def add(self, index: int, placed: Placed) -> str:
-        """The new function's name, or nothing if the layer moves no value."""
+    def name(self, placed: Placed) -> str:
+        """The name of the layer's function, which is written if it is new."""
+        if placed not in self._functions:
+            self._functions[placed] = self._write(placed)
+        return self._functions[placed]
+
+    def _write(self, placed: Placed) -> str:
         layer, inputs, output = placed
-        if isinstance(layer, layers.Reshape):
-            return ""
-        self._index = index
-        arrays = {role: self._array(role, self._weights[key]) for key, role, _ in placed.weights()}
-        sources = [f"x{number}" for number in range(len(inputs))] if isinstance(layer, layers.Join) else ["x"]
-        parameters = ["float *restrict y"]
-        if not isinstance(layer, IN_PLACE):
-            parameters += [f"const float *restrict {source}" for source in sources]
+        for key, role, _ in placed.weights():
+            if key not in self._arrays:
+                self._arrays[key] = self._array(f"operand{role}" if role.isdigit() else role, self._weights[key])
+        arrays = {role: self._arrays[key] for key, role, _ in placed.weights()}
+        parameters = ["float *RESTRICT y"]
+        if not isinstance(layer, WITHOUT_SOURCES):
+            parameters += [f"const float *RESTRICT {source}" for source in _sources(placed)]
         if isinstance(layer, Remember):
-            parameters += ["float *restrict kept", "int started"]
-        name = f"{layer.kind}_{index}"
-        body = textwrap.indent("\n".join(self._statements(placed, arrays)), "    ")
+            parameters += ["float *RESTRICT kept", "int started"]
+        name = f"{layer.kind}_{len(self._functions)}"
+        function = block(f"static void {name}({', '.join(parameters)})", *self._statements(placed, arrays))
         comment = f"/* {' and '.join(str(list(shape)) for shape in inputs) or 'A leaf'} to {list(output)} */"
-        self.parts.append(f"{comment}\nstatic void {name}({', '.join(parameters)}) {{\n{body}\n}}\n")
+        self.parts.append(f"{comment}\n{function}\n")
         return name
 
     def _statements(self, placed: Placed, arrays: dict[str, str]) -> list[str]:
@@ -64,31 +82,31 @@ class Functions:
         rows, width = math.prod(output[:-1]), output[-1]
         match layer:
             case layers.Input():
-                return [_loop("i", size, "y[i] = x[i];")]
+                return [loop("i", size, "y[i] = x[i];")]
             case layers.Latest():
-                return [_loop("i", size, f"y[i] = x[{math.prod(x) - size} + i];")]
+                return [loop("i", size, f"y[i] = x[{math.prod(x) - size} + i];")]
             case Remember():
                 kept, frame = remembered_size(placed), math.prod(x)
                 return [
-                    _block("if (!started)", _loop("i", kept, f"kept[i] = x[i % {frame}];")),
-                    _loop("i", kept, "y[i] = kept[i];"),
-                    _loop("i", frame, f"y[{kept} + i] = x[i];"),
-                    _loop("i", kept, f"kept[i] = y[{frame} + i];"),
+                    block("if (!started)", loop("i", kept, f"kept[i] = x[i % {frame}];")),
+                    loop("i", kept, "y[i] = kept[i];"),
+                    loop("i", frame, f"y[{kept} + i] = x[i];"),
+                    loop("i", kept, f"kept[i] = y[{frame} + i];"),
                 ]
             case layers.Transpose():
-                return [_transpose(layer.axes, x)]
+                return [loops(x, layer.axes, f"*y++ = x[{position(x)}];")]
             case layers.OneHot():
                 columns, values = layer.table()
                 column, value = self._array("column", columns, "size_t"), self._array("value", values)
                 test = f"x[r * {x[-1]} + {column}[i]] == {value}[i]"
-                return [_loop("r", rows, _loop("i", width, f"y[r * {width} + i] = {test} ? 1.0f : 0.0f;"))]
+                return [loop("r", rows, loop("i", width, f"y[r * {width} + i] = {test} ? 1.0f : 0.0f;"))]
             case layers.Standardise():
-                limit = _literal(np.float32(layer.limit))
+                limit = literal(np.float32(layer.limit))
                 return [
                     _each_row(
                         size // layer.size,
                         layer.size,
-                        _loop(
+                        loop(
                             "i",
                             layer.size,
                             f"float value = (row[i] - {arrays['mean']}[i]) * {arrays['scale']}[i];",
@@ -99,11 +117,11 @@ class Functions:
                 ]
             case layers.Affine():
                 scaled = f"row[i] = row[i] * {arrays['gain']}[i] + {arrays['shift']}[i];"
-                return [_each_row(rows, width, _loop("i", width, scaled))]
+                return [_each_row(rows, width, loop("i", width, scaled))]
             case layers.Norm():
                 return [_each_row(rows, width, *_norm(width, centred=layer.centred))]
             case layers.Activation():
-                return [_loop("i", size, f"y[i] = {_ACTIVATIONS[layer.function]};")]
+                return [loop("i", size, f"y[i] = {_ACTIVATIONS[layer.function]};")]
             case layers.Dense():
                 product = f"{self._multiply(width)}(row, x + r * {x[-1]}, {arrays['kernel']}, {x[-1]});"
                 return [_each_row(rows, width, _fill("row", width, arrays.get("bias")), product)]
@@ -114,14 +132,28 @@ class Functions:
             case layers.GRU():
                 return self._gru(layer.size, x, arrays)
             case layers.Join(add=True):
-                return [_loop("i", size, f"y[i] = {' + '.join(f'x{n}[i]' for n in range(layer.count))};")]
+                return [loop("i", size, f"y[i] = {' + '.join(f'x{n}[i]' for n in range(layer.count))};")]
             case layers.Join():
                 starts = np.cumsum([0, *(shape[-1] for shape in inputs)])
                 copies = (
-                    _loop("i", shape[-1], f"row[{starts[n]} + i] = x{n}[r * {shape[-1]} + i];")
+                    loop("i", shape[-1], f"row[{starts[n]} + i] = x{n}[r * {shape[-1]} + i];")
                     for n, shape in enumerate(inputs)
                 )
                 return [_each_row(rows, width, *copies)]
+            case operations.Elementwise():
+                return [_elementwise(layer, placed, arrays)]
+            case operations.Reduce():
+                return [_reduce(layer, x)]
+            case operations.Take():
+                (outer, length, inner), index = _around(x, layer.axis), self._array("index", layer.table, "size_t")
+                copy = loop("i", inner, f"*y++ = x[(r * {length} + {index}[k]) * {inner} + i];")
+                return [loop("r", outer, loop("k", len(layer.indices), copy))]
+            case operations.MatMul():
+                left, right = f"x0 + r * {x[-1]}", f"x1 + r / {x[1]} * {x[-1] * width}"
+                product = f"{self._multiply(width)}(row, {left}, {right}, {x[-1]});"
+                return [_each_row(rows, width, _fill("row", width, None), product)]
+            case operations.Constant():
+                return [_fill("y", size, arrays["value"])]
         raise TypeError(f"There is no C for a {layer.kind} layer.")
 
     def _conv(self, layer: layers.Conv, x: Shape, output: Shape, arrays: dict[str, str]) -> str:
@@ -145,7 +177,7 @@ class Functions:
             f"const size_t top = r * {layer.stride}, left = c * {layer.stride};",
             span,
             _fill("y", size, arrays["bias"]),
-            _loop("k", side, *skip, product),
+            loop("k", side, *skip, product),
         )
 
     def _gru(self, size: int, x: Shape, arrays: dict[str, str]) -> list[str]:
@@ -155,7 +187,7 @@ class Functions:
             _fill("echo", 3 * size, None),
             f"{multiply}(drive, x + f * {features}, {arrays['kernel']}, {features});",
             f"{multiply}(echo, y, {arrays['recurrent']}, {size});",
-            _loop(
+            loop(
                 "i",
                 size,
                 "const float update = 0.5f + 0.5f * tanhf(0.5f * (drive[i] + echo[i]));",
@@ -167,7 +199,7 @@ class Functions:
         return [
             f"float *drive = y + {size}, *echo = y + {4 * size};",
             _fill("y", size, None),
-            _loop("f", frames, *step),
+            loop("f", frames, *step),
         ]
 
     def _multiply(self, width: int) -> str:
@@ -175,16 +207,17 @@ class Functions:
         if width not in self._widths:
             self._widths.add(width)
             whole, rest = divmod(width, BLOCK)
-            blocks = [_loop("b", whole, *_sums(width, BLOCK, f"b * {BLOCK}"))] if whole else []
+            blocks = [loop("b", whole, *_sums(width, BLOCK, f"b * {BLOCK}"))] if whole else []
             blocks += _sums(width, rest, str(whole * BLOCK)) if rest else []
-            parameters = "float *restrict y, const float *restrict x, const float *restrict w, size_t n"
-            function = _block(f"static inline void {name}({parameters})", *blocks)
+            parameters = "float *RESTRICT y, const float *RESTRICT x, const float *RESTRICT w, size_t n"
+            function = block(f"static inline void {name}({parameters})", *blocks)
             self.parts.append(f"/* y += x w, where w is n by {width}. */\n{function}\n")
         return name
 
     def _array(self, role: str, values: np.ndarray, kind: str = "float") -> str:
-        self.parts.append(array(f"{role}_{self._index}", values, kind))
-        return f"{role}_{self._index}"
+        name = f"{role}_{len(self._functions)}"
+        self.parts.append(array(name, values, kind))
+        return name
 
 
 def _sums(width: int, count: int, start: str) -> list[str]:
@@ -194,7 +227,7 @@ def _sums(width: int, count: int, start: str) -> list[str]:
         f"const float *weights = w + {start};",
         f"float sum[{count}];",
         *_packed([f"sum[{j}] = out[{j}];" for j in range(count)]),
-        _block(
+        block(
             "for (size_t i = 0; i < n; i++)",
             f"const float value = x[i], *row = weights + i * {width};",
             *_packed([f"sum[{j}] += value * row[{j}];" for j in range(count)]),
@@ -206,25 +239,41 @@ def _sums(width: int, count: int, start: str) -> list[str]:
 def _norm(width: int, *, centred: bool) -> list[str]:
     centring = [
         "float mean = 0.0f;",
-        _loop("i", width, "mean += row[i];"),
+        loop("i", width, "mean += row[i];"),
         f"mean /= {width}.0f;",
-        _loop("i", width, "row[i] -= mean;"),
+        loop("i", width, "row[i] -= mean;"),
     ]
     return [
         *(centring if centred else []),
         "float squares = 0.0f;",
-        _loop("i", width, "squares += row[i] * row[i];"),
-        f"const float factor = 1.0f / sqrtf(squares / {width}.0f + {_literal(np.float32(NORM_EPSILON))});",
-        _loop("i", width, "row[i] *= factor;"),
+        loop("i", width, "squares += row[i] * row[i];"),
+        f"const float factor = 1.0f / sqrtf(squares / {width}.0f + {literal(np.float32(NORM_EPSILON))});",
+        loop("i", width, "row[i] *= factor;"),
     ]
 
 
-def _transpose(axes: Shape, x: Shape) -> str:
-    position = " + ".join(f"i{axis} * {math.prod(x[axis + 1 :])}" for axis in axes)
-    code = f"*y++ = x[{position}];"
-    for axis in reversed(axes):
-        code = _loop(f"i{axis}", x[axis], code)
-    return code
+def _elementwise(layer: operations.Elementwise, placed: Placed, arrays: dict[str, str]) -> str:
+    sources, shapes = iter(_sources(placed)), layer.operand_shapes(*placed.inputs)
+    names = [arrays.get(str(at)) or next(sources) for at in range(len(shapes))]
+    values = [f"{'abc'[at]} = {name}[{position(shapes[at])}]" for at, name in enumerate(names)]
+    body = f"const float {', '.join(values)};", f"*y++ = {_FUNCTIONS[layer.function]};"
+    return loops(placed.output, range(len(placed.output)), *body)
+
+
+def _reduce(layer: operations.Reduce, x: Shape) -> str:
+    outer, length, inner = _around(x, layer.axis)
+    step = "const float a = row[i], b = x[i];", f"row[i] = {_FUNCTIONS[_REDUCTIONS[layer.function]]};"
+    rest = [loop("k", length - 1, loop("i", inner, *step), f"x += {inner};")] if length > 1 else []
+    return _each_row(outer, inner, loop("i", inner, "row[i] = *x++;"), *rest)
+
+
+def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _sources(placed: Placed) -> list[str]:
+    several = len(placed.inputs) > 1 or isinstance(placed.layer, layers.Join)
+    return [f"x{number}" for number in range(len(placed.inputs))] if several else ["x"]
 
 
 def _max_pool(x: Shape, output: Shape) -> str:
@@ -232,7 +281,7 @@ def _max_pool(x: Shape, output: Shape) -> str:
     return _each_pixel(
         output,
         f"const float *a = x + ((f * {height} + 2 * r) * {width} + 2 * c) * {channels}, *b = a + {width * channels};",
-        _loop(
+        loop(
             "i",
             channels,
             f"const float upper = a[i] > a[{channels} + i] ? a[i] : a[{channels} + i];",
@@ -244,29 +293,16 @@ def _max_pool(x: Shape, output: Shape) -> str:
 
 def _each_pixel(output: Shape, *body: str) -> str:
     *frames, rows, columns, channels = output
-    return _loop("f", math.prod(frames), _loop("r", rows, _loop("c", columns, *body, f"y += {channels};")))
+    return loop("f", math.prod(frames), loop("r", rows, loop("c", columns, *body, f"y += {channels};")))
 
 
 def _each_row(rows: int, width: int, *body: str) -> str:
-    return _loop("r", rows, f"float *row = y + r * {width};", *body)
+    return loop("r", rows, f"float *row = y + r * {width};", *body)
 
 
 def _fill(target: str, count: int, source: str | None) -> str:
-    return _loop("i", count, f"{target}[i] = {f'{source}[i]' if source else '0.0f'};")
-
-
-def _loop(index: str, count: int, *body: str) -> str:
-    return _block(f"for (size_t {index} = 0; {index} < {count}; {index}++)", *body)
-
-
-def _block(opening: str, *body: str) -> str:
-    return f"{opening} {{\n" + textwrap.indent("\n".join(body), "    ") + "\n}"
+    return loop("i", count, f"{target}[i] = {f'{source}[i]' if source else '0.0f'};")
 
 
 def _packed(statements: list[str]) -> list[str]:
     return [" ".join(statements[start : start + 4]) for start in range(0, len(statements), 4)]
-
-
-def _literal(value: np.float32) -> str:
-    """Nine digits always give the same float back."""
-    return f"{float(value):.8e}f"

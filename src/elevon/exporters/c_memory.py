@@ -1,45 +1,59 @@
 """Where each layer's values lie in the C state's one scratch array."""
 
 import math
+from collections import Counter
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from elevon.networks.graph import Node
 from elevon.networks.layers import GRU, Activation, Affine, Norm, Reshape, Standardise
-from elevon.networks.network import Network
 
-IN_PLACE = (Activation, Affine, Norm, Reshape, Standardise)
+IN_PLACE = (Activation, Affine, Norm, Standardise)
 GRU_BLOCKS = 7  # of its size: the output, then three gates from the input and three from the state
 
 
 class Memory(NamedTuple):
     size: int
-    offsets: list[tuple[int, ...]]  # for each layer, of its output and then its inputs; one, if it works in place
+    offsets: dict[Node, int]  # of each node's output
 
 
-class _Buffer(NamedTuple):
+@dataclass(eq=False)
+class _Buffer:
     from_top: bool
     start: int
     end: int
+    readers: int = 0  # still to come
 
 
-def plan_memory(network: Network) -> Memory:
+def plan_memory(nodes: list[Node]) -> Memory:
     """A layer writes at the opposite end from its input, so a chain needs only its largest neighbouring pair."""
-    stack: list[_Buffer] = []
-    used: list[list[_Buffer]] = []
+    readers = Counter(source for node in nodes for source in node.inputs)
+    buffers: dict[Node, _Buffer] = {}
+    live: list[_Buffer] = []
     size = 0
-    for layer, inputs, output in network.placed:
-        if isinstance(layer, IN_PLACE):
-            used.append([stack[-1]])
-            continue
-        from_top = bool(inputs) and not stack[-1].from_top
-        start = _reach(stack, from_top)
-        length = math.prod(output)
-        buffer = _Buffer(from_top, start, start + length * (GRU_BLOCKS if isinstance(layer, GRU) else 1))
-        size = max(size, buffer.end + _reach(stack, not from_top))
-        kept = len(stack) - len(inputs)
-        used.append([buffer, *stack[kept:]])
-        stack[kept:] = [buffer]
-    return Memory(size, [tuple(size - each.end if each.from_top else each.start for each in row) for row in used])
+    for node in nodes:
+        taken = [buffers[source] for source in node.inputs]
+        if isinstance(node.layer, Reshape) or (isinstance(node.layer, IN_PLACE) and taken[0].readers == 1):
+            buffer = taken[0]
+        else:
+            length = math.prod(node.shape) * (GRU_BLOCKS if isinstance(node.layer, GRU) else 1)
+            buffer = _first_gap(live, bool(taken) and not taken[-1].from_top, length)
+            opposite = max((each.end for each in live if each.from_top != buffer.from_top), default=0)
+            size = max(size, buffer.end + opposite)
+            live.append(buffer)
+        buffers[node] = buffer
+        buffer.readers += readers[node]
+        for each in taken:
+            each.readers -= 1
+            if not each.readers:
+                live.remove(each)
+    return Memory(size, {node: size - each.end if each.from_top else each.start for node, each in buffers.items()})
 
 
-def _reach(stack: list[_Buffer], from_top: bool) -> int:
-    return max((buffer.end for buffer in stack if buffer.from_top == from_top), default=0)
+def _first_gap(live: list[_Buffer], from_top: bool, length: int) -> _Buffer:
+    start = 0
+    for begin, end in sorted((each.start, each.end) for each in live if each.from_top == from_top):
+        if begin - start >= length:
+            break
+        start = end
+    return _Buffer(from_top, start, start + length)

@@ -10,8 +10,9 @@ from onnx import helper, numpy_helper
 
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
 from elevon.exporters.streaming import Remember, remembered_size, streaming_network
-from elevon.networks import layers
+from elevon.networks import layers, operations
 from elevon.networks.backend import NORM_EPSILON
+from elevon.networks.graph import Node, to_nodes
 from elevon.networks.layers import Shape
 from elevon.networks.network import Placed
 from elevon.policy import Policy
@@ -20,16 +21,19 @@ from elevon.policy.env_spec import EnvSpec
 OPSET, IR_VERSION = 17, 8  # onnx's own defaults are often newer than any runtime can read
 ACTION, STATE, NEXT_STATE = "action", "history", "next_history"
 
+# The functions whose operator is not just their name with a capital.
+_OPERATORS = {"arctan": "Atan", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow"}
+_OPERATORS |= {"maximum": "Max", "minimum": "Min", "less_equal": "LessOrEqual"}
+
 
 def generate(policy: Policy) -> bytes:
     spec, network = policy._spec, streaming_network(policy)
     bounds, names = spec.bounds, input_names(spec)
     graph = _Graph(policy)
-    stack: list[str] = []
-    for placed in network.placed:
-        taken = [stack.pop() for _ in placed.inputs][::-1]
-        stack.append(graph.layer(placed, *taken))
-    graph.action(stack[0])
+    values: dict[Node, str] = {}
+    for node in to_nodes(network):
+        values[node] = graph.layer(node.placed, *(values[source] for source in node.inputs))
+    graph.action(values[node])
     inputs = [_tensor(names[leaf.name], leaf.dtype, leaf.shape) for leaf in spec.leaves]
     outputs = [_tensor(ACTION, bounds.dtype, bounds.shape)]
     notes = [f"Input {quoted(names[leaf.name])}: {describe_leaf(leaf)}" for leaf in spec.leaves]
@@ -78,6 +82,7 @@ class _Graph:
         self._fresh_names = (name for number in itertools.count() if (name := f"t{number}") not in taken)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self._constant_names: dict[bytes, str] = {}
         self.kept: list[str] = []
         self.state_size = 1
 
@@ -121,9 +126,24 @@ class _Graph:
             case layers.MaxPool():
                 return self._on_images(placed, "MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
             case layers.GRU():
-                return self._gru(layer.size, x, weights)
+                return self._gru(layer.size, shapes[0], x, weights)
             case layers.Join():
-                return node("Sum", *inputs) if layer.add else node("Concat", *inputs, axis=-1)
+                return node("Sum", *inputs) if layer.add else self._join(*inputs)
+            case operations.Elementwise():
+                taken = iter(inputs)
+                operands = [weights[str(at)] if shape else next(taken) for at, shape in enumerate(layer.operands)]
+                return self._elementwise(layer.function, *operands)
+            case operations.Reduce(function="sum"):
+                return node("ReduceSum", x, np.array([layer.axis + 1], np.int64))
+            case operations.Reduce():
+                return node(f"Reduce{layer.function.capitalize()}", x, axes=[layer.axis + 1])
+            case operations.Take():
+                return node("Gather", x, layer.table, axis=layer.axis + 1)
+            case operations.MatMul():
+                return node("MatMul", *inputs)
+            case operations.Constant():
+                batch = node("Concat", node("Shape", x, end=1), np.array(output, np.int64), axis=0)
+                return node("Expand", weights["value"], batch)
         raise TypeError(f"There is no ONNX for a {layer.kind} layer.")
 
     def action(self, unit: str) -> None:
@@ -138,35 +158,58 @@ class _Graph:
 
     def next_state(self) -> None:
         begun = self._node("Max", self._columns(STATE, 0, 1), np.float32(1))
-        self._node("Concat", begun, *self.kept, outputs=[NEXT_STATE], axis=1)
+        self._join(begun, *self.kept, outputs=[NEXT_STATE])
 
     def _remember(self, placed: Placed, x: str) -> str:
         node, size, kept = self._node, math.prod(placed.inputs[0]), remembered_size(placed)
         frame = self._reshape(x, size)
-        earlier = node(
-            "Where",
-            node("Greater", self._columns(STATE, 0, 1), np.float32(0)),
-            self._columns(STATE, self.state_size, kept),
-            node("Tile", frame, np.array([1, kept // size], np.int64)),
-        )
-        window = node("Concat", earlier, frame, axis=1)
+        # OpenCV 4 takes no Tile, and no Where whose condition is smaller than its values.
+        begun, repeated = self._columns(STATE, 0, 1), self._join(*[frame] * (kept // size))
+        earlier = node("Mul", self._columns(STATE, self.state_size, kept), begun)
+        earlier = node("Add", earlier, node("Sub", repeated, node("Mul", repeated, begun)))
+        window = self._join(earlier, frame)
         self.kept.append(self._columns(window, size, kept))
         self.state_size += kept
         return self._reshape(window, *placed.output)
 
-    def _gru(self, size: int, x: str, weights: dict[str, np.ndarray]) -> str:
-        biases = np.zeros((1, 6 * size), np.float32)  # the input's, then the state's
-        biases[0, : 3 * size] = weights.get("bias", 0)
-        arrays = weights["kernel"].T[None], weights["recurrent"].T[None], biases
-        frames_first, outputs = self._node("Transpose", x, perm=[1, 0, 2]), ["", next(self._fresh_names)]
-        last = self._node("GRU", frames_first, *arrays, outputs=outputs, hidden_size=size, linear_before_reset=1)
-        return self._reshape(last, size)
+    def _gru(self, size: int, shape: Shape, x: str, weights: dict[str, np.ndarray]) -> str:
+        """Written out step by step, since OpenCV cannot run ONNX's own GRU on a batch of unknown length."""
+        node, frames = self._node, shape[0]
+        drives = node("MatMul", x, weights["kernel"])
+        drives = self._reshape(node("Add", drives, weights["bias"]) if "bias" in weights else drives, frames * 3 * size)
+        state = ""
+        for start in range(0, frames * 3 * size, 3 * size):
+            gates, drive = self._columns(drives, start, 2 * size), self._columns(drives, start + 2 * size, size)
+            if state:
+                echo = node("MatMul", state, weights["recurrent"])
+                gates = node("Add", gates, self._columns(echo, 0, 2 * size))
+            gates = node("Sigmoid", gates)
+            if state:
+                reset = self._columns(gates, size, size)
+                drive = node("Add", drive, node("Mul", reset, self._columns(echo, 2 * size, size)))
+            candidate = node("Tanh", drive)
+            gap = node("Sub", candidate, state) if state else candidate
+            state = node("Sub", candidate, node("Mul", self._columns(gates, 0, size), gap))
+        return state
+
+    def _elementwise(self, function: str, *operands: Any) -> str:
+        node, operator = self._node, _OPERATORS.get(function, function.capitalize())
+        if function == "where":
+            return node("Where", node("Cast", operands[0], to=onnx.TensorProto.BOOL), *operands[1:])
+        if function in ("equal", "less", "less_equal"):
+            return node("Cast", node(operator, *operands), to=onnx.TensorProto.FLOAT)
+        return node(operator, *operands)
 
     def _on_images(self, placed: Placed, operator: str, x: str, *arrays: np.ndarray, **attributes: Any) -> str:
         """ONNX wants channels first, and the frames in the batch."""
         images = self._node("Transpose", self._reshape(x, *placed.inputs[0][-3:]), perm=[0, 3, 1, 2])
         result = self._node(operator, images, *arrays, **attributes)
         return self._reshape(self._node("Transpose", result, perm=[0, 2, 3, 1]), *placed.output)
+
+    def _join(self, *parts: str, outputs: list[str] | None = None) -> str:
+        """OpenCV 4 guesses the batch's length as it loads a model, and its guesses agree only after arithmetic."""
+        times_one = {part: self._node("Mul", part, np.float32(1)) for part in dict.fromkeys(parts)}
+        return self._node("Concat", *(times_one[part] for part in parts), outputs=outputs, axis=-1)
 
     def _columns(self, x: str, start: int, count: int) -> str:
         return self._node("Slice", x, *np.array([[start], [start + count], [1]], np.int64))
@@ -181,5 +224,9 @@ class _Graph:
         return outputs[-1]
 
     def _constant(self, values: np.ndarray) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(values), next(self._fresh_names)))
-        return self.constants[-1].name
+        """Equal arrays are stored once, since the steps of an unrolled loop share their weights."""
+        tensor = numpy_helper.from_array(np.asarray(values))
+        if (content := tensor.SerializeToString()) not in self._constant_names:
+            tensor.name = self._constant_names[content] = next(self._fresh_names)
+            self.constants.append(tensor)
+        return self._constant_names[content]

@@ -7,8 +7,10 @@ frame arrives, and remembers the result. With a GRU over five images that is a f
 import math
 from dataclasses import dataclass, replace
 
+from elevon.networks.graph import Node, to_network, to_nodes
 from elevon.networks.layers import GRU, Conv, Input, Latest, Layer, MaxPool, Reshape, Shape, Transpose
 from elevon.networks.network import Network, Placed
+from elevon.networks.operations import Constant, Elementwise, Reduce, Take
 from elevon.policy import Policy
 
 
@@ -28,22 +30,25 @@ def streaming_network(policy: Policy) -> Network:
     history = policy._spec.history
     if history == 1:
         return policy._network
-    layers: list[Layer] = []
-    remembered: set[int] = set()
-    stack: list[int | None] = []  # for a value that is still one frame, the index of the layer that left it
-    for index, placed in enumerate(policy._network.placed):
-        layer, taken = placed.layer, [stack.pop() for _ in placed.inputs]
-        single = None not in taken and _keeps_frames_apart(placed)
-        if single and isinstance(layer, Input | Reshape):
-            layer = replace(layer, shape=(1, *layer.shape[1:]))
-        elif not single and not isinstance(layer, Latest):
-            remembered.update(source for source in taken if source is not None)
-        layers.append(layer)
-        stack.append(index if single else None)
-    remembered.update(source for source in stack if source is not None)
-    for index in sorted(remembered, reverse=True):
-        layers.insert(index + 1, Remember(history))
-    return Network(tuple(layers))
+    frame: dict[Node, Node] = {}  # the nodes whose work is done for the newest frame alone
+    whole: dict[Node, Node] = {}
+
+    def with_history(node: Node) -> Node:
+        if node not in whole:
+            whole[node] = Node(Remember(history), (frame[node],))
+        return whole[node]
+
+    for node in to_nodes(policy._network):
+        layer, single = node.layer, all(source in frame for source in node.inputs)
+        if single and _keeps_frames_apart(node.placed):
+            if isinstance(layer, Input | Reshape):
+                layer = replace(layer, shape=(1, *layer.shape[1:]))
+            frame[node] = Node(layer, tuple(frame[source] for source in node.inputs))
+        elif single and isinstance(layer, Latest | Constant):
+            whole[node] = Node(layer, (frame[node.inputs[0]],))
+        else:
+            whole[node] = Node(layer, tuple(map(with_history, node.inputs)))
+    return to_network(with_history(node))
 
 
 def remembered_size(placed: Placed) -> int:
@@ -57,6 +62,10 @@ def _keeps_frames_apart(placed: Placed) -> bool:
         return layer.shape[:1] == placed.inputs[0][:1]
     if isinstance(layer, Transpose):
         return layer.axes[0] == 0
-    if isinstance(layer, GRU | Latest):
+    if isinstance(layer, Reduce | Take):
+        return layer.axis > 0
+    if isinstance(layer, Elementwise):
+        return all(shape[0] == 1 for shape in layer.operands if shape)
+    if isinstance(layer, GRU | Latest | Constant):
         return False
     return isinstance(layer, Input) or len(placed.output) > (3 if isinstance(layer, Conv | MaxPool) else 1)

@@ -1,6 +1,8 @@
 """The network that turns an observation's leaves, with their history, into one vector of features."""
 
 import math
+from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 from elevon.errors import SettingError, nearest
@@ -23,6 +25,18 @@ Step = tuple[str, dict[str, Any]]
 def scaling_name(index: int) -> str:
     """The name of the layer that scales the leaf at `index`."""
     return f"scaling.{index}"
+
+
+def as_observation(leaves: tuple[Leaf, ...], values: Mapping[str, Any]) -> Any:
+    """The leaves' values, nested as the env nests them. Keys that count up from 0 make a tuple."""
+
+    def nest(group: list[Leaf], depth: int) -> Any:
+        if len(group[0].path) == depth:
+            return values[group[0].name]
+        parts = {key: nest(list(same), depth + 1) for key, same in groupby(group, lambda leaf: leaf.path[depth])}
+        return tuple(parts.values()) if list(parts) == list(range(len(parts))) else parts
+
+    return nest(list(leaves), 0)
 
 
 def build_encoder(
