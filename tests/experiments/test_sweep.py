@@ -79,7 +79,7 @@ def test_a_sweep_in_use_is_refused(project, finished):
 
 
 @pytest.mark.parametrize("name", ["sweep.toml", "result.toml"])
-@pytest.mark.parametrize(("text", "message"), [("format = 2", "newer"), ("format = 1", "damaged"), ("[", "damaged")])
+@pytest.mark.parametrize(("text", "message"), [("format = 99", "newer"), ("format = 1", "damaged"), ("[", "damaged")])
 def test_a_newer_or_damaged_record_is_named(project, finished, tmp_path, name, text, message):
     shutil.copytree(finished.out, tmp_path / "copy")
     next(tmp_path.rglob(name)).write_text(text)

@@ -5,7 +5,14 @@ import pytest
 import elevon
 from elevon.errors import SettingError
 from elevon.settings.config import TABLES
-from elevon.settings.files import MAX_CONFIG_CHARACTERS, load_config, preset_descriptions, to_toml
+from elevon.settings.files import (
+    MAX_CONFIG_CHARACTERS,
+    from_record,
+    load_config,
+    preset_descriptions,
+    to_document,
+    to_toml,
+)
 
 
 @pytest.fixture
@@ -56,7 +63,7 @@ def test_line_endings_and_a_presets_case_do_not_matter(load):
         ("hidden = " + "[" * 5000, "not valid TOML"),
         ("gamma = 0.9".encode("utf-16"), "not UTF-8"),
         ("#" * (MAX_CONFIG_CHARACTERS + 1), "past the limit for a config file, 1,000,000 characters"),
-        ("format = 2", "from a newer Elevon"),
+        ("format = 99", "from a newer Elevon"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -90,3 +97,12 @@ def test_hidden_replaces_a_presets_separate_widths():
 def test_an_algorithm_checks_its_values_as_it_is_made():
     with pytest.raises(SettingError, match="tau must be above 0 and at most 1"):
         elevon.DDPG(tau=0)
+
+
+@pytest.mark.parametrize(
+    "value", [(1, 2), None, [(), {"a": (None, [1.5])}], {1: "a", (2, 3): None}, {"(tuple)": [1]}, {}], ids=repr
+)
+def test_an_env_argument_comes_back_as_it_was_given(load, value):
+    config = elevon.preset("ddpg", id="Arm-v0", env_kwargs={"goal": value})
+    for stored in (load(to_toml(config)), from_record(to_document(config), "checkpoint")):
+        assert (stored.id, repr(stored.env_kwargs)) == ("Arm-v0", repr({"goal": value}))

@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 import traceback
-import warnings
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -16,11 +15,11 @@ import numpy as np
 from elevon import storage
 from elevon.envs.names import build
 from elevon.envs.source import EnvLike
-from elevon.errors import ElevonError, ElevonWarning
+from elevon.errors import ElevonError
 from elevon.evaluation import Evaluation, evaluate
 from elevon.experiments.records import read_record, record_file, write_record
 from elevon.metrics import COLUMNS, METRICS_FILE, read_metrics
-from elevon.processes import Worker
+from elevon.processes.workers import Worker, note_warnings
 from elevon.settings.config import Config
 from elevon.settings.files import load_config, plain_env_kwargs
 from elevon.training.folder import CONFIG_FILE, STATE_FILE
@@ -149,14 +148,7 @@ class _Performer:
         with (self._job.folder / LOG_FILE).open("ab") as log:
             for stream in (sys.stdout, sys.stderr):
                 os.dup2(log.fileno(), stream.fileno())
-        heard: list[str] = []
-        show = warnings.showwarning
-
-        def note(message: Warning | str, category: type[Warning], *rest: object) -> None:
-            heard.extend([str(message)] if issubclass(category, ElevonWarning) else [])
-            show(message, category, *rest)  # type: ignore[arg-type]
-
-        warnings.showwarning = note  # type: ignore[assignment]
+        heard = note_warnings(show=True)
         try:
             self._train_and_score()
         except Exception as error:

@@ -12,10 +12,9 @@ import tomli_w
 
 from elevon import storage
 from elevon.errors import SettingError, StorageError
-from elevon.settings.config import TABLES, Config
-from elevon.settings.files import from_record, to_document
 from elevon.storage import PathLike
 from elevon.storage.folders import Folder
+from elevon.storage.upgrades import upgrade
 
 MAX_RECORD_BYTES = 64_000_000
 _LOCK_FILE = ".lock"
@@ -39,8 +38,8 @@ def read_record(folder: PathLike, kind: str) -> dict[str, Any] | None:
         if file.stat().st_size > MAX_RECORD_BYTES:
             raise StorageError(f"{file} is larger than {MAX_RECORD_BYTES:,} bytes, which is the limit.")
         record = tomllib.loads(file.read_text("utf-8-sig"))
-        storage.check_version(file, kind, record.pop("format"))
-        return record
+        storage.check_version(file, kind, version := record.pop("format"))
+        return upgrade(kind, version, record)
 
 
 @contextmanager
@@ -51,19 +50,6 @@ def claim_folder(folder: Folder, kind: str) -> Iterator[dict[str, Any] | None]:
             raise StorageError(f"{folder} is not empty, and holds no {kind}. Choose another folder.")
     with folder.hold(_LOCK_FILE, f"{folder} is in use by a running {kind}."):
         yield read_record(folder, kind)
-
-
-def describe_config(config: Config) -> dict[str, Any]:
-    """A config as plain data. Which settings were chosen matters too, since `auto` sizes only the others."""
-    return {"chosen": sorted(config.chosen) if config.preset == "auto" else [], "config": to_document(config)}
-
-
-def config_values(description: Mapping[str, Any], source: Path) -> dict[str, Any]:
-    """Each value by its flat name. A setting that is newer than the description has its default."""
-    config = from_record(description["config"], source)
-    values = {name: value for table in TABLES for name, value in vars(getattr(config, table)).items()}
-    values["env_kwargs"] = to_document(config)["env"]["env_kwargs"]
-    return {"preset": config.preset, **values, "the list of settings given": description["chosen"]}
 
 
 def refuse_changes(folder: PathLike, kind: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:

@@ -11,6 +11,7 @@ from elevon import storage
 from elevon.errors import ElevonWarning, SettingError
 from elevon.experiments import records
 from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
+from elevon.experiments.recipes import describe_recipe, take_stored_recipe
 from elevon.experiments.results import RUNS_FILE, Sweep, SweepRun, summarise, write_runs, write_summaries
 from elevon.experiments.runner import Place, open_place, run_jobs
 from elevon.experiments.variants import Variant, Variants, check, list_variants
@@ -55,7 +56,7 @@ def sweep(
     variants = list_variants(env, algorithm, config, vary or {}, settings)
     if (count := len(variants) * len(numbers)) > MAX_RUNS:
         raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
-    check(variants)
+    variants = check(variants)
     with open_place(processes, ray, [variant.config for variant in variants]) as place:
         result = run_sweep(variants, numbers, episodes, folder, place, progress)
     if progress:
@@ -64,19 +65,15 @@ def sweep(
 
 
 def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Folder, place: Place, progress: bool) -> Sweep:
-    described = {
-        "first_seed": seeds.start,
-        "seeds": len(seeds),
-        "score_episodes": episodes,
-        "variants": [
-            {"env": each.env_label, "label": each.label, "folder": each.folder, **records.describe_config(each.config)}
-            for each in variants
-        ],
-    }
+    outline = {"first_seed": seeds.start, "seeds": len(seeds), "score_episodes": episodes}
     with records.claim_folder(out, "sweep") as stored:
         if stored is not None:
-            _refuse_changes(out, stored, described)
-        records.write_record(out, "sweep", described)
+            variants = _continued(out, stored, variants, seeds, episodes)
+        described = [
+            {"env": each.env_label, "label": each.label, "folder": each.folder, **describe_recipe(each)}
+            for each in variants
+        ]
+        records.write_record(out, "sweep", outline | {"variants": described})
         named, runs = Path(str(out)), dict[Job, SweepRun]()
         for variant in variants:
             for seed in seeds:
@@ -120,22 +117,30 @@ def _with_result(run: SweepRun) -> SweepRun:
     return dataclasses.replace(run, **vars(result)) if result else run
 
 
-def _refuse_changes(out: Folder, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
-    """Only more seeds may be asked for."""
-    file = records.record_file(out, "sweep")
-
-    def outline(record: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            "the list of envs": list(dict.fromkeys(variant["env"] for variant in record["variants"])),
-            "the list of variants": list(dict.fromkeys(variant["label"] for variant in record["variants"])),
-            "score_episodes": record["score_episodes"],
-        }
-
-    with storage.reading(file):
-        before = [outline(stored), *(records.config_values(variant, file) for variant in stored["variants"])]
+def _continued(
+    out: Folder, stored: Mapping[str, Any], asked: list[Variant], seeds: range, episodes: int
+) -> list[Variant]:
+    """The variants as they were stored. Only more seeds may be asked for."""
+    with storage.reading(records.record_file(out, "sweep")):
+        names = [(str(each["env"]), str(each["label"]), str(each["folder"])) for each in stored["variants"]]
+        before = _outline([(env, label) for env, label, _ in names], stored["score_episodes"])
         first, last = int(stored["first_seed"]), int(stored["first_seed"] + stored["seeds"] - 1)
-    now = [outline(asked), *(records.config_values(variant, file) for variant in asked["variants"])]
-    for old, new in zip(before, now, strict=False):
-        records.refuse_changes(out, "sweep", old, new)
-    if not asked["first_seed"] <= first <= last < asked["first_seed"] + asked["seeds"]:
+        if any(Path(folder).anchor or ".." in Path(folder).parts for *_, folder in names):
+            raise ValueError("a variant's folder lies outside the sweep's")
+    now = _outline([(each.env_label, each.label) for each in asked], episodes)
+    # After its first word, a label lists what differs from the preset, and that changes when the preset is retuned.
+    if [label.split()[:1] for _, label, _ in names] == [each.label.split()[:1] for each in asked]:
+        now["the list of variants"] = before["the list of variants"]
+    records.refuse_changes(out, "sweep", before, now)
+    variants = [
+        dataclasses.replace(take_stored_recipe(variant, recipe, out, "sweep"), label=label, folder=folder)
+        for variant, recipe, (_, label, folder) in zip(asked, stored["variants"], names, strict=True)
+    ]
+    if first not in seeds or last not in seeds:
         raise SettingError(f"{out} holds a sweep of seeds {first} to {last}. It can gain seeds, but not lose any.")
+    return variants
+
+
+def _outline(labels: list[tuple[str, str]], episodes: int) -> dict[str, Any]:
+    envs, variants = (list(dict.fromkeys(column)) for column in zip(*labels, strict=True))
+    return {"the list of envs": envs, "the list of variants": variants, "score_episodes": episodes}

@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from elevon import storage
-from elevon.errors import ElevonError, SettingError
+from elevon import shell, storage
+from elevon.errors import ElevonError, SettingError, import_extra
 from elevon.evaluation import format_return
 from elevon.experiments import records
 from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
+from elevon.experiments.recipes import describe_recipe, take_stored_recipe
 from elevon.experiments.results import Sweep
 from elevon.experiments.runner import Place, open_place, run_jobs
 from elevon.experiments.search import Search, Trial
@@ -20,7 +21,7 @@ from elevon.experiments.variants import Variant, VariantLike, check, list_varian
 from elevon.reports.progress import say
 from elevon.settings.config import Config
 from elevon.settings.fields import Range, read_count
-from elevon.settings.files import load_config, to_toml
+from elevon.settings.files import to_toml
 from elevon.storage import PathLike
 from elevon.storage.folders import Folder
 
@@ -74,11 +75,13 @@ def tune(
     if others:
         raise SettingError("tune takes one env and one algorithm.")
     searched = read_space(space, start.config, settings)
-    completed, *_ = check(_changed(start, values) for values in ({}, *extremes(searched)))
-    start = _changed(start, _schedule(start.config, completed))
-    search = Search(searched, {name: plain_value(completed, name) for name in searched})
+    start = _with_enough_evaluations(check([start])[0])
+    check(_changed(start, values) for values in extremes(searched))
+    import_extra("optuna", "tune")
     with open_place(processes, ray, [start.config]) as place, records.claim_folder(folder, "study") as stored:
+        start = start if stored is None else take_stored_recipe(start, stored, folder, "study")
         study = _Ledger(folder, start, searched, first_seed, episodes, stored)
+        search = Search(searched, {name: plain_value(start.config, name) for name in searched})
         _run_trials(study, search, total, place, prune=prune, progress=progress)
         chosen = study.finalists(finalists)
         variants = [
@@ -92,14 +95,14 @@ def tune(
         best = ranks.index(max(ranks))
         if not sweep.summaries[best].finished:
             raise ElevonError(f"Every run of the check failed. The first: {sweep.runs[0].error}")
-        winning = check([variants[best]])[0].replace(id=start.env if isinstance(start.env, str) else "")
+        winning = variants[best].config.replace(id=start.env if isinstance(start.env, str) else "")
         storage.write_atomically(Path(folder, BEST_FILE), to_toml(winning).encode())
     named = Path(str(folder))
     if progress:
         values = show_value(chosen[best].values) or "the starting settings"
         say(f"\n{sweep}\n\nThe winner is {_name(chosen[best])}: {values}")
-        say(f"To train with its settings, pass --config {named / BEST_FILE}")
-    return Study(out=named, config=_fixed(winning, named), winner=chosen[best], trials=study.trials, check=sweep)
+        say(f"To train with its settings, pass {shell.flag('config', named / BEST_FILE)}")
+    return Study(out=named, config=winning, winner=chosen[best], trials=study.trials, check=sweep)
 
 
 class _Ledger:
@@ -117,16 +120,16 @@ class _Ledger:
         self.out, self._start, self._space, self.first_seed, self._episodes = out, start, space, first_seed, episodes
         outline = {"env": start.env_label, "first_seed": first_seed, "score_episodes": episodes}
         outline["space"] = describe_space(space)
-        self._description = outline | records.describe_config(start.config)
+        self._description = outline | describe_recipe(start)
         self.trials: list[Trial] = []
         self._checks: list[list[int]] = []
         if stored is not None:
             file = records.record_file(out, "study")
             with storage.reading(file):
-                before = {name: stored[name] for name in outline} | records.config_values(stored, file)
+                before = {name: stored[name] for name in outline}
                 self.trials = [_read_trial(number, fields, space) for number, fields in enumerate(stored["trials"])]
                 self._checks = list(stored["checks"])
-            records.refuse_changes(out, "study", before, outline | records.config_values(self._description, file))
+            records.refuse_changes(out, "study", before, outline)
         self._write()
 
     def note(self, trial: Trial) -> None:
@@ -213,12 +216,13 @@ def _run_trials(study: _Ledger, search: Search, total: int, place: Place, *, pru
     run_jobs(jobs(), len(again) + len(new), place, study.out, progress=progress, on_end=on_end, should_stop=should_stop)
 
 
-def _schedule(config: Config, completed: Config) -> dict[str, Any]:
-    """One budget and one interval for all trials, with enough evaluations to prune by."""
-    steps, interval = completed.run.steps, completed.run.eval_every
-    if config.run.eval_every is None and steps and interval:
-        interval = min(interval, max(steps // EVALUATIONS, 1))
-    return {"steps": steps, "episodes": completed.run.episodes, "eval_every": interval}
+def _with_enough_evaluations(start: Variant) -> Variant:
+    """To prune by."""
+    run = start.config.run
+    if "eval_every" in start.given or not (run.steps and run.eval_every):
+        return start
+    interval = min(run.eval_every, max(run.steps // EVALUATIONS, 1))
+    return dataclasses.replace(start, config=start.config.replace(eval_every=interval))
 
 
 def _read_trial(number: int, fields: Mapping[str, Any], space: Space) -> Trial:
@@ -231,12 +235,7 @@ def _read_trial(number: int, fields: Mapping[str, Any], space: Space) -> Trial:
 
 
 def _changed(variant: Variant, values: Mapping[str, Any]) -> Variant:
-    return dataclasses.replace(variant, config=variant.config.replace(**values))
-
-
-def _fixed(config: Config, out: Path) -> Config:
-    """As the file gives it, so that `auto` sizes nothing again, with the env arguments that a file cannot hold."""
-    return load_config(out / BEST_FILE).replace(env_kwargs=config.env.env_kwargs)
+    return dataclasses.replace(variant, config=variant.config.replace(**values), given=variant.given.union(values))
 
 
 def _name(trial: Trial) -> str:

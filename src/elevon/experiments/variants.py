@@ -23,7 +23,7 @@ from elevon.experience.noise import build_noise
 from elevon.networks.encoder import build_encoder
 from elevon.observations import read_space
 from elevon.settings.config import Config
-from elevon.settings.files import AlgorithmLike, as_config, load_config
+from elevon.settings.files import AlgorithmLike, as_config, load_config, setting_values, settled
 from elevon.settings.sizing import choose_pixel_recipe, choose_recipe, choose_schedule
 from elevon.storage import PathLike
 
@@ -42,6 +42,8 @@ class Variant:
     env: EnvLike
     config: Config
     folder: str  # within the sweep's
+    given: frozenset[str] = frozenset()  # the settings that came from the user, and not from a preset
+    description: Description | None = None  # of the env, once the variant is checked
 
 
 def list_variants(
@@ -69,7 +71,9 @@ def list_variants(
     env_labels = _distinct([label or _env_name(recipe) for label, recipe in envs], "envs")
     labels = _distinct([label for label, _ in configs], "variants")
     return [
-        Variant(env_label, label, _recipe(recipe), config, f"{env_folder}/{folder}")
+        Variant(
+            env_label, label, _recipe(recipe), config, f"{env_folder}/{folder}", frozenset(changed_settings(config))
+        )
         for env_label, env_folder, (_, recipe) in zip(env_labels, _folder_names(env_labels), envs, strict=True)
         for folder, (label, config) in zip(_folder_names(labels), configs, strict=True)
     ]
@@ -80,8 +84,8 @@ def _read_variant(algorithm: Any, file: PathLike | None) -> Config:
     return as_config("auto" if base is None else base) if file is None else load_config(file, base)
 
 
-def check(variants: Iterable[Variant]) -> list[Config]:
-    """Refuse what only the env's spaces show to be wrong. Gives each config as `train` will complete it."""
+def check(variants: Iterable[Variant]) -> list[Variant]:
+    """Refuse what only the env's spaces show to be wrong. Completes each config as `train` would."""
     described: dict[str, Description] = {}
     completed = []
     for variant in variants:
@@ -98,8 +102,20 @@ def check(variants: Iterable[Variant]) -> list[Config]:
         config = choose_recipe(config, leaves, bounds.size)
         build_noise(config.algorithm, 0, 1, bounds.size, None)
         build_encoder(leaves, config.observation, config.algorithm.scale_inputs)
-        completed.append(choose_schedule(config, leaves, bounds.size, description.episode_limit))
+        config = choose_schedule(config, leaves, bounds.size, description.episode_limit)
+        completed.append(dataclasses.replace(variant, config=settled(config), description=description))
     return completed
+
+
+def changed_settings(config: Config) -> set[str]:
+    """Those that were named, and those that differ from the preset's, as in `DDPG(tau=0.1)`."""
+    return {*config.chosen, *_differences(config)}
+
+
+def _differences(config: Config) -> dict[str, Any]:
+    plain = setting_values(as_config(config.preset))
+    values = {name: value for name, value in setting_values(config).items() if name not in ("id", "seed")}
+    return {name: value for name, value in values.items() if repr(value) != repr(plain[name])}
 
 
 def show_value(value: Any) -> str:
@@ -140,13 +156,8 @@ def _describe(variant: Any) -> str:
     if _is_file(variant):
         return Path(variant).stem
     config = as_config(variant)
-    plain = as_config(config.preset)
-    tables = (config.env, config.observation, config.algorithm, config.run)
-    values = {name: value for table in tables for name, value in vars(table).items() if name not in ("id", "seed")}
-    shown = [name for name, value in values.items() if repr(value) != repr(getattr(plain, name))]
-    return " ".join(
-        [config.preset, *(_show_change(name, config, values[name]) for name in shown if values[name] != ())]
-    )
+    changes = (_show_change(name, config, value) for name, value in _differences(config).items() if value != ())
+    return " ".join([config.preset, *changes])
 
 
 def _show_change(name: str, config: Config, given: Any) -> str:

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -20,7 +21,7 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
-from elevon.errors import ElevonError
+from elevon.errors import ElevonError, ElevonWarning
 
 CLOSING_SECONDS = 5.0  # for workers to close their objects
 LINGERING_SECONDS = 20.0  # that a worker serves on after a signal to stop
@@ -73,9 +74,11 @@ class Worker:
     def receive(self) -> Any:
         """The result of the oldest unanswered call. What that call raised is raised here."""
         try:
-            succeeded, result = pickle.load(self._replies)
+            succeeded, result, warned = pickle.load(self._replies)
         except (EOFError, pickle.UnpicklingError) as error:
             raise WorkerDied(f"The process of {self.name} died, with exit status {self.process.wait()}.") from error
+        for text in warned:
+            warnings.warn(text, ElevonWarning, stacklevel=2)
         if not succeeded:
             raise _unpack(*result)
         return result
@@ -137,25 +140,41 @@ def serve() -> None:
     elif sys.platform == "win32":
         signal.signal(signal.SIGBREAK, lambda *_: signal.raise_signal(signal.SIGTERM))
     hosted: Any = None
+    reply = partial(_reply, replies, [] if saves_itself else note_warnings(show=False))
     try:
         hosted = pickle.load(requests)()
-        _reply(replies, True, None)
+        reply(True, None)
     except Exception as error:
-        _reply(replies, False, _pack(error))
+        reply(False, _pack(error))
     with suppress(EOFError, OSError):
         while hosted is not None:
             method, arguments = pickle.load(requests)
             try:
-                _reply(replies, True, getattr(hosted, method)(*arguments))
+                reply(True, getattr(hosted, method)(*arguments))
             except Exception as error:
-                _reply(replies, False, _pack(error))
+                reply(False, _pack(error))
     if hasattr(hosted, "close"):
         hosted.close()
 
 
-def _reply(replies: IO[bytes], succeeded: bool, result: Any) -> None:
-    replies.write(cloudpickle.dumps((succeeded, result)))
+def _reply(replies: IO[bytes], warned: list[str], succeeded: bool, result: Any) -> None:
+    replies.write(cloudpickle.dumps((succeeded, result, warned)))
     replies.flush()
+    warned.clear()
+
+
+def note_warnings(*, show: bool) -> list[str]:
+    """A list that gains each of Elevon's warnings in this process, for its parent to give."""
+    noted, show_warning = list[str](), warnings.showwarning
+
+    def note(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+        if is_ours := issubclass(category, ElevonWarning):
+            noted.append(str(message))
+        if show or not is_ours:
+            show_warning(message, category, *rest)
+
+    warnings.showwarning = note  # type: ignore[assignment]
+    return noted
 
 
 def _pack(error: Exception) -> tuple[bytes, str, str]:

@@ -2,25 +2,28 @@
 
 import dataclasses
 import functools
-import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tomli_w
 
 from elevon import storage
 from elevon.errors import SettingError, nearest
 from elevon.settings.algorithms import ALGORITHMS, ActorCritic, Algorithm
 from elevon.settings.config import TABLES, Config, suggest
+from elevon.settings.env_kwargs import plain_env_kwargs, read_env_kwargs, write_env_kwargs
 from elevon.settings.fields import read_count
 from elevon.settings.tables import EnvSettings
 from elevon.storage import PathLike
+from elevon.storage.upgrades import upgrade
 
 MAX_CONFIG_CHARACTERS = 1_000_000
 PRESET_FOLDER = Path(__file__).parent / "presets"
+
+# No setting is ever removed, so a file with fewer than the first release had is not one that Elevon wrote.
+_FEWEST_SETTINGS = {"ddpg": 56, "sac": 39, "ppo": 28}
 
 AlgorithmLike = str | Algorithm | Config
 
@@ -72,16 +75,38 @@ def read_toml(path: PathLike) -> dict[str, Any]:
 
 
 def load_config(path: PathLike, base: AlgorithmLike | None = None, default: AlgorithmLike = "auto") -> Config:
-    """A config file's values, laid over `base`, or else the preset that the file names, or else `default`."""
-    return from_document(read_toml(path), path, base, default)
+    """A config file's values, laid over `base`, or else the preset that the file names, or else `default`.
+
+    A complete file, as a run writes it, takes nothing from its own preset, unless its budget has been struck out.
+    """
+    document = read_toml(path)
+    named = document.get("preset")
+    if not (_is_complete(document) and base in (None, named)):
+        return from_document(document, path, base, default)
+    config, run = from_record(document, path), as_config(str(named)).run
+    has_budget = config.run.steps or config.run.episodes or config.run.minutes
+    return config if has_budget else config.replace(steps=run.steps, episodes=run.episodes)
+
+
+def _is_complete(document: Mapping[str, Any]) -> bool:
+    table = document.get("algorithm")
+    if not ("format" in document and isinstance(table, dict) and str(table.get("name")) in ALGORITHMS):
+        return False
+    known = str(document.get("preset")) in preset_descriptions()
+    fits = known and preset_values(document["preset"])["name"] == table["name"]
+    return fits and len(table) > _FEWEST_SETTINGS[table["name"]]
 
 
 def from_document(
     document: Mapping[str, Any], source: PathLike, base: AlgorithmLike | None = None, default: AlgorithmLike = "auto"
 ) -> Config:
     try:
-        values = _flatten(document)
-        storage.check_version(source, "config", read_count("format", values.pop("format", 1)))
+        version = read_count("format", _flatten(document).get("format", 1))
+        storage.check_version(source, "config", version)
+        values = _flatten(upgrade("config", version, dict(document)))
+        values.pop("format", None)
+        if isinstance(values.get("env_kwargs"), dict):
+            values["env_kwargs"] = read_env_kwargs(values["env_kwargs"])
         named_preset, named_algorithm = values.pop("preset", None), str(values.pop("name", "")).lower()
         if named_algorithm and named_algorithm not in (*ALGORITHMS, *preset_descriptions()):
             raise SettingError(f"name must be one of {', '.join(ALGORITHMS)}, not {named_algorithm!r}.")
@@ -100,7 +125,16 @@ def from_record(document: Mapping[str, Any], source: PathLike) -> Config:
     """
     with storage.reading(source):
         defaults = Config(preset=document["preset"], algorithm=ALGORITHMS[document["algorithm"]["name"]]())
-    return from_document(document, source, defaults)
+    return settled(from_document(document, source, defaults))
+
+
+def settled(config: Config) -> Config:
+    """With every setting counted as chosen, so that `auto` sizes none of them."""
+    return dataclasses.replace(config, chosen=frozenset(setting_values(config)))
+
+
+def setting_values(config: Config) -> dict[str, Any]:
+    return {name: value for table in TABLES for name, value in vars(getattr(config, table)).items()}
 
 
 def _flatten(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,25 +160,13 @@ def to_document(config: Config) -> dict[str, Any]:
         named = {"name": config.algorithm.name} if table == "algorithm" else {}
         fields = {field.name: getattr(values, field.name) for field in dataclasses.fields(values)}
         document[table] = named | {name: value for name, value in fields.items() if value is not None}
-    document["env"] |= {"id": stored_id(config.env), "env_kwargs": plain_env_kwargs(config.env.env_kwargs)}
+    document["env"] |= {"id": stored_id(config.env), "env_kwargs": write_env_kwargs(config.env.env_kwargs)}
     return document
 
 
 def stored_id(env: EnvSettings) -> str:
     """A name is stored only together with all its arguments, since without them it would build another env."""
     return env.id if len(plain_env_kwargs(env.env_kwargs)) == len(env.env_kwargs) else ""
-
-
-def plain_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The env arguments that every stored file can hold."""
-    plain = {}
-    for name, value in env_kwargs.items():
-        try:
-            text = tomli_w.dumps({name: value.item() if isinstance(value, np.generic) else value})
-            plain[name] = json.loads(json.dumps(tomllib.loads(text)[name]))  # TOML has dates, which JSON lacks
-        except (TypeError, ValueError):
-            continue
-    return plain
 
 
 def to_toml(config: Config) -> str:

@@ -1,16 +1,15 @@
 """A run's folder: its config, metrics, policies and checkpoint."""
 
 import os
-import shlex
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from elevon import metrics, storage
+from elevon import metrics, shell, storage
 from elevon.envs.names import is_code
 from elevon.errors import StorageError
 from elevon.evaluation import Evaluation
-from elevon.policy import Policy
-from elevon.policy.file import BEST_FILE, LATEST_FILE, save_policy
+from elevon.policy import Policy, save_policy
+from elevon.policy.file import BEST_FILE, LATEST_FILE
 from elevon.settings.config import Config
 from elevon.settings.files import to_toml
 from elevon.storage import PathLike
@@ -23,7 +22,7 @@ STATE_FILE, LOCK_FILE = f"{CHECKPOINT_FOLDER}/state.safetensors", f"{CHECKPOINT_
 
 def command_for(verb: str, folder: PathLike, env_id: str = "") -> str:
     """What to type to do something with a run."""
-    return shlex.join(["elevon", verb, str(folder), *(["--env", env_id] if is_code(env_id) else [])])
+    return shell.command(verb, folder, env=env_id if is_code(env_id) else "")
 
 
 def refuse_taken(folder: PathLike, env_id: str = "") -> None:

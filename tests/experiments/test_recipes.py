@@ -1,0 +1,102 @@
+"""Whatever was stored goes on with its own recipe when a release retunes the presets.
+
+`first/` has the records of a sweep and a study of `auto` that Elevon 0.1.0 began, with the settings of its `run-auto`.
+That run differs only in its noise, which was retuned between it and the release.
+"""
+
+import shutil
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from releases import samples
+
+import elevon
+from elevon.experiments import runner, sweeps, tuning
+from elevon.experiments.jobs import Status
+from elevon.experiments.records import write_record
+from elevon.experiments.variants import check, list_variants
+from elevon.settings import files
+from elevon.settings.files import load_config, to_toml
+
+FIRST, FIRST_RUN = Path(__file__).parent / "first", Path(samples.__file__).parent / "0.1.0/run-auto"
+RETUNED = {"gamma": 0.123, "actor_lr": 0.0456, "tau": 0.789, "history": 4}
+
+
+@pytest.fixture
+def retune(monkeypatch):
+    def retune():
+        read = files.read_toml
+        monkeypatch.setattr(files, "read_toml", lambda path: changed(path, read(path)))
+        files.preset_values.cache_clear()
+
+    def changed(path, document):
+        return files._flatten(document) | RETUNED if Path(path).parent == files.PRESET_FOLDER else document
+
+    yield retune
+    files.preset_values.cache_clear()
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The config that each run would train with. The runs end at once."""
+    configs = []
+
+    def start(job, together):
+        configs.append(completed(job.config))
+        write_record(job.folder, "result", {"steps": 1, "seconds": 1, "returns": [0.0], "lengths": [1]})
+        return SimpleNamespace(over=True, status=lambda: Status(over=True), close=lambda patience: None)
+
+    monkeypatch.setattr(runner, "TICK_SECONDS", 0)
+    for module in (sweeps, tuning):
+        monkeypatch.setattr(module, "open_place", lambda *arguments: nullcontext(runner.Place(1, start)))
+    return configs
+
+
+def completed(config):
+    (variant,) = check(list_variants(samples.ENV, config, None, {}, {}))
+    return variant.config.replace(seed=0, id="")
+
+
+def go_on(kind, out, size, algorithm="auto", **settings):
+    options = {"out": out, "progress": False, **settings}
+    if kind == "sweep":
+        return elevon.sweep(samples.ENV, algorithm, seeds=size, **options)
+    return elevon.tune(samples.ENV, algorithm, trials=size, seeds=1, space={"gamma": [0.9]}, **options)
+
+
+@pytest.mark.parametrize("kind", ["sweep", "study"])
+@pytest.mark.parametrize("preset", ["auto", "ddpg"])
+def test_an_experiment_goes_on_with_its_own_recipe(kind, preset, started, retune, tmp_path):
+    go_on(kind, tmp_path, 1, elevon.preset(preset, gamma=0.99), n_step=4)
+    first, done = started[0], len(started)
+    retune()
+    assert completed(elevon.preset(preset)).actor_lr == RETUNED["actor_lr"]
+    go_on(kind, tmp_path, 2, elevon.preset(preset, gamma=0.99), n_step=4)
+    assert started[done] == (first if kind == "sweep" else first.replace(gamma=0.9))
+    for settings, message in (({"n_step": 4, "tau": 0.5}, r"tau is 0\.0"), ({}, "n_step is 4")):
+        with pytest.raises(elevon.ElevonError, match=message):
+            go_on(kind, tmp_path, 2, elevon.preset(preset, gamma=0.99), **settings)
+
+
+@pytest.mark.parametrize("kind", ["sweep", "study"])
+def test_an_experiment_of_the_first_release_is_sized_as_that_release_did(kind, started, retune, tmp_path):
+    shutil.copy(FIRST / f"{kind}.toml", tmp_path)
+    retune()
+    for size in (1, 2):  # the second call reads the record that the first has written
+        go_on(kind, tmp_path, size, steps=30, **samples.RUNS["run-auto"][1])
+    expected = load_config(FIRST_RUN / "config.toml").replace(id="", noise_sigma=0.2, noise_theta=0.05)
+    assert [config.replace(gamma=0.99) for config in started] == [expected] * len(started) != []
+
+
+@pytest.mark.parametrize("base", [None, "auto"])
+def test_a_complete_config_takes_nothing_from_its_preset(base, retune, tmp_path):
+    config = completed(elevon.preset("auto"))
+    lines = to_toml(config).splitlines(keepends=True)
+    older = "".join(line for line in lines if not line.startswith("history"))  # as if that setting were new
+    (tmp_path / "config.toml").write_text(older)
+    (tmp_path / "part.toml").write_text('format = 1\npreset = "auto"\n[algorithm]\nname = "ddpg"\ntau = 0.5')
+    retune()
+    assert completed(load_config(tmp_path / "config.toml", base)) == config.replace(history=1)
+    assert completed(load_config(tmp_path / "part.toml", base)).history == RETUNED["history"]
