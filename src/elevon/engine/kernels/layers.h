@@ -46,17 +46,28 @@ INLINE void feature_mean(int64_t features, Vector (&means)[VECTORS], Term term) 
     UNROLL for (Vector& mean : means) mean /= static_cast<float>(features);
 }
 
-void dense_forward(const Layer& layer, const float* x, float* y) {
-    const float* bias = layer.bias;
-    multiply(
-        {layer.weight, 1, layer.outputs, x, layer.inputs}, layer.outputs,
-        [=](int64_t row, int) { return splat(bias ? bias[row] : 0); },
-        [=](int64_t row, int lane, Vector sum) { store(y + row * PANEL + lane, sum); });
+// With `rectify`, a ReLU follows.
+void dense_forward(const Layer& layer, const float* x, float* y, bool rectify) {
+    // A tile reads down the kernel's columns. In shorter runs, the next tile finds those cache lines still there.
+    constexpr int64_t RUN = 128;
+    for (int64_t first = 0; first < layer.inputs; first += RUN) {
+        const int64_t steps = smaller(RUN, layer.inputs - first);
+        const float* bias = layer.bias;
+        const Vector floor = splat(rectify && first + steps == layer.inputs ? 0 : -__builtin_inff());
+        multiply(
+            {layer.weight + first * layer.outputs, 1, layer.outputs, x + first * PANEL, steps}, layer.outputs,
+            [=](int64_t row, int lane) { return first ? load(y + row * PANEL + lane) : splat(bias ? bias[row] : 0); },
+            [=](int64_t row, int lane, Vector sum) { store(y + row * PANEL + lane, sum < floor ? floor : sum); });
+    }
 }
 
-void dense_backward(const Layer& layer, const float* gradient, float* x_gradient) {
+// Given its input as `rectified`, it also goes back through the ReLU that made it.
+void dense_backward(const Layer& layer, const float* gradient, float* x_gradient, const float* rectified) {
     multiply({layer.weight, layer.outputs, 1, gradient, layer.outputs}, layer.inputs, from_zero,
-             [=](int64_t row, int lane, Vector sum) { store(x_gradient + row * PANEL + lane, sum); });
+             [=](int64_t row, int lane, Vector sum) {
+                 const int64_t at = row * PANEL + lane;
+                 store(x_gradient + at, rectified ? sum * relu_slope(load(rectified + at)) : sum);
+             });
 }
 
 // It leaves each sample's factor after the last feature, for the backward pass.
@@ -93,7 +104,7 @@ void layer_forward(const Layer& layer, const float* x, float* y) {
                     [&](int64_t feature, int, int64_t at) { store(y + at, function(load(x + at), feature)); });
     };
     switch (layer.kind) {
-        case Kind::dense: return dense_forward(layer, x, y);
+        case Kind::dense: return dense_forward(layer, x, y, false);
         case Kind::affine:
             return map([=](Vector value, int64_t feature) { return value * gain[feature] + shift[feature]; });
         case Kind::rms_norm:

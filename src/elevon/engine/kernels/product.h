@@ -27,7 +27,7 @@ INLINE void multiply_tile(const Product& p, int64_t first_row, Start start, Fini
     for (int64_t run = 0; run < p.runs; ++run) {
         const float* left = p.left + first_row * p.left_row + run * p.left_run;
         const float* right = p.right + run * p.right_run;
-        for (int64_t step = 0; step < p.steps; ++step, left += p.left_step, right += PANEL) {
+        UNROLL_TWICE for (int64_t step = 0; step < p.steps; ++step, left += p.left_step, right += PANEL) {
             Vector line[WIDTH];
             UNROLL for (int v = 0; v < WIDTH; ++v) line[v] = load(right + v * LANES);
             UNROLL for (int row = 0; row < ROWS; ++row) {

@@ -18,6 +18,8 @@ constexpr int64_t LEAST_SHARED_WORK = 100'000;  // multiplications; less is done
 
 bool has_weights(const Layer& layer) { return layer.kind == Kind::dense || layer.kind == Kind::affine; }
 
+bool is_relu(const Stack& stack, size_t i) { return i < stack.layers.size() && stack.layers[i].kind == Kind::relu; }
+
 // Memory that the calling thread keeps from kernel to kernel, aligned to a cache line.
 float* scratch(int64_t size) {
     struct alignas(64) Line {
@@ -91,9 +93,11 @@ void forward(const Stack& stack, const float* x, float* y, float* kept) {
         read_panel(x, stack.rows, stack.layers.front().inputs, panel, value = value ? value : one);
         for (size_t i = 0; i < stack.layers.size(); ++i) {
             const Layer& layer = stack.layers[i];
+            const bool rectify = layer.kind == Kind::dense && is_relu(stack, i + 1);
+            i += rectify;
             float* next = tape.find(kept, i + 1, panel);
             if (!next) next = (layer.kind == Kind::dense ? value == one : value == other) ? other : one;
-            layer_forward(layer, value, next);
+            rectify ? dense_forward(layer, value, next, true) : layer_forward(layer, value, next);
             value = next;
         }
         write_panel(value, y, stack.rows, stack.layers.back().outputs, panel);
@@ -190,7 +194,9 @@ void backward(const Stack& stack, const float* kept, const float* y_gradient, fl
             products[i].write(panel, other);
             if (i == 0 && !x_gradient) return;
             if (layer.kind == Kind::dense) {
-                dense_backward(layer, gradient, other);
+                const bool rectified = i > 1 && is_relu(stack, i - 1);
+                dense_backward(layer, gradient, other, rectified ? x : nullptr);
+                i -= rectified;
                 std::swap(gradient, other);
             } else {
                 layer_backward(layer, tape.find(kept, i + 1, panel), gradient);
