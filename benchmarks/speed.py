@@ -1,27 +1,30 @@
-"""Environment steps per second, end to end, of Elevon beside Stable-Baselines3, SBX and RLtools.
+"""Environment steps per second, end to end, of Elevon beside Stable-Baselines3, SBX, RLtools and an earlier commit.
 
-    python benchmarks/speed.py [CASE ...] [--repeats N] [--seconds S]
+    python benchmarks/speed.py [CASE ...] [--cores 1 2] [--libraries ...] [--repeats N] [--seconds S]
 
-Each library runs in a process of its own on one core. Timing starts after warm-up, so nobody's compilation counts.
-The libraries take turns, and the table gives medians. Every case but `auto-*` gives all of them the same networks,
-batch and updates per step. RLtools has no `update_every`: it updates after each step. It needs
-g++ and a BLAS, such as Debian's libopenblas-dev.
+Each library runs in a process of its own, pinned to the same cores, with its own choice of threads. Timing starts after
+warm-up, so nobody's compilation counts. The libraries take turns, and the table gives medians. Every case but `auto-*`
+gives all of them the same networks, batch and updates per step. RLtools has no `update_every`: it updates after each
+step. It needs g++ and a BLAS, such as Debian's libopenblas-dev. `elevon-lag` is Elevon with policy_lag=1.
 """
 
 import argparse
 import statistics
+import subprocess
 import sys
+import tomllib
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 import gymnasium
 from peers import zoo
-from peers.launch import LAST_CORE, RUNNERS, run_job, run_pinned
+from peers.launch import BEFORE, CORES, HERE, LAST_CORE, RUNNERS, run_job, run_pinned
 
 WARMUP_STEPS = 1000
 UPDATE_EVERY = 32
 ROLLOUT_STEPS = 2048
+LAGGING = "elevon-lag"
 
 PEAK_PROGRAM = """
 import timeit
@@ -43,6 +46,29 @@ class Case:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
 
 
+def ourselves(preset: str, settings: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
+    return {"elevon": (preset, settings), LAGGING: (preset, settings | {"policy_lag": 1}), BEFORE: (preset, settings)}
+
+
+def earlier_settings(preset: str) -> dict[str, Any]:
+    """A preset as the earlier commit has it, so that a retuned recipe does not count as speed."""
+    file = f"{BEFORE}:src/elevon/settings/presets/{preset}.toml"
+    tables = tomllib.loads(subprocess.check_output(["git", "-C", HERE, "show", file], text=True))
+    return {name: value for table in tables.values() for name, value in table.items() if name != "name"}
+
+
+def recipe_case() -> Case:
+    settings = earlier_settings("auto") | {"warmup_steps": WARMUP_STEPS, "random_steps": WARMUP_STEPS}
+    return Case("HalfCheetah-v5", f"auto's recipe of {BEFORE}", ourselves("ddpg", settings))
+
+
+def preset_case(preset: str, env: str = "Pendulum-v1", **settings: Any) -> Case:
+    """A shorter warm-up leaves the rate that follows it unchanged."""
+    settings |= {} if preset.startswith("ppo") else {"warmup_steps": 256, "random_steps": 256}
+    contenders = dict.fromkeys(("elevon", BEFORE), (preset, settings))
+    return Case(env, f"the preset {preset}", contenders, untimed_steps=1)
+
+
 def off_policy_case(algorithm: str, env: str, width: int, batch_size: int) -> Case:
     plain = {"n_step": 1, "scale_inputs": False, "scale_rewards": False, "critic_norm": "none"}
     ours = plain | {
@@ -61,7 +87,7 @@ def off_policy_case(algorithm: str, env: str, width: int, batch_size: int) -> Ca
         "learning_starts": WARMUP_STEPS,
         "noise_std": 0.1,
     }
-    contenders = {"elevon": (algorithm, ours), "sb3": (algorithm, baselines), "sbx": (algorithm, baselines)}
+    contenders = ourselves(algorithm, ours) | {"sb3": (algorithm, baselines), "sbx": (algorithm, baselines)}
     if algorithm == "td3":
         contenders["rltools"] = (
             algorithm,
@@ -88,7 +114,7 @@ def auto_case(env: str, env_kwargs: dict[str, Any]) -> Case:
 def ppo_case(env: str) -> Case:
     ours = {"hidden": [64, 64], "rollout_steps": ROLLOUT_STEPS, "epochs": 10, "batch_size": 64, "n_envs": 1}
     baseline = {"policy_kwargs": {"net_arch": [64, 64]}, "n_steps": ROLLOUT_STEPS, "n_epochs": 10, "batch_size": 64}
-    contenders = {"elevon": ("ppo", ours), "sb3": ("ppo", baseline)}
+    contenders = {"elevon": ("ppo", ours), BEFORE: ("ppo", ours), "sb3": ("ppo", baseline)}
     return Case(env, "PPO, 64-64 tanh, 2048 steps, 10 epochs, batch 64", contenders, untimed_steps=ROLLOUT_STEPS)
 
 
@@ -102,6 +128,26 @@ CASES = {
         for env in zoo.MUJOCO_TASKS
     },
     "auto-ant-contact-forces": auto_case("Ant-v5", {}),
+    "recipe": recipe_case(),
+    **{
+        f"preset-{name}": preset_case(name)
+        for name in (
+            "auto",
+            "ddpg",
+            "ddpg-additive",
+            "ddpg-gaussian",
+            "ddpg-paper",
+            "ddpg-quadcopter",
+            "ddpg-tanh",
+            "td3",
+            "sac",
+            "ppo",
+            "ddpg-pixels",
+            "ddpg-paper-pixels",
+        )
+    },
+    "preset-ppo-drone": preset_case("ppo-drone", "elevon/DroneCourse-v0"),
+    "preset-ppo-depth-gru": preset_case("ppo-depth-gru", "elevon/DroneCourse-v0", rollout_steps=64, epochs=1),
     "ppo-pendulum": ppo_case("Pendulum-v1"),
     "ppo-hopper": ppo_case("Hopper-v5"),
 }
@@ -124,14 +170,18 @@ def flops_per_update(env_id: str, algorithm: str, width: int, batch_size: int) -
     return 2 * batch_size * (critic_step + actor_step / actor_delay)
 
 
-def measure(case: Case, options: argparse.Namespace) -> dict[str, list[float]]:
-    rates: dict[str, list[float]] = {library: [] for library in case.contenders if library in options.libraries}
+def measure(case: Case, options: argparse.Namespace) -> dict[tuple[str, int], list[float]]:
+    """The rates of each library on each number of cores."""
+    libraries = [library for library in case.contenders if library in options.libraries]
+    rates: dict[tuple[str, int], list[float]] = {
+        (library, cores): [] for cores in options.cores for library in libraries if cores > 1 or library != LAGGING
+    }
     for seed in range(options.repeats):
-        for library, measured in rates.items():
+        for (library, cores), measured in rates.items():
             algorithm, settings = case.contenders[library]
             report = run_job(
-                library,
-                options.core,
+                "elevon" if library == LAGGING else library,
+                CORES[-cores:],
                 measure="rate",
                 env=case.env,
                 env_kwargs=case.env_kwargs,
@@ -145,25 +195,37 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, list[float]]:
     return rates
 
 
-def print_table(name: str, case: Case, rates: dict[str, list[float]], peak: float) -> None:
+def print_table(name: str, case: Case, rates: dict[tuple[str, int], list[float]], peak: float) -> None:
     flops = flops_per_update(case.env, *case.equal_work) if case.equal_work else None
-    medians = {library: statistics.median(measured) for library, measured in rates.items()}
+    medians = {key: statistics.median(measured) for key, measured in rates.items()}
     print(f"\n{name}: {case.description}, on {case.env}")
-    print(f"  {'library':8} {'steps/s':>8} {'range':>16} {'Elevon is':>10} {'of peak':>8}")
-    for library, median in medians.items():
-        spread = f"{min(rates[library]):,.0f} to {max(rates[library]):,.0f}"
-        ratio = f"{medians['elevon'] / median:.2f}x" if "elevon" in medians and library != "elevon" else ""
-        share = f"{median * flops / peak:.0%}" if flops else ""
-        print(f"  {library:8} {median:8,.0f} {spread:>16} {ratio:>10} {share:>8}", flush=True)
+    print(f"  {'library':10} {'cores':>5} {'steps/s':>8} {'range':>16} {'Elevon is':>10} {'lagging':>8} {'of peak':>8}")
+    for (library, cores), median in medians.items():
+        spread = f"{min(rates[library, cores]):,.0f} to {max(rates[library, cores]):,.0f}"
+        plain, lagging = (
+            f"{medians[ours, cores] / median:.2f}x" if (ours, cores) in medians and library != ours else ""
+            for ours in ("elevon", LAGGING)
+        )
+        share = f"{median * flops / peak / cores:.0%}" if flops else ""
+        print(f"  {library:10} {cores:5} {median:8,.1f} {spread:>16} {plain:>10} {lagging:>8} {share:>8}", flush=True)
+    for library in ("elevon", LAGGING):
+        if ("elevon", 1) in medians and (library, 2) in medians:
+            print(f"  {library}: {amdahl(medians['elevon', 1], medians[library, 2])}")
+
+
+def amdahl(on_one: float, on_two: float) -> str:
+    serial = max(2 * on_one / on_two - 1, 0)
+    four, eight = (on_one / (serial + (1 - serial) / cores) for cores in (4, 8))
+    return f"a serial share of {serial:.0%} predicts {four:,.0f} on four cores and {eight:,.0f} on eight"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"a name, or its start, from: {', '.join(CASES)}")
-    parser.add_argument("--libraries", nargs="+", choices=RUNNERS, default=list(RUNNERS))
+    parser.add_argument("--libraries", nargs="+", choices=[*RUNNERS, LAGGING], default=[*RUNNERS, LAGGING])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=4, help="the least time measured in each run")
-    parser.add_argument("--core", type=int, default=LAST_CORE)
+    parser.add_argument("--cores", type=int, nargs="+", choices=range(1, len(CORES) + 1), default=[1], metavar="N")
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be 1 or more")
@@ -171,10 +233,12 @@ def main() -> None:
         if not any(name.startswith(wanted) for name in CASES):
             parser.error(f"no case starts with {wanted!r}; choose from {', '.join(CASES)}")
 
-    peak = float(run_pinned([sys.executable, "-c", PEAK_PROGRAM], options.core)[0])
-    print(f"Core {options.core} multiplies float32 matrices at {peak / 1e9:.0f} GFLOP/s at best.", flush=True)
+    peak = float(run_pinned([sys.executable, "-c", PEAK_PROGRAM], LAST_CORE)[0])
+    print(f"A core multiplies float32 matrices at {peak / 1e9:.0f} GFLOP/s at best.", flush=True)
     for name, case in CASES.items():
-        if name.startswith(tuple(options.cases) or ""):
+        if not options.cases or any(
+            name == wanted if wanted in CASES else name.startswith(wanted) for wanted in options.cases
+        ):
             print_table(name, case, measure(case, options), peak)
 
 

@@ -11,17 +11,16 @@ import elevon
 
 def train(job: Job, should_stop: Callable[[Any], bool]) -> Any:
     settings = {name: tuple(value) if isinstance(value, list) else value for name, value in job.settings.items()}
-    preset = elevon.preset(job.algorithm, **settings)
     return elevon.train(
         job.env,
-        preset,
+        job.algorithm,
         env_kwargs=job.env_kwargs,
         steps=job.max_steps,
         seed=job.seed,
-        threads=1,
         eval_every=0,
         progress=False,
         callback=should_stop,
+        **settings,
     )
 
 

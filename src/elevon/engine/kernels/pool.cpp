@@ -1,5 +1,6 @@
 #include "pool.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -67,10 +68,35 @@ public:
     }
 };
 
+// On a busy machine, helpers get no core and only make the scheduler think that this process has its share. So they
+// rest whenever they have not paid for a while. That changes who does an item, and so no result.
+class Ledger {
+    static constexpr Clock::duration PERIOD = 40ms, LONGEST_REST = 32 * PERIOD;
+    Clock::time_point rest_ends;
+    Clock::duration rest = PERIOD, worked{}, waited{};
+    int64_t own = 0, helped = 0;
+
+public:
+    bool is_resting() const { return Clock::now() < rest_ends; }
+
+    void add(int64_t own_items, int64_t helped_items, Clock::duration working, Clock::duration waiting) {
+        own += own_items, helped += helped_items, worked += working, waited += waiting;
+        if (worked + waited < PERIOD) return;
+        if (worked * helped >= (waited + worked / 8) * own) {
+            rest = PERIOD;
+        } else {
+            rest_ends = Clock::now() + rest;
+            rest = std::min(2 * rest, LONGEST_REST);
+        }
+        own = helped = 0, worked = waited = {};
+    }
+};
+
 // The caller takes every item that nobody has begun, so it never waits for a helper that has no core.
 class Pool {
 public:
     const int threads;
+    Ledger ledger;
 
     explicit Pool(int count) : threads(count), shares(count) {}
 
@@ -82,8 +108,10 @@ public:
                                   (items * (thread + 1) + threads - 1) / threads);
         }
         if (sleepers) wake(has_work);
-        work(0);
-        for (const auto until = Clock::now() + CALLER_SPIN; unfinished && Clock::now() < until;) {
+        const auto began = Clock::now();
+        const int64_t own = work(0);
+        const auto ended = Clock::now();
+        while (unfinished && Clock::now() < ended + CALLER_SPIN) {
         }
         if (unfinished) {  // a helper may have lost its core, and can have this one
             std::unique_lock lock(mutex);
@@ -91,6 +119,7 @@ public:
             finished.wait(lock, [&] { return !unfinished; });
             caller_sleeps = false;
         }
+        ledger.add(own, items - own, ended - began, Clock::now() - ended);
     }
 
     void help(int thread) {
@@ -116,13 +145,15 @@ public:
     }
 
 private:
-    void work(int thread) {
+    // Returns how many items this thread did.
+    int64_t work(int thread) {
         int64_t done = 0;
         for (int offset = 0; offset < threads; ++offset) {
             Share& share = shares[(thread + offset) % threads];
             for (int64_t item; (item = share.take(offset == 0)) >= 0; ++done) job.run(job.context, item, thread);
         }
         if (done && (unfinished -= done) == 0 && caller_sleeps) wake(finished);
+        return done;
     }
 
     bool is_idle() const {
@@ -162,13 +193,12 @@ void run(Job job, int64_t items, int threads) {
     static auto& pool = *new std::shared_ptr<Pool>;  // never destroyed, since its helpers outlive main
     const FloatMode mode;
     std::unique_lock lock(in_use, std::defer_lock);
-    if (threads == 1 || items < 2 || !lock.try_lock()) {
-        for (int64_t item = 0; item < items; ++item) job.run(job.context, item, 0);
-        return;
+    if (threads > 1 && items > 1 && lock.try_lock()) {
+        if (pool && pool->threads != threads) pool->close();
+        if (!pool || pool->threads != threads) pool = start(threads);
+        if (!pool->ledger.is_resting()) return pool->run(job, items);
     }
-    if (pool && pool->threads != threads) pool->close();
-    if (!pool || pool->threads != threads) pool = start(threads);
-    pool->run(job, items);
+    for (int64_t item = 0; item < items; ++item) job.run(job.context, item, 0);
 }
 
 }  // namespace elevon
