@@ -1,4 +1,4 @@
-"""DDPG, TD3, SAC and PPO as their papers give them, in float64 NumPy, with gradients by central differences.
+"""DDPG, TD3, SAC, TQC and PPO as their papers give them, in float64 NumPy, with gradients by central differences.
 
 Nothing of Elevon's is imported. Weights come by name, "network.position.role", and are used in order of position.
 """
@@ -123,8 +123,20 @@ class ActorCritic:
             x = layers.activation(layers.norm(x, later_norm))
         return layers.last(layers.hidden(x, len(s.critic_layers) - s.action_layer, later_norm))
 
+    def atoms(self, weights, index, state, action, moved=None):
+        return self.s.value_scale * self.critic(weights, index, state, action, moved)[:, : self.s.quantiles or 1]
+
     def q(self, weights, index, state, action, moved=None):
-        return self.s.value_scale * self.critic(weights, index, state, action, moved)[:, 0]
+        return self.atoms(weights, index, state, action, moved).mean(1)
+
+    def schedule(self, updates_per_step):
+        steps = (self.adams["critic"].steps + 1) / updates_per_step
+        for name in ("actor", "critic"):
+            self.adams[name].scale = np.interp(steps, [0, self.s.lr_decay_steps], [1, self.s.lr_final_scale])
+
+    def roughness(self, act, state, following):
+        """The temporal term of Mysore et al., squared."""
+        return self.s.smoothness and self.s.smoothness * np.mean((act(following) - act(state)) ** 2)
 
     def auxiliary(self):
         return 1
@@ -137,12 +149,29 @@ class ActorCritic:
             return 0
         change = (next_state - state)[:, moving]
         change /= np.sqrt(np.mean(change**2, 0) + 1e-4)
-        guesses = [self.critic(self.online, i, state, action, {})[:, 1:][:, moving] for i in range(self.s.critics)]
+        outputs = [self.critic(self.online, i, state, action, {}) for i in range(self.s.critics)]
+        guesses = [output[:, -len(moving) :][:, moving] for output in outputs]
         return self.auxiliary() * self.s.prediction_weight * sum(np.mean((guess - change) ** 2) for guess in guesses)
 
     def low_q(self, weights, state, action, moved=None):
-        values = np.array([self.q(weights, index, state, action, moved) for index in range(self.s.critics)])
-        return self.s.pessimism * values.min(0) + (1 - self.s.pessimism) * values.mean(0)
+        """By critic, sample and atom."""
+        values = np.array([self.atoms(weights, index, state, action, moved) for index in range(self.s.critics)])
+        return self.s.pessimism * values.min(0) + (1 - self.s.pessimism) * values
+
+    def next_value(self, state, action):
+        """By atom and sample. Equations 10 to 12 of Kuznetsov et al., where there are quantiles."""
+        values = self.low_q(self.target, state, action, {})
+        if not self.s.quantiles:
+            return values.mean(0).T
+        return np.sort(np.hstack(values)).T[: (self.s.quantiles - self.s.dropped_quantiles) * self.s.critics]
+
+    def quantile_loss(self, atoms, target):
+        total = 0
+        for m in range(1, self.s.quantiles + 1):
+            u = target - atoms[:, m - 1]
+            huber = np.where(np.abs(u) < 1, u**2 / 2, np.abs(u) - 0.5)
+            total += np.mean(np.abs((2 * m - 1) / (2 * self.s.quantiles) - (u < 0)) * huber)
+        return total / self.s.quantiles
 
     def l2(self, name):
         kernels = [self.online[key] for key in self.adams[name].keys if key.endswith("kernel")]
@@ -157,13 +186,21 @@ class ActorCritic:
         return before
 
     def fit_critics(self, state, action, next_state, target):
+        critics = range(self.s.critics)
+
         def errors(moved):
-            return np.abs([self.q(self.online, i, state, action, moved) - target for i in range(self.s.critics)])
+            return np.abs([self.q(self.online, i, state, action, moved) - target.mean(0) for i in critics])
+
+        def regression(moved):
+            if self.s.quantiles:
+                return sum(
+                    self.quantile_loss(self.atoms(self.online, i, state, action, moved), target) for i in critics
+                )
+            error = errors(moved)
+            return (np.where(error < 1, error**2 / 2, error - 0.5) if self.s.priority else error**2).mean(1).sum()
 
         def loss(moved):
-            error = errors(moved)
-            each = np.where(error < 1, error**2 / 2, error - 0.5) if self.s.priority else error**2
-            return each.mean(1).sum() + self.prediction_loss(state, action, next_state) + self.l2("critic")
+            return regression(moved) + self.prediction_loss(state, action, next_state) + self.l2("critic")
 
         self.errors = errors({}).max(0)
         return {"value": self.q(self.online, 0, state, action, {}).mean(), "critic_loss": self.train("critic", loss)}
@@ -180,20 +217,19 @@ class DDPG(ActorCritic):
         steps = self.adams["critic"].steps / self.s.updates_per_step
         return np.interp(steps, [0, self.s.auxiliary_decay_steps], [1, self.s.auxiliary_final_scale])
 
-    def update(self, state, action, reward, discount, next_state, noise):
+    def update(self, state, action, reward, discount, next_state, noise, following):
         s, metrics = self.s, {}
         due = (self.adams["critic"].steps + 1) % s.actor_every == 0
-        steps = (self.adams["critic"].steps + 1) / s.updates_per_step
-        for adam in self.adams.values():
-            adam.scale = np.interp(steps, [0, s.lr_decay_steps], [1, s.lr_final_scale])
+        self.schedule(s.updates_per_step)
         next_action = np.tanh(self.actor(self.target, next_state, {}))
         if s.target_noise:
             next_action += np.clip(s.target_noise * noise[:, 0], -s.target_noise_clip, s.target_noise_clip)
-        target = reward + discount * self.low_q(self.target, next_state, next_action.clip(-1, 1), {})
+        target = reward + discount * self.next_value(next_state, next_action.clip(-1, 1))
 
         def actor_loss(moved):
             output = self.actor(self.online, state, moved)
             penalties = self.auxiliary() * s.saturation_penalty * np.mean(output**2) + self.l2("actor")
+            penalties += self.roughness(lambda x: np.tanh(self.actor(self.online, x, {})), state, following)
             return penalties - self.q(self.online, 0, state, np.tanh(output)).mean()
 
         if due and s.actor_first:
@@ -223,15 +259,17 @@ class SAC(ActorCritic):
         raw = mean + sigma * noise
         return np.tanh(raw), log_normal(raw, mean, sigma) + np.log(np.cosh(raw) ** 2).sum(1)
 
-    def update(self, state, action, reward, discount, next_state, noise):
+    def update(self, state, action, reward, discount, next_state, noise, following):
+        self.schedule(self.s.updates_per_step)
         alpha = np.exp(self.online["log_temperature"])
         next_action, next_log_pi = self.sample(next_state, noise[:, 0], {})
-        target = reward + discount * (self.low_q(self.target, next_state, next_action, {}) - alpha * next_log_pi)
+        target = reward + discount * (self.next_value(next_state, next_action) - alpha * next_log_pi)
         metrics = self.fit_critics(state, action, next_state, target)
 
         def actor_loss(moved):
             chosen, log_pi = self.sample(state, noise[:, 1], moved)
-            return np.mean(alpha * log_pi - self.low_q(self.online, state, chosen))
+            rough = self.roughness(lambda x: self.sample(x, 0, {})[0], state, following)
+            return np.mean(alpha * log_pi - self.low_q(self.online, state, chosen).mean((0, 2))) + rough
 
         log_pi, aim = self.sample(state, noise[:, 1], {})[1], self.s.target_entropy * action.shape[1]
         metrics |= {"actor_loss": self.train("actor", actor_loss), "entropy": -log_pi.mean(), "temperature": alpha}
@@ -249,15 +287,20 @@ class PPO(ActorCritic):
     def sigma(self):
         return np.exp(self.online["log_sigma"]) if self.s.learn_sigma else np.array(self.s.noise_sigma)
 
+    def mean(self, state):
+        return self.actor(self.online, self.features(state, "encoder"))
+
     def log_pi(self, state, action):
-        return log_normal(action, self.actor(self.online, self.features(state, "encoder")), self.sigma())
+        return log_normal(action, self.mean(state), self.sigma())
 
     def value(self, state):
         layers = Layers(self.online, "critic", self.s.activation)
         x = layers.hidden(self.features(state, "critic_encoder"), len(self.s.critic_layers), self.s.critic_norm)
         return layers.last(x)[:, 0]
 
-    def update(self, state, action, old_log_pi, advantage, value_target):
+    def update(self, state, action, old_log_pi, advantage, value_target, following):
+        self.schedule(self.s.epochs / self.s.batch_size)
+
         def ratio():
             return np.exp(self.log_pi(state, action) - old_log_pi)
 
@@ -267,7 +310,7 @@ class PPO(ActorCritic):
         def actor_loss():
             r = ratio()
             surrogate = np.minimum(r * advantage, r.clip(1 - self.s.clip, 1 + self.s.clip) * advantage)
-            return -surrogate.mean() - self.s.entropy_weight * entropy()
+            return -surrogate.mean() - self.s.entropy_weight * entropy() + self.roughness(self.mean, state, following)
 
         losses = {"actor": actor_loss, "critic": lambda: np.mean((self.value(state) - value_target) ** 2)}
         metrics = {f"{name}_loss": loss() for name, loss in losses.items()} | {

@@ -92,3 +92,25 @@ def test_a_truncated_episode_ignores_the_next_and_uses_its_final_value(monkeypat
         assert targets[start] == pytest.approx(reward + 0.9 * (value[start + 1] + last) / 2, abs=1e-4)
     advantage = column(blocks, "advantage")
     assert (advantage.mean(), advantage.std()) == pytest.approx((0, 1), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("terminates", "decay", "expected"),
+    [
+        # With gamma 0.5 the errors are 1 + 2 - 2, 2 + 3 - 4, and 3 + 4 - 6 or, on termination, 3 - 6.
+        (False, 0, [1, 1, 1]),
+        (False, 0.5, [1.3125, 1.25, 1]),
+        (False, 1, [1 + 1 + 0.75 + 1 - 2, 2 + 1.5 + 2 - 4, 1]),
+        (True, 0, [1, 1, -3]),
+        (True, 1, [1 + 1 + 0.75 - 2, 2 + 1.5 - 4, -3]),
+    ],
+)
+def test_advantages_worked_out_on_paper(terminates, decay, expected):
+    """The piece comes twice, and the reward that an old step left in its final row is not read."""
+    algorithm, _ = build_algorithm(SMALL["ppo"].replace(gamma=0.5, gae_lambda=decay), UNIT, 1)
+    reward, value = np.tile([[1, 2, 3, 999], [2, 4, 6, 8]], 2)
+    has_step, terminated = np.tile([[True, True, True, False], [False, False, terminates, False]], 2)
+    advantage, value_target = algorithm.advantages(reward, value, has_step, terminated)
+    assert (value_target - value).tolist() == [*expected, 0] * 2
+    standardised = (expected - np.mean(expected)) / (np.std(expected) or 1)
+    np.testing.assert_allclose(advantage[has_step], np.tile(standardised, 2), atol=1e-6)

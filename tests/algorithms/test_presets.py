@@ -98,6 +98,10 @@ VALUES = {
     | TWIN
     | {"init": "glorot", "warmup_steps": 5000, "random_steps": 5000}
     | {"temperature": 1, "temperature_lr": 3e-4, "target_entropy": -1},
+    "tqc": REPLAY
+    | TWIN
+    | {"critics": 5, "quantiles": 25, "dropped_quantiles": 2, "pessimism": 0}
+    | {"temperature": 1, "temperature_lr": 3e-4, "target_entropy": -1},
     "ppo-depth-gru": PLAIN
     | {"activation": "elu", "init": "he", "actor_last_init": 0.03, "actor_norm": "affine", "critic_norm": "affine"}
     | {"history": 5, "shared_trunk": True, "learn_sigma": False, "clip": 0.2, "gae_lambda": 0.9, "entropy_weight": 0}
@@ -128,6 +132,7 @@ LAYERS = {
     ),
     "td3": ("256 relu 256 relu 1", "action join 256 relu 256 relu 1", (67_073, 2 * 67_329)),
     "sac": ("256 relu 256 relu 2", "action join 256 relu 256 relu 1", (67_330, 2 * 67_329)),
+    "tqc": ("256 relu 256 relu 2", "action join 512 relu 512 relu 512 relu 25", (67_330, 5 * (5 * 512 + 513 * 1049))),
 }
 
 

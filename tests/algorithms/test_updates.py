@@ -34,9 +34,17 @@ OFF_POLICY = {
         | {"auxiliary_final_scale": 0.1, "auxiliary_decay_steps": 6},
     ),
     "sac": ("sac", {"init": "fan-in", "temperature": 0.3, "temperature_lr": 0.05, "target_entropy": -0.7}),
+    "tqc": (
+        "tqc",
+        {"critics": 3, "quantiles": 5, "temperature": 0.3, "smoothness": 2, "lr_final_scale": 0.2, "lr_decay_steps": 3},
+    ),
+    "smooth, with quantiles": (
+        "td3",
+        {"quantiles": 3, "dropped_quantiles": 1, "pessimism": 0.5, "prediction_weight": 2, "smoothness": 2},
+    ),
 }
 ON_POLICY = {
-    "separate": {"entropy_weight": 0.05},
+    "separate": {"entropy_weight": 0.05, "smoothness": 2, "lr_final_scale": 0.2, "lr_decay_steps": 20},
     "shared": {"shared_trunk": True, "learn_sigma": False, "noise_sigma": (0.5, 0.8), "critic_norm": "affine"},
 }
 
@@ -77,6 +85,10 @@ def assert_close(ours, theirs):
         np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-4, atol=1e-5, err_msg=key)
 
 
+def window(obs):
+    return {"obs": obs[:, None]}
+
+
 def normal(generator, *shape):
     return generator.standard_normal((SAMPLES, *shape), np.float32)
 
@@ -84,15 +96,17 @@ def normal(generator, *shape):
 @pytest.mark.parametrize("case", OFF_POLICY)
 def test_off_policy_updates_match_the_reference(case):
     name, values = OFF_POLICY[case]
-    pair = Pair(elevon.preset(name, **TINY, tau=0.1, **values), reference.SAC if name == "sac" else reference.DDPG)
+    pair = Pair(
+        elevon.preset(name, **TINY, tau=0.1, **values), reference.SAC if name in ("sac", "tqc") else reference.DDPG
+    )
     generator = np.random.default_rng(1)
     for _ in range(UPDATES):
         obs, next_obs = normal(generator, OBSERVATIONS), normal(generator, OBSERVATIONS)
         action, reward = np.tanh(normal(generator, ACTIONS)), normal(generator)
         discount = generator.choice(np.float32([0, 0.9, 0.99]), SAMPLES)
-        noise = normal(generator, pair.algorithm.noise_draws, ACTIONS)
-        batch = Batch({"obs": obs[:, None]}, action, reward, discount, {"obs": next_obs[:, None]}, noise)
-        pair.check_update(batch, (obs, action, reward, discount, next_obs, noise))
+        noise, following = normal(generator, pair.algorithm.noise_draws, ACTIONS), normal(generator, OBSERVATIONS)
+        batch = Batch(window(obs), action, reward, discount, window(next_obs), noise, window(following))
+        pair.check_update(batch, (obs, action, reward, discount, next_obs, noise, following))
 
 
 @pytest.mark.parametrize("resting", [[1], [0, 1, 2]])
@@ -102,8 +116,8 @@ def test_a_feature_that_mostly_rests_is_not_predicted(resting):
     next_obs[2:, resting] = obs[2:, resting]
     action, reward, discount = np.tanh(normal(generator, ACTIONS)), normal(generator), np.ones(SAMPLES, np.float32)
     noise = normal(generator, 1, ACTIONS)
-    batch = Batch({"obs": obs[:, None]}, action, reward, discount, {"obs": next_obs[:, None]}, noise)
-    pair.check_update(batch, (obs, action, reward, discount, next_obs, noise))
+    batch = Batch(window(obs), action, reward, discount, window(next_obs), noise)
+    pair.check_update(batch, (obs, action, reward, discount, next_obs, noise, next_obs))
 
 
 @pytest.mark.parametrize("case", ON_POLICY)
@@ -113,8 +127,8 @@ def test_ppo_updates_match_the_reference(case):
     for _ in range(UPDATES):
         obs, action = normal(generator, OBSERVATIONS), 0.5 * normal(generator, ACTIONS)
         old = (pair.reference.log_pi(obs, action) + 0.3 * normal(generator)).astype(np.float32)
-        arrays = action, old, normal(generator), normal(generator)
-        metrics = pair.check_update(RolloutBatch({"obs": obs[:, None]}, *arrays), (obs, *arrays))
+        arrays, following = (action, old, normal(generator), normal(generator)), normal(generator, OBSERVATIONS)
+        metrics = pair.check_update(RolloutBatch(window(obs), *arrays, window(following)), (obs, *arrays, following))
         assert 0 < metrics["clip_fraction"] < 1
 
 
