@@ -1,9 +1,11 @@
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
+import elevon
 from elevon.errors import StorageError
-from elevon.experiments import runner
+from elevon.experiments import cluster, runner
 from elevon.experiments.jobs import Job, Status
 from elevon.storage.folders import Folder
 
@@ -37,3 +39,19 @@ def test_renaming_the_folder_saves_the_runs_and_starts_no_more(tmp_path):
     with out.hold(".lock", ""), pytest.raises(StorageError, match=r"old was renamed to .*new"):
         runner.run_jobs(jobs, 2, runner.Place(1, start), out, progress=False, on_end=None)
     assert heard == ["a"]
+
+
+@pytest.mark.parametrize(("plugins", "cpus", "share", "neighbours"), [(["cuda"], 8, 0.3333, 3), ([], 24, 0, 0)])
+def test_runs_on_a_cluster_reserve_even_shares_of_its_gpus_if_jax_can_use_them(
+    plugins, cpus, share, neighbours, monkeypatch
+):
+    nodes = [{"Alive": True, "Resources": resources} for resources in ({"CPU": 8, "GPU": 2}, {"CPU": 16})]
+    ray = Mock(nodes=lambda: nodes, cluster_resources=lambda: {"CPU": 24, "GPU": 2})
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setattr(cluster, "entry_points", lambda group: plugins)
+    monkeypatch.setattr(cluster, "RemoteRun", lambda ray, new_actor, bundle, job: new_actor())
+    place = cluster.Cluster(ray, None)
+    place.start(Job("run", None, elevon.preset("ddpg"), None, 1), 5)
+    assert place.cpus == cpus
+    ray.remote().options.assert_called_once_with(num_cpus=1, num_gpus=share)
+    ray.remote().options().remote.assert_called_once_with(neighbours)

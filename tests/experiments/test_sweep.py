@@ -78,8 +78,23 @@ def test_a_sweep_in_use_is_refused(project, finished):
         sweep(project, finished.out)
 
 
-@pytest.mark.parametrize("name", ["sweep.toml", "result.toml"])
-@pytest.mark.parametrize(("text", "message"), [("format = 99", "newer"), ("format = 1", "damaged"), ("[", "damaged")])
+def test_a_run_whose_result_is_empty_is_scored_again(project, finished, tmp_path):
+    shutil.copytree(finished.out, tmp_path / "copy")
+    next(tmp_path.rglob("result.toml")).write_text("")
+    with pytest.warns(elevon.ElevonWarning, match=r"result\.toml is damaged.*scored again"):
+        (run,) = sweep(project, tmp_path / "copy").runs
+    assert run.evaluation == finished.runs[0].evaluation
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("sweep.toml", "format = 99", "newer"),
+        ("sweep.toml", "format = 1", "damaged"),
+        ("sweep.toml", "[", "damaged"),
+        ("result.toml", "format = 99", "newer"),
+    ],
+)
 def test_a_newer_or_damaged_record_is_named(project, finished, tmp_path, name, text, message):
     shutil.copytree(finished.out, tmp_path / "copy")
     next(tmp_path.rglob(name)).write_text(text)

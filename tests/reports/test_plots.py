@@ -1,3 +1,4 @@
+from contextlib import closing
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,17 +8,19 @@ from PIL import Image
 from elevon.cli import main
 from elevon.experiments.curves import group_runs
 from elevon.experiments.records import write_record
-from elevon.metrics import COLUMNS, format_row
+from elevon.metrics import MetricsWriter
 from elevon.reports.plots import draw, moving_mean, quartiles
 
 
-def write_run(folder, returns, env="Task-v0"):
+def write_run(folder, returns, env="Task-v0", **info):
     folder.mkdir(parents=True)
     rows = [
         {"steps": 10 * number, "seconds": number / 2, "return": value, "critic_loss": 100.0**number}
         for number, value in enumerate(returns, 1)
     ]
-    (folder / "metrics.csv").write_bytes(",".join(COLUMNS).encode() + b"\n" + b"".join(map(format_row, rows)))
+    with closing(MetricsWriter(folder, 0)) as metrics:
+        for row in rows:
+            metrics.write(row | info)
     (folder / "config.toml").write_text(f'[env]\nid = "{env}"')
     return folder
 
@@ -52,6 +55,12 @@ def test_a_run_is_drawn_against_steps_or_seconds_while_a_row_is_half_written(tmp
     assert draw(group_runs([run]), x="seconds").axes[0].lines[0].get_xdata().tolist() == [0.5, 1, 1.5]
 
 
+def test_each_key_of_info_has_a_panel(tmp_path):
+    keys = {f"info.term {number}": float(number) for number in range(10)}
+    figure = draw(group_runs([write_run(tmp_path / "run", [1, 3], **keys)]))
+    assert {axes.get_title(): axes.lines[0].get_ydata()[-1] for axes in figure.axes[2:]} == keys
+
+
 def test_a_sweep_has_a_median_and_a_band_though_a_variant_has_not_started(tmp_path):
     axes = draw(group_runs([write_sweep(tmp_path, ["begun", "waiting"])])).axes[0]
     assert [line.get_ydata().tolist() for line in axes.lines] == [[2, 20]]
@@ -74,8 +83,8 @@ def test_a_sweep_is_named_only_where_it_shares_an_env(tmp_path):
 
 
 def test_the_command_writes_png_and_svg_with_labels_as_text(tmp_path):
-    label = r"_<b>&$\nonsense$"
-    sweep = str(write_sweep(tmp_path, [label]))
+    label = r"_<b>&$\nonsense$\x1b"
+    sweep = str(write_sweep(tmp_path, [label.replace(r"\x1b", "\x1b")]))
     assert main(["plot", sweep]) == main(["plot", sweep, "--out", str(tmp_path / "curves.svg")]) == 0
     with Image.open(tmp_path / "plot.png") as image:
         assert image.format == "PNG"

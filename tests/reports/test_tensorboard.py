@@ -2,13 +2,16 @@ import shutil
 import struct
 import sys
 from collections import defaultdict
+from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 import elevon
-from elevon.metrics import read_metrics
+from elevon.metrics import MetricsWriter, read_metrics
+from elevon.reports.tensorboard import TensorBoardWatcher
 
 TINY = {"hidden": (8,), "batch_size": 8, "warmup_steps": 20, "max_episode_steps": 10, "eval_every": 40}
 TAGS = {"episode/return": "return", "evaluation/return": "eval_return", "learning/critic_loss": "critic_loss"}
@@ -49,6 +52,21 @@ def test_points_match_the_metrics_and_a_resume_doubles_none(tmp_path):
     elevon.resume(run, steps=90, progress=False)
     assert_mirrors_metrics(run)
     assert [step for step, _ in read_points(run)["episode/return"]] == list(range(10, 100, 10))
+
+
+def test_episodes_that_end_together_each_have_a_point_and_late_columns_are_copied(tmp_path):
+    watcher, progress = TensorBoardWatcher(tmp_path), SimpleNamespace(seconds=0)
+    with closing(MetricsWriter(tmp_path, 0)) as metrics, closing(watcher):
+        for steps, extra in ((10, {}), (20, {"info.grip": 0.5, "my_loss": 4})):
+            for value in (-1, -2):
+                metrics.write({"steps": steps, "seconds": 1, "return": value, **extra})
+                watcher.on_episode(progress)
+            watcher.on_tick(progress)
+    assert read_points(tmp_path) == {
+        "episode/return": [(9, -1), (10, -2), (19, -1), (20, -2)],
+        "episode/info.grip": [(19, 0.5), (20, 0.5)],
+        "learning/my_loss": [(20, 4)],
+    }
 
 
 def test_a_missing_extra_is_named_before_anything_is_written(tmp_path, monkeypatch):

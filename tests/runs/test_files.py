@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +52,41 @@ def test_values_keep_their_order_shape_and_type(tmp_path):
         np.testing.assert_array_equal(after, before)
 
 
+def test_arrays_are_written_without_a_copy_as_the_library_reads_them(tmp_path):
+    table = np.arange(4_000_000.0).reshape(-1, 4)
+    arrays = [np.ones(3, bool), table, table[1::2, 1:], np.float16([0.5])]
+    tracemalloc.start()
+    storage.save(tmp_path / "file", "agent", {"arrays": arrays})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < table.nbytes / 3
+    read = safetensors.numpy.load_file(tmp_path / "file")
+    assert all(np.array_equal(read[str(number)], array) for number, array in enumerate(arrays))
+
+
+def test_a_change_to_any_stored_byte_is_noticed(tmp_path):
+    storage.save(file := tmp_path / "file", "replay", {"start": 1234, "rows": [np.ones(3), np.ones(5, np.uint8)]})
+    sound = file.read_bytes()
+    for place in (sound.index(b"1234"), *range(8 + int.from_bytes(sound[:8], "little"), len(sound))):
+        file.write_bytes(sound[:place] + bytes([sound[place] ^ 2]) + sound[place + 1 :])
+        with pytest.raises(StorageError, match=r"file is damaged.*checksum"):
+            storage.load(file, "replay")
+
+
+def test_a_file_that_windows_holds_open_for_a_moment_is_still_replaced(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError(13, "Access is denied")] * 2, Path.replace
+
+    def held(partial, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(partial, target)
+
+    monkeypatch.setattr(Path, "replace", held)
+    monkeypatch.setattr(storage.disk, "RETRY_SECONDS", (0, 0))
+    storage.write_atomically(tmp_path / "file", b"new")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"new"]
+
+
 def test_a_policy_acts_the_same_in_a_new_process_without_jax(original):
     script = (
         "import sys, elevon; print(elevon.load_policy(sys.argv[1])([30.0, -0.5]).tolist());"
@@ -67,7 +104,7 @@ def test_a_policy_acts_the_same_in_a_new_process_without_jax(original):
         (lambda content: b"", "cut short"),
         (lambda content: b"PK\x03\x04" * 999, "no Elevon file"),
         (lambda content: safetensors.numpy.save({"weight": np.zeros(999)}), "not Elevon's"),
-        (lambda content: content.replace(b'"version":"1"', b'"version":"9"'), "from a newer Elevon"),
+        (lambda content: re.sub(rb'"version":"\d"', b'"version":"9"', content), "from a newer Elevon"),
     ],
     ids=["short", "empty", "foreign", "other-safetensors", "newer"],
 )

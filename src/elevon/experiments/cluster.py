@@ -1,12 +1,16 @@
 """Jobs on a Ray cluster. An actor starts each as a local job of its node, and the run's folder travels both ways."""
 
 import dataclasses
+import math
+import os
 import pickle
 import shutil
 import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +21,31 @@ from elevon.experiments.jobs import Job, LocalRun, Status, one_line
 
 ATTEMPTS = 4
 POLL_SECONDS = 0.5
+GPU_PARTS = 10_000  # the finest that Ray divides a resource
 
 
 class Cluster:
     def __init__(self, ray: Any, bundle: FileBundle) -> None:
         self._ray, self._bundle, self._actor_class = ray, ray.put(bundle), ray.remote(_RunActor)
+        # Ray gives an actor a GPU of its own choosing only if the actor reserves one, or a share of one.
+        self._gpus = int(ray.cluster_resources().get("GPU", 0)) if _jax_may_use_gpu() else 0
 
     @property
     def cpus(self) -> int:
-        return int(self._ray.cluster_resources().get("CPU", 0))
+        """Those of the nodes that can take a run."""
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        return int(sum(node.get("CPU", 0) for node in nodes if node.get("GPU") or not self._gpus))
 
-    def start(self, job: Job) -> "RemoteRun":
-        actor_class = self._actor_class.options(num_cpus=job.config.run.threads or 1)
-        return RemoteRun(self._ray, actor_class.remote, self._bundle, job)
+    def start(self, job: Job, together: int) -> "RemoteRun":
+        to_a_gpu = math.ceil(together / self._gpus) if self._gpus else 0
+        share = GPU_PARTS // to_a_gpu / GPU_PARTS if to_a_gpu else 0
+        actor_class = self._actor_class.options(num_cpus=job.config.run.threads or 1, num_gpus=share)
+        return RemoteRun(self._ray, partial(actor_class.remote, to_a_gpu), self._bundle, job)
+
+
+def _jax_may_use_gpu() -> bool:
+    """Judged by this machine, whose packages the nodes must have too."""
+    return os.environ.get("JAX_PLATFORMS") != "cpu" and bool(entry_points(group="jax_plugins"))
 
 
 class _Abandoned(Exception):
@@ -131,8 +147,12 @@ class RemoteRun:
 
 
 class _RunActor:
-    def __init__(self) -> None:
-        self._stack = ExitStack()
+    """`neighbours` is the number of runs that share its GPU, or 0 if it has none."""
+
+    def __init__(self, neighbours: int) -> None:
+        self._stack, self._neighbours = ExitStack(), neighbours
+        if not neighbours:  # or every run on a node would take that node's first GPU
+            os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
     def open(self, bundle: FileBundle) -> None:
         root = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="elevon-")))
@@ -144,7 +164,7 @@ class _RunActor:
 
     def start(self, pickled_job: bytes) -> None:
         job = dataclasses.replace(pickle.loads(pickled_job), folder=self._folder)
-        self._run = LocalRun(job, job.config.run.threads or 1, 1)
+        self._run = LocalRun(job, job.config.run.threads or 1, self._neighbours or 1)
         self._stack.callback(self._run.close, 0)
 
     def status(self, patience: float) -> Status:

@@ -4,8 +4,9 @@ import os
 import sys
 import threading
 import traceback
+import warnings
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -15,14 +16,15 @@ import numpy as np
 from elevon import storage
 from elevon.envs.names import build
 from elevon.envs.source import EnvLike
-from elevon.errors import ElevonError
+from elevon.errors import ElevonError, ElevonWarning, StorageError
 from elevon.evaluation import Evaluation, evaluate
 from elevon.experiments.records import read_record, record_file, write_record
-from elevon.metrics import COLUMNS, METRICS_FILE, read_metrics
+from elevon.metrics import MetricsReader
 from elevon.processes.workers import Worker, note_warnings
+from elevon.reports.progress import budget_share
 from elevon.settings.config import Config
-from elevon.settings.files import load_config, plain_env_kwargs
-from elevon.training.folder import CONFIG_FILE, STATE_FILE
+from elevon.settings.env_kwargs import plain_env_kwargs
+from elevon.training.folder import STATE_FILE
 
 LOG_FILE = "log.txt"
 SAVING_SECONDS = 60.0  # how long a run that is told to stop may take to save
@@ -55,13 +57,24 @@ class Result:
 
 
 def read_result(folder: Path) -> Result | None:
-    """What a run scored, if it has finished."""
-    if (record := read_record(folder, "result")) is None:
+    """What a run scored, if it has finished. A damaged record counts as none, so the run is scored again."""
+    try:
+        if (record := read_record(folder, "result")) is None:
+            return None
+        with storage.reading(record_file(folder, "result")):
+            scores = {each.name: record[each.name] for each in fields(Evaluation) if each.name in record}
+            rate = float(record["success_rate"]) if "success_rate" in record else None
+            scores["returns"], scores["lengths"] = (
+                list(map(float, record["returns"])),
+                list(map(int, record["lengths"])),
+            )
+            evaluation = Evaluation(**scores | {"success_rate": rate})
+            return Result(evaluation, int(record["steps"]), float(record["seconds"]))
+    except storage.NewerFormat:
+        raise
+    except StorageError as error:
+        warnings.warn(f"{error} Its run is scored again.", ElevonWarning, stacklevel=2)
         return None
-    with storage.reading(record_file(folder, "result")):
-        rate = float(record["success_rate"]) if "success_rate" in record else None
-        evaluation = Evaluation(list(map(float, record["returns"])), list(map(int, record["lengths"])), rate)
-        return Result(evaluation, int(record["steps"]), float(record["seconds"]))
 
 
 class Running(Protocol):
@@ -84,9 +97,12 @@ class LocalRun:
 
     def __init__(self, job: Job, threads: int, neighbours: int) -> None:
         self._job = job
-        self._budget: tuple[float, float] | None = None
+        self._metrics = MetricsReader(job.folder, ("steps", "episodes", "seconds", "eval_return"))
+        self._share, self._evaluations = 0.0, list[tuple[int, float]]()  # each with its row
         self._ending: tuple[str | None, list[str]] | None = None
-        shares = {"OMP_NUM_THREADS": str(threads), "XLA_PYTHON_CLIENT_MEM_FRACTION": f"{0.9 / neighbours:.4f}"}
+        shares = {"OMP_NUM_THREADS": str(threads)}
+        if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # the older name, and JAX refuses to have both
+            shares["XLA_CLIENT_MEM_FRACTION"] = f"{0.9 / neighbours:.4f}"
         self._worker = Worker(job.name, partial(_Performer, job, threads), shares | dict(os.environ), saves_itself=True)
         self._worker.send("perform")
         self._waiter = threading.Thread(target=self._wait, daemon=True)
@@ -98,13 +114,10 @@ class LocalRun:
 
     def status(self) -> Status:
         ending = self._ending  # read first, so that a run that is over shows all its evaluations
-        share, evaluations = 0.0, []
-        with suppress(ElevonError, OSError, ValueError, IndexError):  # it has written no row yet
-            share = self._share()
-            if self._job.watched:
-                returns = read_metrics(self._job.folder)["eval_return"]
-                evaluations = returns[~np.isnan(returns)].tolist()
-        return Status(share, evaluations, ending is not None, *(ending or ()))
+        with suppress(StorageError, KeyError):  # it has written no row yet
+            self._read_new_rows()
+        evaluations = [score for _, score in self._evaluations] if self._job.watched else []
+        return Status(self._share, evaluations, ending is not None, *(ending or ()))
 
     def stop(self) -> None:
         self._worker.interrupt()
@@ -126,14 +139,14 @@ class LocalRun:
         self._worker.close()
         self._ending = ending
 
-    def _share(self) -> float:
-        with (self._job.folder / METRICS_FILE).open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 2048, 0))
-            row = dict(zip(COLUMNS, file.read().split(b"\n")[-2].split(b","), strict=False))
-        if self._budget is None:
-            run = load_config(self._job.folder / CONFIG_FILE).run
-            self._budget = (run.steps or np.inf, run.episodes or np.inf)
-        return min(max(int(row["steps"]) / self._budget[0], int(row["episodes"]) / self._budget[1]), 1.0)
+    def _read_new_rows(self) -> None:
+        for first, block in self._metrics.new_rows():
+            scores = block["eval_return"]
+            self._evaluations = [(row, score) for row, score in self._evaluations if row < first]
+            self._evaluations += [(first + int(row), scores.item(row)) for row in np.flatnonzero(~np.isnan(scores))]
+            if len(scores):
+                done = (block[name].item(-1) for name in ("steps", "episodes", "seconds"))
+                self._share = min(budget_share(self._job.config.run, *done), 1.0)
 
 
 class _Performer:

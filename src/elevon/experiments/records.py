@@ -3,6 +3,7 @@
 import csv
 import io
 import tomllib
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,10 @@ from typing import Any
 import tomli_w
 
 from elevon import storage
-from elevon.errors import SettingError, StorageError
+from elevon.errors import ElevonWarning, SettingError, StorageError
 from elevon.storage import PathLike
 from elevon.storage.folders import Folder
+from elevon.storage.text import spreadsheet_text
 from elevon.storage.upgrades import upgrade
 
 MAX_RECORD_BYTES = 64_000_000
@@ -64,10 +66,17 @@ def refuse_changes(folder: PathLike, kind: str, stored: Mapping[str, Any], asked
 def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([_cell(value) for value in row] for row in (header, *rows))
-    storage.write_atomically(file, text.getvalue().encode(errors="replace"))
+    try:
+        storage.write_atomically(file, text.getvalue().encode(errors="replace"))
+    except StorageError as error:  # on Windows, a spreadsheet that shows the file keeps it from being replaced
+        if not isinstance(error.__cause__, PermissionError):
+            raise
+        warnings.warn(
+            f"{error} If another program has it open, close it; the same command writes it again.",
+            ElevonWarning,
+            stacklevel=2,
+        )
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return spreadsheet_text(value) if isinstance(value, str) else value

@@ -40,7 +40,7 @@ def open_place(processes: Any, ray: str | None, configs: Sequence[Config]) -> It
     if ray is not None:
         with connect(ray, threads) as module:
             cluster = Cluster(module, pack(value for config in configs for value in config.env.env_kwargs.values()))
-            yield Place(slots or max(cluster.cpus // threads, 1), lambda job, together: cluster.start(job))
+            yield Place(slots or max(cluster.cpus // threads, 1), cluster.start)
         return
     cores = usable_cores()
     yield Place(

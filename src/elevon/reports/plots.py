@@ -1,7 +1,7 @@
 """Learning curves, from the metrics of runs that may still be going."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import matplotlib
@@ -13,8 +13,10 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from elevon import storage
 from elevon.errors import SettingError, StorageError
-from elevon.metrics import LOSSES, read_metrics
+from elevon.metrics import INFO, LOSSES, read_metrics
+from elevon.metrics.reader import column_names
 from elevon.settings.fields import read_count
+from elevon.storage.text import printable
 
 PANELS = {
     "return": "Training return",
@@ -26,6 +28,8 @@ PANELS = {
 }
 FORMATS = ("png", "svg")
 MOST_POINTS, MOST_SMOOTHING, MOST_ENVS = 1000, 100, 50
+MOST_INFO = 48  # panels for the keys of info, which a plot of one env has
+COLUMNS_AT_A_TIME, KEPT_POINTS = 8, 10_000  # so that memory does not grow with the columns or the runs
 PANELS_ACROSS = 3  # for one env; several have a row each
 
 Curve = tuple[np.ndarray, np.ndarray]
@@ -43,12 +47,19 @@ _STYLE = {
 
 
 def save_plot(groups: Groups, out: Path, *, x: str = "steps", smooth: int | None = None) -> None:
-    kind = out.suffix[1:].lower()
-    if kind not in FORMATS:
+    save_figure(lambda: draw(groups, x=x, smooth=smooth), out)
+
+
+def check_format(out: Path) -> str:
+    if (kind := out.suffix[1:].lower()) not in FORMATS:
         raise SettingError(f"A plot is a .png or an .svg file, not {out}.")
-    content = io.BytesIO()
+    return kind
+
+
+def save_figure(draw: Callable[[], Figure], out: Path) -> None:
+    kind, content = check_format(out), io.BytesIO()
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        draw(groups, x=x, smooth=smooth).savefig(content, format=kind, dpi=120)
+        draw().savefig(content, format=kind, dpi=120)
     storage.write_atomically(out, content.getvalue())
 
 
@@ -58,11 +69,12 @@ def draw(groups: Groups, *, x: str = "steps", smooth: int | None = None) -> Figu
     if len(groups) > MOST_ENVS:
         raise SettingError(f"One plot holds up to {MOST_ENVS} envs, not {len(groups)}.")
     curves = {
-        (env, label): [_curves(read_metrics(folder), x, window) for folder in folders]
+        (env, label): [_read_curves(folder, x, window, with_info=len(groups) == 1) for folder in folders]
         for env, lines in groups.items()
         for label, folders in lines.items()
     }
-    panels = [name for name in PANELS if any(name in run for runs in curves.values() for run in runs)]
+    present = dict.fromkeys(name for runs in curves.values() for run in runs for name in run)
+    panels = [name for name in PANELS if name in present] + [name for name in present if name not in PANELS][:MOST_INFO]
     if not panels:
         raise StorageError("There is nothing to plot yet: no episode or evaluation has ended.")
     labels = list(dict.fromkeys(label for _, label in curves))
@@ -77,13 +89,13 @@ def draw(groups: Groups, *, x: str = "steps", smooth: int | None = None) -> Figu
                 _draw_line(axes, [run[name] for run in curves[env, label] if name in run], _look(labels.index(label)))
             _dress(axes, name, x)
             if column == 0 and len(groups) > 1:
-                axes.set_ylabel(_plain(env), fontweight="bold")
+                axes.set_ylabel(plain(env), fontweight="bold")
     if len(groups) == 1:
-        figure.suptitle(_plain(next(iter(groups))), fontweight="bold")
+        figure.suptitle(plain(next(iter(groups))), fontweight="bold")
     banded = any(len(runs) > 1 for runs in curves.values())
     figure.legend(
         [Line2D([], [], **_look(number)) for number in range(len(labels))],  # type: ignore[arg-type]
-        list(map(_plain, labels)),
+        list(map(plain, labels)),
         loc="outside lower center",
         ncols=legend_across,
         frameon=False,
@@ -102,8 +114,7 @@ def moving_mean(values: np.ndarray, window: int) -> np.ndarray:
 def quartiles(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
     """Positions, and the three quartiles at each over the runs that have got that far."""
     positions = np.unique(np.concatenate([positions for positions, _ in curves]))
-    if len(positions) > MOST_POINTS:
-        positions = positions[np.linspace(0, len(positions) - 1, MOST_POINTS).round().astype(int)]
+    positions = positions[_spread(len(positions), MOST_POINTS)]
     # Runs of equal budgets end their last episodes at slightly different steps, and must not drop out one by one.
     positions = positions[positions >= max(own[0] for own, _ in curves)]
     table = np.array([np.interp(positions, *curve) for curve in curves])
@@ -112,9 +123,18 @@ def quartiles(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
     return positions, np.nanquantile(table, [0.25, 0.5, 0.75], axis=0)
 
 
-def _curves(metrics: Metrics, x: str, window: int | None) -> dict[str, Curve]:
+def _read_curves(folder: Path, x: str, window: int | None, *, with_info: bool) -> dict[str, Curve]:
+    info = [name for name in column_names(folder) if name.startswith(INFO)][:MOST_INFO] if with_info else []
+    names, curves = [*PANELS, *info], dict[str, Curve]()
+    for start in range(0, len(names), COLUMNS_AT_A_TIME):
+        batch = names[start : start + COLUMNS_AT_A_TIME]
+        curves |= _curves(read_metrics(folder, {"steps", x, *batch}), batch, x, window)
+    return curves
+
+
+def _curves(metrics: Metrics, names: Sequence[str], x: str, window: int | None) -> dict[str, Curve]:
     curves = {}
-    for name in PANELS:
+    for name in names:
         present = np.isfinite(metrics.get(name, np.nan) + metrics.get(x, np.nan) + metrics["steps"])
         if name in LOSSES:  # rows of the same step repeat them
             present[1:] &= np.diff(metrics["steps"]) != 0
@@ -122,13 +142,19 @@ def _curves(metrics: Metrics, x: str, window: int | None) -> dict[str, Curve]:
             values = metrics[name][present]
             if not name.startswith("eval_"):
                 values = moving_mean(values, window or min(max(len(values) // 10, 1), MOST_SMOOTHING))
-            curves[name] = (metrics[x][present], values)
+            kept = _spread(len(values), KEPT_POINTS)
+            curves[name] = (metrics[x][present][kept], values[kept])
     return curves
 
 
-def _plain(text: str) -> str:
-    """Matplotlib would read the user's text between dollar signs as a formula."""
-    return text.replace("$", r"\$")
+def _spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` evenly spaced indices, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def plain(text: str) -> str:
+    """Matplotlib would read the user's text between dollar signs as a formula, and SVG has no control characters."""
+    return printable(text).replace("$", r"\$")
 
 
 def _look(number: int) -> dict[str, str]:
@@ -145,7 +171,7 @@ def _draw_line(axes: Axes, curves: Sequence[Curve], look: Mapping[str, str]) -> 
 
 
 def _dress(axes: Axes, name: str, x: str) -> None:
-    axes.set(title=PANELS[name], xlabel=x)
+    axes.set(title=PANELS.get(name) or plain(name), xlabel=x)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     if x == "steps":

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
+from math import inf
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TextIO
@@ -29,6 +30,11 @@ def say(text: str, stream: TextIO | None = None) -> None:
         # So that the env's own printing, and Python's last flush, do not fail either.
         with suppress(OSError, ValueError), Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def budget_share(run: RunSettings, steps: float, episodes: float, seconds: float) -> float:
+    """How much is spent of the budget that will end the run."""
+    return max(steps / (run.steps or inf), episodes / (run.episodes or inf), seconds / 60 / (run.minutes or inf))
 
 
 class Display:
@@ -85,8 +91,7 @@ class ProgressWatcher(Watcher):
         self._display.close()
 
     def _share(self, progress: Progress) -> float:
-        run = self._run
-        return max(progress.steps / (run.steps or float("inf")), progress.episodes / (run.episodes or float("inf")))
+        return budget_share(self._run, progress.steps, progress.episodes, progress.seconds)
 
     def _status(self, now: Progress) -> str:
         parts = [f"{now.steps:,} steps"]

@@ -1,12 +1,15 @@
 """A run's metrics, copied for TensorBoard."""
 
 import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
+from math import isnan
 from pathlib import Path
 from typing import Any
 
-from elevon import storage
 from elevon.errors import import_extra
-from elevon.metrics import COLUMNS, LOSSES, METRICS_FILE
+from elevon.metrics import COLUMNS, EVALUATION_INFO, INFO, LOSSES, MetricsReader
 from elevon.policy import Policy
 from elevon.storage import PathLike
 from elevon.training.report import Progress, Report, Watcher
@@ -17,7 +20,6 @@ FLUSH_SECONDS = 5
 _TAGS = {
     **{column: f"episode/{column}" for column in ("return", "length", "success")},
     **{f"eval_{name}": f"evaluation/{name}" for name in ("return", "std", "success")},
-    **{column: f"learning/{column}" for column in LOSSES},
 }
 
 
@@ -28,24 +30,18 @@ class TensorBoardWatcher(Watcher):
         self._library = import_extra("tensorboardX", "tensorboard")
         self._folder = folder
         self._writer: Any = None
-        self._copied_bytes = 0
+        self._metrics, self._copied_rows = MetricsReader(folder), 0
         self._began = 0.0
-        self._losses_at = -1
+        self._copied_steps = -1
 
     def on_episode(self, report: Report) -> None:
-        if self._writer is None:
-            self.on_tick(report)
+        self._open(report)  # other envs may yet end on this step
 
     def on_evaluation(self, progress: Progress, policy: Policy) -> None:
         self.on_tick(progress)
 
     def on_tick(self, progress: Progress) -> None:
-        if self._writer is None:
-            events = Path(self._folder, TENSORBOARD_FOLDER)
-            for earlier in events.glob("events.out.tfevents.*"):
-                earlier.unlink()
-            self._writer = self._library.SummaryWriter(str(events), flush_secs=FLUSH_SECONDS)
-            self._began = time.time() - progress.seconds
+        self._open(progress)
         self._copy_new_rows()
 
     def close(self) -> None:
@@ -53,15 +49,40 @@ class TensorBoardWatcher(Watcher):
             with self._writer:
                 self._copy_new_rows()
 
+    def _open(self, progress: Progress) -> None:
+        if self._writer is None:
+            events = Path(self._folder, TENSORBOARD_FOLDER)
+            for earlier in events.glob("events.out.tfevents.*"):
+                with suppress(PermissionError):  # on Windows, while TensorBoard has it open
+                    earlier.unlink()
+            self._writer = self._library.SummaryWriter(str(events), flush_secs=FLUSH_SECONDS)
+            self._began = time.time() - progress.seconds
+
     def _copy_new_rows(self) -> None:
-        path = Path(self._folder, METRICS_FILE)
-        with storage.reading(path), path.open("rb") as file:
-            file.seek(self._copied_bytes or len(file.readline()))
-            lines = [line.rstrip().split(b",") for line in file if line.endswith(b"\n")]
-            rows = [{name: float(cell) for name, cell in zip(COLUMNS, line, strict=True) if cell} for line in lines]
-            self._copied_bytes = file.tell()
-        for row in rows:
-            steps = int(row["steps"])
-            for column in row.keys() & _TAGS.keys() - set(LOSSES if steps == self._losses_at else ()):
-                self._writer.add_scalar(_TAGS[column], row[column], steps, self._began + row["seconds"])
-            self._losses_at = steps
+        for steps, group in groupby(self._new_rows(), lambda row: int(row["steps"])):
+            rows = list(group)
+            # TensorBoard keeps one point for a step, so envs that end together each get one of their own transitions.
+            episode_steps = steps - sum("return" in row for row in rows)
+            for row in rows:
+                episode_steps += "return" in row
+                for column, value in row.items():
+                    tag = _tag(column)
+                    if tag and not (tag.startswith("learning/") and steps == self._copied_steps):
+                        step = episode_steps if tag.startswith("episode/") else steps
+                        self._writer.add_scalar(tag, value, step, self._began + row["seconds"])
+                self._copied_steps = steps
+
+    def _new_rows(self) -> Iterator[dict[str, float]]:
+        for first, block in self._metrics.new_rows():
+            start = max(self._copied_rows - first, 0)
+            for values in zip(*(column[start:].tolist() for column in block.values()), strict=True):
+                self._copied_rows += 1
+                yield {name: value for name, value in zip(block, values, strict=True) if not isnan(value)}
+
+
+def _tag(column: str) -> str | None:
+    if column.startswith(INFO):
+        return f"episode/{column}"
+    if column.startswith(EVALUATION_INFO):
+        return f"evaluation/{column.removeprefix('eval_')}"
+    return f"learning/{column}" if column in LOSSES or column not in COLUMNS else _TAGS.get(column)

@@ -1,43 +1,37 @@
 """Versioned files that are written whole or not at all, and hold data only."""
 
 import json
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from elevon.errors import StorageError
+from elevon.storage.arrays import check_arrays, write_arrays
+from elevon.storage.disk import PathLike, reading, replacing, write_atomically, writing
 from elevon.storage.upgrades import VERSIONS, upgrade
 
-PathLike = str | os.PathLike[str]
+__all__ = [
+    "VERSIONS",
+    "NewerFormat",
+    "PathLike",
+    "Tree",
+    "check_storable",
+    "check_version",
+    "load",
+    "reading",
+    "save",
+    "write_atomically",
+    "writing",
+]
+
 Tree = dict[str, Any]
 
 
-def write_atomically(path: PathLike, content: bytes) -> None:
-    """Replace `path`, so that a crash or a full disk leaves either the old file or the new one."""
-    target = Path(path)
-    partial = target.parent / f".{target.name}.partial"
-    with writing(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    with suppress(OSError):  # so that files reach the disk in order; Windows cannot open a folder
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+class NewerFormat(StorageError):
+    """A file that is sound, and so must not be replaced as a damaged one would be."""
 
 
 def check_storable(value: Any) -> None:
@@ -49,7 +43,8 @@ def save(path: PathLike, kind: str, tree: Tree) -> None:
     """Store nested dicts, lists, tuples, numbers, text and arrays as one safetensors file."""
     arrays: dict[str, np.ndarray] = {}
     header = {"elevon": kind, "version": str(VERSIONS[kind]), "tree": json.dumps(_encode(tree, arrays))}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata=header))
+    with replacing(path) as file:
+        write_arrays(file, arrays, header)
 
 
 def load(path: PathLike, *kinds: str) -> Tree:
@@ -64,42 +59,23 @@ def load(path: PathLike, *kinds: str) -> Tree:
             found = f"an Elevon {kind} file" if kind in VERSIONS else "not Elevon's"
             raise StorageError(f"{path} is no {kinds[0]} file: it is {found}.")
         check_version(path, kind, version := int(header["version"]))
-        return upgrade(kind, version, _decode(json.loads(header["tree"]), file, set(file.keys())))
+        arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        check_arrays(arrays, header)
+        return upgrade(kind, version, _decode(json.loads(header["tree"]), arrays))
 
 
 def check_version(path: PathLike, kind: str, version: int) -> None:
     if version > VERSIONS[kind]:
-        raise StorageError(
+        raise NewerFormat(
             f"{path} has {kind} format {version}, from a newer Elevon; this one reads up to {VERSIONS[kind]}. "
             "Upgrade Elevon."
         )
 
 
-@contextmanager
-def writing(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror or error}.") from error
-
-
-@contextmanager
-def reading(path: PathLike) -> Iterator[None]:
-    """Blame the file for whatever goes wrong while its contents are put together."""
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except safetensors.SafetensorError as error:
-        raise StorageError(f"{path} is cut short, or is no Elevon file ({error}).") from error
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise StorageError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
-
-
 def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and value.itemsize <= 8:
         key = str(len(arrays))
-        arrays[key] = np.asarray(value, order="C")  # safetensors scrambles any other order
+        arrays[key] = np.asarray(value)
         return {"array" if isinstance(value, np.ndarray) else "scalar": key}
     if isinstance(value, Mapping):
         return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
@@ -114,16 +90,15 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     )
 
 
-def _decode(value: Any, file: Any, unread: set[str]) -> Any:
+def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, list):
-        return [_decode(item, file, unread) for item in value]
+        return [_decode(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
     ((tag, content),) = value.items()
     if tag == "dict":
-        return {_decode(key, file, unread): _decode(item, file, unread) for key, item in content}
+        return {_decode(key, arrays): _decode(item, arrays) for key, item in content}
     if tag == "tuple":
-        return tuple(_decode(content, file, unread))
-    unread.remove(content)  # each array is read once, so a file never takes more memory than its size
-    array = file.get_tensor(content)
+        return tuple(_decode(content, arrays))
+    array = arrays.pop(content)  # each is used once, so a file never stands for more than its size
     return array if tag == "array" else array[()]

@@ -1,23 +1,27 @@
 """A run's folder: its config, metrics, policies and checkpoint."""
 
 import os
+import warnings
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from elevon import metrics, shell, storage
 from elevon.envs.names import is_code
-from elevon.errors import StorageError
+from elevon.errors import ElevonWarning, StorageError
 from elevon.evaluation import Evaluation
 from elevon.policy import Policy, save_policy
 from elevon.policy.file import BEST_FILE, LATEST_FILE
 from elevon.settings.config import Config
-from elevon.settings.files import to_toml
 from elevon.storage import PathLike
 from elevon.storage.folders import Folder
+from elevon.training.config_file import CONFIG_FILE, write_config
 from elevon.training.report import Progress, Report, Watcher
 
-CONFIG_FILE, CHECKPOINT_FOLDER = "config.toml", "checkpoint"
+CHECKPOINT_FOLDER = "checkpoint"
 STATE_FILE, LOCK_FILE = f"{CHECKPOINT_FOLDER}/state.safetensors", f"{CHECKPOINT_FOLDER}/lock"
+
+_NO_LOSSES = set(metrics.COLUMNS) - set(metrics.LOSSES)
 
 
 def command_for(verb: str, folder: PathLike, env_id: str = "") -> str:
@@ -61,17 +65,10 @@ class RunFolder(Watcher):
 
     def __init__(self, path: PathLike, config: Config, metrics_lines: int) -> None:
         self._folder = path
-        storage.write_atomically(Path(path, CONFIG_FILE), to_toml(config).encode())
-        best, self._metrics_file = Path(path, BEST_FILE), Path(path, metrics.METRICS_FILE)
-        with storage.reading(best):
-            self._best_score = storage.load(best, "policy")["score"] if best.exists() else None
-        with storage.writing(self._metrics_file):
-            self._metrics = self._metrics_file.open("ab", buffering=0)
-            kept = self._metrics_file.read_bytes().split(b"\n")[:-1][:metrics_lines]
-            self._metrics.truncate(sum(map(len, kept)) + len(kept))  # later rows are about to happen again
-        self._lines = len(kept)
-        if not kept:
-            self._append((",".join(metrics.COLUMNS) + "\n").encode())
+        with storage.writing(file := Path(path, CONFIG_FILE)):
+            write_config(file, config, Path(path, STATE_FILE))
+        self._best_score = _read_score(Path(path, BEST_FILE))
+        self._metrics = metrics.MetricsWriter(path, metrics_lines)
 
     @property
     def path(self) -> Path:
@@ -83,14 +80,15 @@ class RunFolder(Watcher):
 
     def on_episode(self, report: Report) -> None:
         episode = {"env": report.env, "return": report.episode_return, "length": report.episode_length}
-        self._write_row(report, episode | {"success": report.success})
+        self._write_row(
+            report, episode | {"success": report.success} | _columns(metrics.INFO, getattr(report, "info", {}))
+        )
 
     def on_evaluation(self, progress: Progress, policy: Policy) -> None:
         result = progress.evaluation
         assert result
-        self._write_row(
-            progress, {"eval_return": result.mean, "eval_std": result.std, "eval_success": result.success_rate}
-        )
+        scores = {"eval_return": result.mean, "eval_std": result.std, "eval_success": result.success_rate}
+        self._write_row(progress, scores | _columns(metrics.EVALUATION_INFO, getattr(result, "info", {})))
         self.save_policy(policy, result)
 
     def save_policy(self, policy: Policy, evaluation: Evaluation | None = None) -> None:
@@ -102,21 +100,29 @@ class RunFolder(Watcher):
 
     def sync_metrics(self) -> int:
         """Make the rows so far safe on disk, and count the lines."""
-        with storage.writing(self._metrics_file):
-            os.fsync(self._metrics.fileno())
-        return self._lines
+        self._metrics.flush_to_disk()
+        return self._metrics.lines
 
     def close(self) -> None:
         self._metrics.close()
 
     def _write_row(self, progress: Progress, values: dict[str, float | None]) -> None:
         counters = {"steps": progress.steps, "updates": progress.updates, "episodes": progress.episodes}
-        losses = {name: float(f"{loss:.6g}") for name, loss in progress.losses.items()}
-        self._append(metrics.format_row({**counters, "seconds": round(progress.seconds, 3), **losses, **values}))
+        # A user's algorithm may give its own metric the name of another column.
+        losses = {f"learning.{name}" if name in _NO_LOSSES else name: loss for name, loss in progress.losses.items()}
+        self._metrics.write({**counters, "seconds": round(progress.seconds, 3), **_columns("", losses), **values})
 
-    def _append(self, row: bytes) -> None:
-        with storage.writing(self._metrics_file):
-            written = 0
-            while written < len(row):
-                written += self._metrics.write(row[written:])
-        self._lines += 1
+
+def _columns(prefix: str, values: Mapping[str, float]) -> dict[str, float | None]:
+    return {prefix + name: float(f"{value:.6g}") for name, value in values.items()}
+
+
+def _read_score(best: Path) -> float | None:
+    try:
+        with storage.reading(best):
+            return storage.load(best, "policy")["score"] if best.exists() else None
+    except storage.NewerFormat:
+        raise
+    except StorageError as error:
+        warnings.warn(f"{error} The next evaluation's policy takes its place.", ElevonWarning, stacklevel=2)
+        return None

@@ -1,0 +1,110 @@
+"""Adding rows to a run's metrics, and columns when a row needs them."""
+
+import csv
+import functools
+import io
+import itertools
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from elevon import storage
+from elevon.errors import ElevonWarning
+from elevon.metrics.columns import COLUMNS, METRICS_FILE, read_cells
+from elevon.storage import PathLike
+from elevon.storage.disk import flush_to_disk, keep_copy, replacing
+from elevon.storage.text import printable, spreadsheet_text
+
+MAX_COLUMNS = 256  # each new one has the file written again
+
+
+class MetricsWriter:
+    """`lines` is how many of the file's a checkpoint vouches for. Later ones are about to happen again, so they go."""
+
+    def __init__(self, folder: PathLike, lines: int) -> None:
+        self._folder = folder
+        self._columns: list[str] = []
+        self._warned = False
+        self.lines = 1
+        self._take_over(lines)
+        self._file = self._open()
+
+    def write(self, values: Mapping[str, float | None]) -> None:
+        cells = {_heading(name): str(value + 0) for name, value in values.items() if value is not None}
+        if new := cells.keys() - self._columns:
+            self._widen([name for name in cells if name in new])
+        row = (",".join([cells.get(name, "") for name in self._columns]) + "\n").encode()
+        with storage.writing(self._file.name):
+            written = 0
+            while written < len(row):
+                written += self._file.write(row[written:])
+        self.lines += 1
+
+    def flush_to_disk(self) -> None:
+        with storage.writing(self._file.name):
+            flush_to_disk(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def _path(self) -> Path:
+        return Path(self._folder, METRICS_FILE)
+
+    def _open(self) -> io.FileIO:
+        with storage.writing(path := self._path):
+            return path.open("ab", buffering=0)
+
+    def _take_over(self, lines: int) -> None:
+        """Keep the rows that are sound, under a header that has every column of this release."""
+        path, is_damaged = self._path, False
+        with replacing(path) as new, path.open("rb") if path.exists() else io.BytesIO() as old:
+            header = read_cells(first := old.readline())
+            if "steps" not in header or not first.endswith(b"\n"):
+                header, is_damaged = [], bool(first)
+            self._columns = [*header, *(name for name in COLUMNS if name not in header)]
+            new.write(_header_line(self._columns))
+            padding = b"," * (len(self._columns) - len(header)) + b"\n"
+            filled = (line for line in old if line.strip(b",\r\n"))
+            for line in itertools.islice(filled, max(lines - 1, 0) if header else 0):
+                if len(read_cells(line)) == len(header):
+                    new.write(line.rstrip(b"\r\n") + padding)
+                    self.lines += 1
+                else:
+                    is_damaged = True
+            kept = f" The file as it was is kept as {keep_copy(path).name}." if is_damaged else ""
+        if self.lines < lines:
+            warnings.warn(
+                f"{path} is cut short or damaged: it lacks {lines - self.lines:,} of the run's {lines - 1:,} rows. "
+                f"The run goes on without them, and learns the same.{kept}",
+                ElevonWarning,
+                stacklevel=2,
+            )
+
+    def _widen(self, names: list[str]) -> None:
+        room = max(MAX_COLUMNS - len(self._columns), 0)
+        if len(names) > room and not self._warned:
+            self._warned = True
+            message = f"{METRICS_FILE} holds up to {MAX_COLUMNS} columns, so {names[room]} and later ones are left out."
+            warnings.warn(message, ElevonWarning, stacklevel=2)
+        if not (added := names[:room]):
+            return
+        self._file.close()  # Windows cannot replace a file that is open
+        try:
+            with replacing(path := self._path) as new, path.open("rb") as old:
+                new.write(_header_line([*self._columns, *added]))
+                new.writelines(line[:-1] + b"," * len(added) + b"\n" for line in itertools.islice(old, 1, None))
+            self._columns += added
+        finally:
+            self._file = self._open()
+
+
+@functools.lru_cache(4 * MAX_COLUMNS)
+def _heading(name: str) -> str:
+    return spreadsheet_text(printable(name))
+
+
+def _header_line(columns: list[str]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(columns)
+    return text.getvalue().encode()

@@ -1,0 +1,97 @@
+"""Files that are written whole or not at all, and errors that name them."""
+
+import itertools
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import safetensors
+
+from elevon.errors import StorageError
+
+PathLike = str | os.PathLike[str]
+
+# Windows cannot replace a file that a reader or a virus scanner has open, so it gets these pauses to let go.
+RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1.0, 2.0) if sys.platform == "win32" else ()
+
+
+def write_atomically(path: PathLike, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A file that then takes the place of `path`. A crash or a full disk leaves either the old one or the new one."""
+    target = Path(path)
+    partial = target.parent / f".{target.name}.partial"
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                flush_to_disk(file.fileno())
+            _rename(partial, target)
+        finally:
+            partial.unlink(missing_ok=True)
+    with suppress(OSError):  # so that files reach the disk in order; Windows cannot open a folder
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            flush_to_disk(folder)
+        finally:
+            os.close(folder)
+
+
+def flush_to_disk(descriptor: int) -> None:
+    if sys.platform == "darwin":  # where fsync stops at the drive's own cache
+        import fcntl
+
+        with suppress(OSError):  # some file systems have only fsync
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def keep_copy(path: Path) -> Path:
+    """Copy a user's file that is about to be replaced, as `NAME.kept-N.SUFFIX`."""
+    copies = (path.with_stem(f"{path.stem}.kept-{number}") for number in itertools.count(1))
+    copy = next(name for name in copies if not name.exists())
+    with replacing(copy) as file, path.open("rb") as original:
+        shutil.copyfileobj(original, file)
+    return copy
+
+
+def _rename(partial: Path, target: Path) -> None:
+    for pause in RETRY_SECONDS:
+        with suppress(PermissionError):
+            partial.replace(target)
+            return
+        time.sleep(pause)
+    partial.replace(target)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Blame the file for whatever goes wrong while its contents are put together."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except safetensors.SafetensorError as error:
+        raise StorageError(f"{path} is cut short, or is no Elevon file ({error}).") from error
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise StorageError(f"{path} is damaged ({type(error).__name__}: {error}).") from error

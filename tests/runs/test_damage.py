@@ -1,0 +1,106 @@
+"""A run's folder after a user, a spreadsheet or a failing disk has been at it. It goes on with what is sound."""
+
+import shutil
+import warnings
+
+import pytest
+from runs.records import assert_same_run, checkpoint
+from sample_envs import Point, resume, train
+
+import elevon
+from elevon.metrics import COLUMNS, read_metrics
+
+EVALUATED = {"eval_every": 20, "eval_episodes": 1}
+ALL_ROWS = [11, 20, 22, 33, 40, 44, 55, 60]
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return train(Point, "ddpg", steps=40, out=tmp_path_factory.mktemp("run"), **EVALUATED).out
+
+
+@pytest.fixture
+def run(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "run")
+
+
+def change(file, edit):
+    file.write_bytes(content := edit(file.read_bytes()))
+    return content
+
+
+def go_on(run, warning=None, steps=60):
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        resumed = resume(run, env=Point, steps=steps)
+    said = [str(each.message) for each in heard if each.category is elevon.ElevonWarning]
+    assert any(warning in text for text in said) if warning else not said, said
+    return resumed
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n").rstrip(),
+        lambda text: b"".join(line.rsplit(b",", 4)[0] + b"\n" for line in text.splitlines()),
+        lambda text: text.replace(b"\n", b"\n,,,\n"),
+    ],
+    ids=["saved-on-windows", "fewer-columns", "blank-rows"],
+)
+def test_metrics_in_another_form_are_brought_up_to_date(edit, run, original, tmp_path):
+    change(run / "metrics.csv", edit)
+    go_on(run)
+    header, *rows = (run / "metrics.csv").read_text().splitlines()
+    assert (header.split(","), {row.count(",") + 1 for row in rows}) == (list(COLUMNS), {len(COLUMNS)})
+    go_on(untouched := shutil.copytree(original, tmp_path / "untouched"))
+    assert_same_run(run, untouched)
+
+
+@pytest.mark.parametrize(
+    ("edit", "lost"),
+    [
+        (lambda text: text[: text.index(b"\n33,") + 9], [33, 40]),
+        (lambda text: text.replace(b"\n22,", b"\0\0\0\0"), [20, 22]),
+        (lambda text: text.replace(b",", b";"), [11, 20, 22, 33, 40]),
+    ],
+    ids=["cut", "zeroed", "semicolons"],
+)
+def test_damaged_metrics_are_named_and_kept(edit, lost, run):
+    damaged = change(run / "metrics.csv", edit)
+    go_on(run, f"metrics.csv is cut short or damaged: it lacks {len(lost)} of the run's 5 rows")
+    assert read_metrics(run)["steps"].tolist() == [step for step in ALL_ROWS if step not in lost]
+    assert (run / "metrics.kept-1.csv").read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        (b"gamma = 0.99", b"gamma = 0.5", "gamma stays 0.99, not 0.5"),
+        (b"steps = 40", b"steps = 900", "steps stays 60, not 900"),
+        (b'preset = "ddpg"', b'preset = "td3"', "preset stays 'ddpg', not 'td3'"),
+        (b"gamma = 0.99", b"gamma = ", "is not valid TOML"),
+    ],
+)
+def test_an_edit_of_the_config_is_named_and_left_in_place(old, new, warning, run):
+    edited = change(run / "config.toml", lambda text: text.replace(old, new))
+    assert go_on(run, warning).config.gamma == 0.99
+    assert (run / "config.toml").read_bytes() == edited
+
+
+def test_a_new_budget_reaches_the_config_and_the_users_comments_are_kept(run):
+    go_on(run, steps=45)
+    assert "\nsteps = 45\n" in (run / "config.toml").read_text()
+    assert not list(run.glob("*kept*"))
+    noted = change(run / "config.toml", lambda text: b"# with the heavy arm\r\n" + text)
+    go_on(run, steps=None)
+    assert (run / "config.toml").read_bytes() == noted
+    go_on(run)
+    assert (run / "config.kept-1.toml").read_bytes() == noted
+    assert "\nsteps = 60\n" in (run / "config.toml").read_text()
+
+
+def test_a_cut_best_policy_is_replaced(run):
+    change(run / "best.safetensors", lambda content: content[:100])
+    go_on(run, "best.safetensors is cut short")
+    assert elevon.load_policy(run, best=True)([0, 0]).shape == (2,)
+    assert checkpoint(run)["learner"]["steps"] == 60
