@@ -2,6 +2,8 @@
 
 import os
 import signal
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import gymnasium
@@ -25,11 +27,20 @@ def tiny(name):
     return algorithm(**values)
 
 
+@contextmanager
+def _idling():
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The budget ended")
+        yield
+
+
+@_idling()
 def train(env, algorithm="idle", **options):
     defaults = {"progress": False, "eval_every": 0, "image_encoder": ["conv 2 kernel=4 stride=4", "relu"]}
     return elevon.train(env, tiny(algorithm), **defaults | options)
 
 
+@_idling()
 def resume(folder, **options):
     return elevon.resume(folder, progress=False, **options)
 

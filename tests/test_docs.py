@@ -10,7 +10,6 @@ import pytest
 
 from elevon import cli
 from elevon.settings.files import load_config
-from elevon.training.assembly import IMPLEMENTATIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -42,7 +41,6 @@ def run_command(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_a_pages_examples_work(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("elevon.training.assembly.IMPLEMENTATIONS", dict(IMPLEMENTATIONS))
     shutil.copytree(ROOT / "examples", "examples")
     names = {"__name__": "__main__"}
     for language, text in blocks(page):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from elevon.experiments.sweeps import sweep
     from elevon.experiments.tuning import Study, tune
     from elevon.exporters import export
+    from elevon.networks.custom import Networks
     from elevon.policy import Policy, load_policy
     from elevon.settings.algorithms import DDPG, PPO, SAC
     from elevon.settings.config import Config
@@ -30,6 +31,7 @@ __all__ = [
     "ElevonError",
     "ElevonWarning",
     "Evaluation",
+    "Networks",
     "Policy",
     "Report",
     "Run",
@@ -53,6 +55,7 @@ _MODULES = {
     "experiments.sweeps": ("sweep",),
     "exporters": ("export",),
     "experiments.tuning": ("Study", "tune"),
+    "networks.custom": ("Networks",),
     "policy": ("Policy", "load_policy"),
     "settings.algorithms": ("DDPG", "PPO", "SAC"),
     "settings.config": ("Config",),

@@ -5,8 +5,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
-from math import inf
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,10 @@ from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.errors import DivergenceError, ElevonWarning, EnvError, SettingError
 from elevon.evaluation import Evaluation
 from elevon.experience.noise import NoiseFunction
+from elevon.networks.custom import Networks
 from elevon.observations import begin_window, read_space, split
 from elevon.policy import Policy
-from elevon.reports.progress import ProgressWatcher
+from elevon.reports.progress import ProgressWatcher, say
 from elevon.reports.summary import closing_line, opening, resume_advice, row
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, plain_env_kwargs
@@ -29,15 +29,20 @@ from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
 from elevon.storage import PathLike, reading
 from elevon.storage.folders import Folder
 from elevon.training.agent import estimate_value
-from elevon.training.assembly import check_memory
 from elevon.training.checkpoint import Checkpoints, Stored, read_stored
 from elevon.training.collector import Collector
+from elevon.training.configuration import complete_config, gather_config, read_start
 from elevon.training.evaluator import Evaluator
+from elevon.training.factory import new_learner, revive
 from elevon.training.folder import RunFolder, claim, command_for, discard, refuse_taken
+from elevon.training.history import History, describe_run
 from elevon.training.learner import Learner
-from elevon.training.loop import Callback, Loop
+from elevon.training.limits import check_size
+from elevon.training.loop import Callback, Loop, is_spent
 from elevon.training.report import Watcher
-from elevon.training.setup import gather_config, prepare, read_start, revive
+from elevon.training.user_code import UserCode
+
+MINUTES_SLACK = 0.5  # a run ends only after the step, update or evaluation in which its time ran out
 
 
 class Run:
@@ -73,6 +78,8 @@ def train(
     start_from: Any = None,
     eval_env: EnvLike = None,
     noise: NoiseFunction | None = None,
+    networks: Networks | None = None,
+    implementation: type | None = None,
     callback: Callback | None = None,
     progress: bool = True,
     ray: str | None = None,
@@ -82,10 +89,12 @@ def train(
 
     `algorithm` is a preset's name, `preset(...)`, `DDPG(...)`, `SAC(...)` or `PPO(...)`; the default is "auto".
     `config` is a TOML file, and any setting can be given by name, such as `steps`, `seed` or `env_kwargs`.
+    `networks` are modules of your own, and `implementation` is a subclass of the algorithm.
     `callback` gets a `Report` at each episode's end, and stops the run by returning True.
     Nothing is written unless `out` names a folder.
     """
     out = None if out is None else Folder(out)
+    _check_callback(callback)
     start = read_start(start_from)
     resolved = choose_pixel_recipe(gather_config(algorithm, config, settings, start))
     if env is None and (not resolved.env.id or is_code(resolved.env.id)):
@@ -96,28 +105,36 @@ def train(
         refuse_taken(out, resolved.env.id)
     elif resolved.run.record or resolved.run.tensorboard:
         raise SettingError("record and tensorboard write to the run's folder, so they need out.")
-    say = _speaker(progress)
+    tell = _speaker(progress)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, "blas"))  # acting is tiny, and BLAS's idle threads spin
         # A preset's env arguments, unlike the user's, yield to an env that is already built.
         source = (Source if "env_kwargs" in resolved.chosen else Source.again)(env, resolved.env, resolved.observation)
         pool = stack.enter_context(closing(source.open(show=resolved.run.render, ray=ray)))
         evaluator = _open_evaluator(stack, resolved, source, pool, eval_env)
-        learner, resolved = prepare(resolved.replace(n_envs=pool.size), pool.description, noise, start)
-        budget_was_given = resolved.run.has_budget
-        spec = learner.spec
-        resolved = choose_schedule(resolved, spec.leaves, spec.bounds.size, pool.description.episode_limit)
+        resolved, spec = complete_config(resolved.replace(n_envs=pool.size), pool.description, start)
+        budget_was_given, episode_limit = resolved.run.has_budget, pool.description.episode_limit
+        resolved = choose_schedule(resolved, spec.leaves, spec.bounds.size, episode_limit)
+        check_size(resolved, spec, episode_limit)
+        learner = new_learner(resolved, spec, UserCode(noise, networks, implementation), start)
+        resolved = resolved.replace(threads=learner.engine.threads)
         _warn_of_lost_context(resolved, learner, stored=out is not None)
-        loop = _build_loop(resolved, learner, pool, evaluator)
-        extra_watchers = _optional_watchers(loop, source, out)
+        collector, history = Collector(pool, learner, resumable=out is not None), History(eval_env is not None)
+        if evaluator:
+            evaluator.check(learner.policy())
+        watchers = _optional_watchers(resolved, source, evaluator, out)
+        checkpoints = folder = None
         if out is not None:
             stack.enter_context(claim(out))
             refuse_taken(out, resolved.env.id)  # another job may have come and gone meanwhile
-            loop.checkpoints = Checkpoints(out)
-            loop.save()  # before any other file, so that whatever looks like a run can be resumed
-            loop.folder = RunFolder(out, resolved, metrics_lines=0)
-        say("\n".join(opening(resolved, learner, budget_was_given=budget_was_given)))
-        return _run(loop, extra_watchers, callback, progress, is_new=True)
+            checkpoints = Checkpoints(out)
+            # Before any other file, so that whatever looks like a run can be resumed.
+            checkpoints.save(describe_run(resolved, learner, collector, history), None)
+            folder = RunFolder(out, resolved, metrics_lines=0)
+        tell("\n".join(opening(resolved, learner, budget_was_given=budget_was_given)))
+        watchers = [*filter(None, [folder]), *watchers, *_display(resolved, history, progress)]
+        loop = Loop(resolved, learner, collector, evaluator, history, checkpoints, folder, watchers)
+        return _run(loop, watchers, callback, progress, is_new=True)
 
 
 def resume(
@@ -129,17 +146,21 @@ def resume(
     env: EnvLike = None,
     eval_env: EnvLike = None,
     noise: NoiseFunction | None = None,
+    networks: Networks | None = None,
+    implementation: type | None = None,
     callback: Callback | None = None,
     progress: bool = True,
     ray: str | None = None,
 ) -> Run:
     """Go on from a run's last checkpoint. `steps`, `episodes` or `minutes` is the new total.
 
-    What is code is not stored, so pass `env`, `eval_env` and `noise` again if the run had its own.
+    What is code is not stored, so pass again whichever of `env`, `eval_env`, `noise`, `networks` and
+    `implementation` the run had.
     """
     run = Folder(run)
+    _check_callback(callback)
     read_stored(run, "checkpoint")  # a wrong path must not gain a lock file
-    say = _speaker(progress)
+    tell = _speaker(progress)
     with ExitStack() as stack:
         stack.enter_context(claim(run))
         stack.enter_context(threadpool_limits(1, "blas"))
@@ -155,32 +176,50 @@ def resume(
         pool = stack.enter_context(closing(source.open(show=config.run.render, ray=ray)))
         _check_same_task(run, stored, pool, eval_env)
         evaluator = _open_evaluator(stack, config, source, pool, eval_env)
-        learner = revive(stored, config, noise)
-        loop = _build_loop(config, learner, pool, evaluator)
-        loop.checkpoints = Checkpoints(run)
+        check_size(config, stored.spec, pool.description.episode_limit)
+        learner = revive(stored, config, UserCode(noise, networks, implementation))
+        collector, checkpoints = Collector(pool, learner, resumable=True), Checkpoints(run)
+        if evaluator:
+            evaluator.check(learner.policy())
         with reading(stored.path):
-            loop.load_state(stored.tree)
-            loop.checkpoints.restore_replay(stored.tree, learner.rings)
+            history = History.from_tree(stored.tree, has_eval_env=eval_env is not None)
+            checkpoints.restore_replay(stored.tree, learner.rings)
             episodes_under_way, metrics_lines = stored.tree["collector"], stored.tree["metrics_lines"]
-        overrun = learner.steps - (config.run.steps or inf)  # the last step of several envs can pass the budget
-        if budget and (overrun >= pool.size or len(loop.returns) - (config.run.episodes or inf) >= pool.size):
-            raise SettingError(
-                f"{run} has already made {learner.steps:,} steps in {len(loop.returns):,} episodes. "
-                "The budget is the new total, so it cannot be less."
-            )
-        say("\n".join(opening(config, learner, budget_was_given=True)))
-        spent = " Its budget is spent; --steps, --episodes or --minutes sets a new total." if loop.finished else ""
-        say(f"Resuming at step {learner.steps:,}.{spent}")
-        for note in loop.collector.restore(episodes_under_way):
+        if budget:
+            _refuse_smaller_budget(run, config, learner.steps, history)
+        tell("\n".join(opening(config, learner, budget_was_given=True)))
+        spent = is_spent(config.run, learner.steps, len(history.returns), history.seconds)
+        advice = " Its budget is spent; --steps, --episodes or --minutes sets a new total." if spent else ""
+        tell(f"Resuming at step {learner.steps:,}.{advice}")
+        for note in collector.restore(episodes_under_way):
             if note.exact:
-                say(note.text)
+                tell(note.text)
             else:
                 warnings.warn(note.text, ElevonWarning, stacklevel=2)
-        extra_watchers = _optional_watchers(loop, source, run)
-        loop.folder = RunFolder(run, config, metrics_lines)
+        watchers = _optional_watchers(config, source, evaluator, run)
+        folder = RunFolder(run, config, metrics_lines)
+        watchers = [folder, *watchers, *_display(config, history, progress)]
+        loop = Loop(config, learner, collector, evaluator, history, checkpoints, folder, watchers)
         if budget:
             loop.save()  # so that the new total survives a kill
-        return _run(loop, extra_watchers, callback, progress)
+        return _run(loop, watchers, callback, progress)
+
+
+def _check_callback(callback: Any) -> None:
+    if not (callback is None or callable(callback)):
+        raise SettingError(
+            f"callback must be one function, which takes a Report, not a {type(callback).__name__}. "
+            "To have several, call them from one."
+        )
+
+
+def _refuse_smaller_budget(run: PathLike, config: Config, steps: int, history: History) -> None:
+    episodes, slack = len(history.returns), config.env.n_envs - 1  # the last step of several envs can pass the budget
+    if is_spent(config.run, steps - slack - 1, episodes - slack - 1, history.seconds - MINUTES_SLACK * 60):
+        raise SettingError(
+            f"{run} has already made {steps:,} steps in {episodes:,} episodes and {history.seconds / 60:.3g} minutes. "
+            "The budget is the new total, so it cannot be less."
+        )
 
 
 def _check_same_task(run: PathLike, stored: Stored, pool: Pool, eval_env: EnvLike) -> None:
@@ -203,36 +242,33 @@ def _open_evaluator(stack: ExitStack, config: Config, source: Source, pool: Pool
     return evaluator if evaluator.possible else None
 
 
-def _build_loop(config: Config, learner: Learner, pool: Pool, evaluator: Evaluator | None) -> Loop:
-    run, limit = config.run, pool.description.episode_limit
-    check_memory(config, learner, run.steps or (run.episodes and limit and run.episodes * limit))
-    if evaluator:
-        evaluator.check(learner.policy())
-    return Loop(config, learner, Collector(pool, learner), evaluator if run.eval_every else None)
-
-
-def _optional_watchers(loop: Loop, source: Source, out: PathLike | None) -> list[Watcher]:
+def _optional_watchers(
+    config: Config, source: Source, evaluator: Evaluator | None, out: PathLike | None
+) -> list[Watcher]:
     """Made before anything is written, so that a missing extra leaves no folder behind."""
     from elevon.reports import tensorboard, video
 
-    run = loop.config.run
+    run = config.run
     watchers: list[Watcher] = [tensorboard.TensorBoardWatcher(out)] if run.tensorboard and out is not None else []
     if run.record and out is not None:
-        watchers.append(video.Recorder(source, loop.evaluator, out, run.seed))
+        watchers.append(video.Recorder(source, evaluator, out, run.seed))
     return watchers
+
+
+def _display(config: Config, history: History, progress: bool) -> list[Watcher]:
+    return [ProgressWatcher(config.run, history.returns)] if progress else []
 
 
 def _run(
     loop: Loop, watchers: list[Watcher], callback: Callback | None, progress: bool, *, is_new: bool = False
 ) -> Run:
-    say, folder = _speaker(progress), loop.folder
+    tell, folder = _speaker(progress), loop.folder
     if folder:
-        say(row("folder", str(folder.path)))
+        tell(row("folder", str(folder.path)))
     try:
         with ExitStack() as watching:
-            display = [ProgressWatcher(loop.config.run, loop.returns)] if progress else []
-            for watcher in [*([folder] if folder else []), *watchers, *display]:
-                loop.watchers.append(watching.enter_context(closing(watcher)))
+            for watcher in watchers:
+                watching.enter_context(closing(watcher))
             loop.run(callback)
     except BaseException as error:
         if folder and is_new and not loop.learner.steps and isinstance(error, Exception):
@@ -241,10 +277,16 @@ def _run(
             if isinstance(error, Exception):
                 error.add_note(resume_advice(loop))
             else:
-                with suppress(OSError):  # the terminal may be gone
-                    print(resume_advice(loop), file=sys.stderr)
+                say(resume_advice(loop), sys.stderr)
         raise
-    say(closing_line(loop))
+    if loop.finished and not loop.learner.updates:
+        warnings.warn(
+            f"The budget ended after {loop.learner.steps:,} steps, before the first update, so the policy has learnt "
+            f"nothing. Learning starts after {loop.learner.first_update_step:,}.",
+            ElevonWarning,
+            stacklevel=3,
+        )
+    tell(closing_line(loop))
     return Run(loop)
 
 
@@ -266,4 +308,4 @@ def _warn_of_lost_context(config: Config, learner: Learner, *, stored: bool) -> 
 
 
 def _speaker(progress: bool) -> Callable[[str], None]:
-    return (lambda text: print(text, flush=True)) if progress else (lambda text: None)
+    return say if progress else (lambda text: None)

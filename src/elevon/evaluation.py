@@ -110,16 +110,16 @@ def run_episodes(policy: Policy, pool: Pool, episodes: int, seed: int) -> Evalua
     next_number = list(range(pool.size))
     running: dict[int, _Episode] = {}
     ended: dict[int, _Episode] = {}
+    actions = [policy._spec.bounds.to_env(np.zeros(policy._spec.bounds.size))] * pool.size  # an idle env's is not used
     while len(ended) < episodes:
         idle = [env for env in range(pool.size) if env not in running]
         seeds = {env: derived_seed(seed, Stream.EVALUATION, next_number[env]) for env in idle}
         for env, observation in pool.reset(seeds).items() if seeds else ():
             running[env] = _Episode(next_number[env], observation)
             next_number[env] += pool.size
-        actions = {}
         for env, episode in running.items():
             actions[env], episode.state = policy.step(episode.observation, episode.state)
-        for env, outcome in pool.step(actions).items():
+        for env, outcome in pool.step(np.array(actions)).items():
             episode = running[env]
             if not np.isfinite(outcome.reward):
                 raise EnvError(f"At step {episode.length + 1} of an evaluation, the reward is {outcome.reward}.")

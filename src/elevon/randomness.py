@@ -14,6 +14,7 @@ class Stream(IntEnum):
     EVALUATION = 5
     PERIODIC_EVALUATION = 6
     RANDOM_ACTIONS = 7
+    SENSOR_NOISE = 8
 
 
 def generator(seed: int, stream: Stream, *counters: int) -> np.random.Generator:

@@ -1,9 +1,11 @@
 """`elevon.Agent`, for those who own the loop."""
 
 import copy
+import os
+import signal
+import sys
 from itertools import pairwise
 
-import jax
 import numpy as np
 import pytest
 from algorithms.harness import column, intercept_batches
@@ -14,20 +16,6 @@ import elevon
 from elevon.errors import DivergenceError
 
 each_kind = pytest.mark.parametrize("algorithm", ["ddpg", "sac", "ppo"])
-
-
-@pytest.fixture
-def compilations():
-    """Grows with each program that JAX prepares for its compiler, whether or not that is cached."""
-    events = []
-
-    def listen(event, duration, **details):
-        if event.endswith("jaxpr_to_mlir_module_duration"):
-            events.append(event)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    yield events
-    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @each_kind
@@ -172,6 +160,37 @@ def test_a_loaded_agent_goes_on_bit_for_bit(tmp_path, algorithm, settings):
         each.observe(observation, action, reward, following, False, False)
         results.append((drive(each, world, 130, following), each._learner.state(), each.policy([0])))
     np.testing.assert_equal(*results)
+
+
+@each_kind
+def test_ctrl_c_at_any_moment_leaves_an_agent_that_saves_loads_and_learns_on(tmp_path, algorithm):
+    """A tracer sends the signal after a drawn number of lines, so that the moments do not depend on the clock."""
+    quick = {"rollout_steps": 16, "epochs": 1} if algorithm == "ppo" else {"warmup_steps": 8, "update_every": 2}
+    agent, env = small_agent(algorithm, **EVERYTHING, batch_size=8, **quick), Drift()
+    drive(agent, env, 40)
+
+    def trace(frame, event, argument):
+        nonlocal lines_left
+        if event == "line" and (lines_left := lines_left - 1) == 0:
+            os.kill(os.getpid(), signal.SIGINT)
+        return trace if "elevon" in frame.f_code.co_filename else None
+
+    for moment in np.random.default_rng(0).integers(1, 3000, 200).tolist():
+        lines_left = moment
+        with pytest.raises(KeyboardInterrupt):
+            try:
+                sys.settrace(trace)
+                drive(agent, env, 10_000)
+            finally:
+                sys.settrace(None)
+        state = agent._learner.state()
+        assert state["networks"]["moments"]["critic"]["steps"] == agent.updates
+        assert state["rewards"]["count"] == agent.steps
+    agent.save(tmp_path / "agent")
+    loaded = elevon.Agent.load(tmp_path / "agent")
+    drive(loaded, env, 20)
+    assert loaded.updates > agent.updates
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_noise_function_is_asked_for_again(tmp_path):

@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from elevon.algorithms import catalogue
+from elevon.algorithms.backend import JAX
+from elevon.algorithms.networks import build_networks
 from elevon.observations import read_space
-from elevon.training.assembly import IMPLEMENTATIONS
-from elevon.training.learner import Learner
+from elevon.training.updater import Block, Updater
 
 
 def build_algorithm(config, observation_space, actions):
     """The algorithm that a config describes, and its first weights."""
-    implementation, _ = IMPLEMENTATIONS[type(config.algorithm)]
-    algorithm = implementation(config.algorithm, read_space(observation_space), config.observation, actions)
+    networks = build_networks(config.algorithm, read_space(observation_space), config.observation, actions)
+    algorithm = catalogue.build_algorithm(config.algorithm, networks, JAX)
     return algorithm, algorithm.initial_weights(np.random.default_rng(0))
 
 
@@ -18,12 +20,12 @@ def intercept_batches(monkeypatch):
     """From now on no learner learns. The list that is returned gains each block of batches instead."""
     blocks = []
 
-    def intercept(learner, batches):
+    def intercept(updater, batches, critic_only):
         blocks.append(batches)
-        learner.updates += len(batches.action)
-        return {"kl": 0.0}, np.zeros(batches.action.shape[:2])
+        updater.updates += len(batches.action)
+        return lambda: Block({"kl": 0.0}, np.zeros(batches.action.shape[:2]), updater.weights())
 
-    monkeypatch.setattr(Learner, "_update", intercept)
+    monkeypatch.setattr(Updater, "start", intercept)
     return blocks
 
 

@@ -61,18 +61,18 @@ def test_the_ratio_is_one_before_each_rollouts_first_update():
     settings = {"scale_inputs": True, "scale_rewards": True, "history": 3, "actor_norm": "layer", "noise_sigma": 1}
     agent = small_agent("ppo", **settings, hidden=8, rollout_steps=64, epochs=1, actor_lr=0.02, learn_sigma=False)
     learner, env, observation, densities = agent._learner, Drift(), None, []
-    draw, update = learner.noise.next, learner._update
+    draw, update = learner.noise.next, learner.updater.start
 
     def watched_draw(*arguments):
         noise = draw(*arguments)
         densities.append(norm.logpdf(noise).sum())
         return noise
 
-    def watched_update(batches):
+    def watched_update(batches, **options):
         np.testing.assert_allclose(np.sort(batches.log_probability[0]), np.sort(densities[-64:]), atol=1e-4)
-        return update(batches)
+        return update(batches, **options)
 
-    learner.noise.next, learner._update = watched_draw, watched_update
+    learner.noise.next, learner.updater.start = watched_draw, watched_update
     for rollout in range(1, 4):
         _, observation = drive(agent, env, 64, observation)
         assert agent.updates == rollout

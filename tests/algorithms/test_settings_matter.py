@@ -54,9 +54,7 @@ def other_values(config, name, kind):
 def cases():
     for algorithm, config in BASES.items():
         for table in (config.algorithm, config.observation):
-            for name in sorted(
-                {field.name for field in dataclasses.fields(table)} - ENV_ONLY - {"smoothness", "policy_lag"}
-            ):
+            for name in sorted({field.name for field in dataclasses.fields(table)} - ENV_ONLY):
                 for value in other_values(config, name, field_types(type(table))[name]):
                     yield pytest.param(algorithm, name, value, id=f"{algorithm}-{name}-{value}")
 

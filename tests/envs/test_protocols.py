@@ -95,7 +95,7 @@ def test_a_vector_env_gives_only_real_steps(mode, size):
     run = train(SyncVectorEnv([Counting] * size, autoreset_mode=mode), steps=9 * size)
     assert transitions(run) == COUNTS * 3 * size
     assert run.returns == [6] * 3 * size
-    assert run._learner.inputs.weights()["scaling.0.mean"] == 1.5
+    assert run._learner.memory.inputs.weights()["scaling.0.mean"] == 1.5
     score = elevon.evaluate(run.policy, SyncVectorEnv([Counting] * size, autoreset_mode=mode), episodes=3)
     assert (score.returns, score.lengths, score.success_rate) == ([6] * 3, [3] * 3, 1)
 

@@ -7,13 +7,12 @@ from elevon.experience.noise import build_noise
 
 def noise(custom=None, seed=0, **values):
     process = build_noise(elevon.preset("ddpg-paper", **values).algorithm, seed, 2, 2, custom)
-    process.restart(0)
-    process.restart(1)
+    process.restart([0, 1])
     return process
 
 
 def take(process, count, env=0):
-    return np.array([process.next(env, step) for step in range(count)])
+    return np.array([process.next(step)[env] for step in range(count)])
 
 
 def standard(count):
@@ -43,9 +42,8 @@ def test_the_schedule_scales_the_noise_and_then_holds():
 def test_an_envs_noise_depends_on_nothing_but_its_seed_and_number():
     disturbed, values = noise(), []
     for step in range(300):
-        disturbed.next(1, step)
-        disturbed.restart(1)
-        values.append(disturbed.next(0, step))
+        disturbed.restart([1])
+        values.append(disturbed.next(step)[0])
     np.testing.assert_array_equal(values, take(noise(), 300))
     assert len({take(noise(seed=seed), 1, env)[0, 0] for seed in (0, 1) for env in (0, 1)}) == 4
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from experience.feeding import Feeder
 
 from elevon.experience.priorities import SumTree
 from elevon.experience.replay import PrioritisedReplay, Replay
@@ -23,6 +24,7 @@ class World:
         self.capacity = self.history + int(self.random.integers(2, 12))
         self.ending = self.random.choice([0.02, 0.3, 0.9])
         self.rings = self.empty_rings()
+        self.memory = Feeder(self.rings, LEAVES, GAMMA)
         self.frames = [[] for _ in range(self.n_envs)]
         self.open, self.episodes, self.count = {}, [], 0
 
@@ -40,15 +42,16 @@ class World:
             if env not in self.open:
                 self.open[env] = {"env": env, "frames": [], "rewards": [], "terminated": False}
                 self.episodes.append(self.open[env])
-                self.rings.begin(env, self.frame(env))
+                self.memory.begin(env, self.frame(env))
                 continue
             episode, ends = self.open[env], self.random.random() < self.ending
             episode["rewards"].append(float(self.random.integers(-8, 9)))
             episode["terminated"] = ends and self.random.random() < 0.5
             action = np.float32([-episode["frames"][-1]])
-            self.rings.record(env, action, episode["rewards"][-1], self.frame(env), episode["terminated"])
+            self.memory.record(env, action, episode["rewards"][-1], self.frame(env), episode["terminated"])
             if ends:
                 del self.open[env]
+        self.memory.store_backlog()
 
     def window(self, episode, time):
         return tuple(episode["frames"][max(time - back, 0)] for back in reversed(range(self.history)))
@@ -104,11 +107,12 @@ def test_uniform_sampling_is_even_over_envs_of_different_lengths(seed):
 
 @pytest.mark.parametrize("prioritised", [False, True])
 def test_the_newest_of_three_draws_has_a_cubic_distribution_in_each_env(prioritised):
-    rings, frame = Rings(LEAVES[:1], 1, 2, 100, 1), lambda number: {"id": np.float32(number)}
+    memory, frame = Feeder(Rings(LEAVES[:1], 1, 2, 100, 1)), lambda number: {"id": np.float32(number)}
     for env, count in enumerate((150, 370)):  # both have wrapped, and at different places
-        rings.begin(env, frame(-count))
+        memory.begin(env, frame(-count))
         for age in reversed(range(count)):
-            rings.record(env, np.float32([env]), 0.0, frame(-age), False)
+            memory.record(env, np.float32([env]), 0.0, frame(-age), False)
+    rings = memory.rings
     replay = PrioritisedReplay(rings, GAMMA, 1, 0.5, 3) if prioritised else Replay(rings, GAMMA, 1, 3)
     batch, _ = replay.sample(np.random.default_rng(0), (40_000,))
     for env in range(2):
@@ -148,6 +152,17 @@ def test_rings_restored_piece_by_piece_give_the_same_samples(seed):
         replay.reprioritise(slots, world.random.uniform(0, 9, len(slots)))
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_when_the_backlog_is_stored_changes_no_bit(seed):
+    at_once, singly = World(seed), World(seed)
+    singly.memory._most = 1
+    for world in (at_once, singly):
+        world.advance(200)
+    for world in (at_once, singly):
+        world.rings.action[world.rings.kind == 0] = world.rings.reward[world.rings.kind == 0] = 0
+    np.testing.assert_equal(*((world.memory.state(), world.rings.export()) for world in (at_once, singly)))
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_sum_tree_is_a_search_of_the_running_total(seed):
     random, tree, plain = np.random.default_rng(seed), SumTree(), np.zeros(1000)
@@ -163,8 +178,9 @@ def test_the_sum_tree_is_a_search_of_the_running_total(seed):
 
 def test_each_frame_is_stored_once_as_bytes():
     leaf = Leaf("obs", (), (84, 84, 3), "uint8", "hwc")
-    rings, frame = Rings((leaf,), 1, 1, 100, 3), {"obs": np.zeros(leaf.shape, np.uint8)}
-    rings.begin(0, frame)
+    memory, frame = Feeder(Rings((leaf,), 1, 1, 100, 3)), {"obs": np.zeros(leaf.shape, np.uint8)}
+    memory.begin(0, frame)
     for _ in range(250):
-        rings.record(0, np.zeros(1), 0.0, frame, False)
-    assert sum(column.nbytes for column in rings.columns) == 100 * rings.row_bytes < 100 * (84 * 84 * 3 + 16)
+        memory.record(0, np.zeros(1), 0.0, frame, False)
+    rings = memory.rings
+    assert sum(column.nbytes for column in rings.columns.values()) == 100 * rings.row_bytes < 100 * (84 * 84 * 3 + 16)

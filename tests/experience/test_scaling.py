@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from elevon import ElevonWarning
 from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.observations import Leaf
 
@@ -18,9 +19,12 @@ def frames(count):
 
 
 def fed(scaling, vectors, images):
-    for vector, image in zip(vectors, images, strict=True):
-        scaling.add({"vector": vector, "image": image, "category": np.float32(1)})
+    scaling.add({"vector": vectors, "image": images, "category": np.ones(len(vectors), np.float32)})
     return scaling
+
+
+def pay(scaling, rewards):
+    return scaling.add(np.zeros(len(rewards), int), np.array(rewards, float), np.ones(len(rewards), bool))
 
 
 def test_running_statistics_are_those_of_everything_seen():
@@ -58,16 +62,26 @@ def test_statistics_go_on_exactly_from_their_state():
 
 def test_the_reward_unit_is_the_root_mean_square_of_each_envs_discounted_sum():
     scaling = RewardScaling(2, 0.5, enabled=True)
-    for env, reward in ((0, 2), (1, -4), (0, 2)):
-        scaling.add(env, reward)
-    scaling.restart(0)
-    scaling.add(0, 1)
-    scaling.add(1, 0)
+    scaling.add(np.array([0, 1, 0, 0, 0, 1]), np.array([2.0, -4, 2, 0, 1, 0]), np.array([1, 1, 1, 0, 1, 1], bool))
     assert scaling.unit == pytest.approx(np.sqrt(np.mean(np.square([2, -4, 3, 1, -2]))))
 
 
 @pytest.mark.parametrize(("enabled", "reward"), [(False, 5), (True, 0)])
 def test_the_reward_unit_is_one_when_off_or_when_nothing_was_paid(enabled, reward):
     scaling = RewardScaling(1, 0, enabled)
-    scaling.add(0, reward)
+    pay(scaling, [reward])
     assert scaling.unit == 1
+
+
+@pytest.mark.parametrize(("enabled", "learnt"), [(True, -20), (False, -1e6)])
+def test_a_lone_huge_reward_is_named_and_a_second_is_taken_in_full(enabled, learnt):
+    scaling = RewardScaling(1, 0, enabled)
+    with pytest.warns(ElevonWarning, match=r"step 51 the reward is -1e\+06") as warned:
+        taken = pay(scaling, [-2] * 50 + [-1e6, -1, -1e6])
+    assert (taken[-3:].tolist(), len(warned)) == ([learnt, -1, -1e6], 1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rewards", [[0] * 50 + [100], [-0.1] * 50 + [100], [1e-9, 5]])
+def test_a_sparse_reward_is_no_outlier(rewards):
+    assert pay(RewardScaling(1, 0, enabled=True), rewards).tolist() == rewards

@@ -12,7 +12,7 @@ from elevon.algorithms.backend import JAX
 from elevon.envs.source import Source
 from elevon.exporters.agreement import largest_difference
 from elevon.exporters.runners import CRunner, OnnxRunner
-from elevon.observations import split
+from elevon.observations import begin_window, split
 
 STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion", "-Wdouble-promotion")
 SANITISED = (*STRICT, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -61,8 +61,8 @@ def preset_case(preset, steps):
 def _disturbed(agent, episodes):
     learner, generator = agent._learner, np.random.default_rng(0)
     for observation in (observation for episode in episodes for observation in episode):
-        learner.inputs.add(split(learner.spec.leaves, observation))
-    state = learner.state() | {"scaling": learner.inputs.weights()}
+        learner.memory.inputs.add(begin_window(split(learner.spec.leaves, observation), 1))
+    state = learner.state() | {"scaling": learner.memory.inputs.weights()}
     for weights in (state["networks"]["online"], state["networks"]["target"]):
         for key, value in weights.items():
             if value.ndim > 1:
@@ -79,7 +79,7 @@ def _disturbed(agent, episodes):
 def jax_actions(case):
     """From the network that is trained, with batch norm unfolded and each history put together here."""
     learner = case.agent._learner
-    spec, algorithm, weights = learner.spec, learner.algorithm, dict(learner._policy_weights())
+    spec, algorithm, weights = learner.spec, learner.algorithm, dict(learner.policy_weights())
     network = jax.jit(lambda weights, inputs: algorithm.acting_network()(JAX, weights, inputs))
     on_device, outputs = jax.device_put(weights), []
     for episode in case.episodes:

@@ -64,7 +64,7 @@ def describe(owner, observation, action):
         "updates": owner.updates,
         "value": owner.value(observation, action),
         "first action": actions(owner.policy, [observation])[0],
-        "stored rows": sum(learner.rings.counts),
+        "stored rows": int(learner.rings.counts.sum()),
         "stored rewards": float(learner.rings.reward.sum()),
         **{name: float(sum(np.abs(array).sum() for array in part.values())) for name, part in parts.items()},
     }

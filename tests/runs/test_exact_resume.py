@@ -33,6 +33,7 @@ CASES = {
         | {"critics": 2, "target_noise": 0.2, "actor_every": 3, "actor_norm": "batch", "image_shift": 1}
         | {"newest_of": 2, "lr_final_scale": 0.1, "lr_decay_steps": 100, "averaged_policy": True},
     ),
+    "lagging": (POINT, "ddpg", {"policy_lag": 1, "priority": 0.6, "scale_inputs": True, "checkpoint_every": 7}),
     "workers": (POINT, "ddpg", {"n_envs": 2, "workers": True}),
 }
 

@@ -8,9 +8,9 @@ from sample_envs import Point, Troubled, resume, train
 
 import elevon
 from elevon.errors import EnvError
-from elevon.training import collector
+from elevon.training import restoring
 
-pytestmark = pytest.mark.filterwarnings("error::elevon.ElevonWarning")
+pytestmark = pytest.mark.filterwarnings("error::elevon.ElevonWarning", "ignore:The budget ended")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
@@ -66,7 +66,7 @@ def test_a_stop_straight_after_a_reset_resumes(tmp_path):
 
 
 def test_an_episode_longer_than_the_action_log_starts_afresh(tmp_path, monkeypatch):
-    monkeypatch.setattr(collector, "ACTION_LOG_LIMIT", 5)
+    monkeypatch.setattr(restoring, "ACTION_LOG_LIMIT", 5)
     train(Point, steps=8, out=tmp_path)
     with pytest.warns(elevon.ElevonWarning, match="longer than the action log"):
         assert resume(tmp_path, env=Point, steps=20).steps == 20

@@ -1,12 +1,15 @@
-"""Several envs behind one interface. Everything is keyed by the env's index, since any of them may be idle."""
+"""Several envs behind one interface. An env is idle from its episode's end until `reset` gives its observation."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from elevon.envs.host import Description, Host, Outcome
+from elevon.envs.steps import Observations, SeparateObservations, Steps
+from elevon.processes import Worker, close_workers
 
 
 class Pool(ABC):
@@ -14,11 +17,12 @@ class Pool(ABC):
     description: Description
 
     @abstractmethod
-    def reset(self, seeds: Mapping[int, int]) -> dict[int, Any]:
+    def reset(self, seeds: Mapping[int, int]) -> Observations:
         """Begin episodes in idle envs. One that is left out of the answer is not ready: ask again after a step."""
 
     @abstractmethod
-    def step(self, actions: Mapping[int, np.ndarray]) -> dict[int, Outcome]: ...
+    def step(self, actions: np.ndarray) -> Steps:
+        """`actions` has a row for every env. An idle env's is not used, and that env is left out of the answer."""
 
     def abandon(self) -> None:  # noqa: B027
         """Give up all running episodes, so that every env is idle."""
@@ -34,11 +38,27 @@ class HostPool(Pool):
     def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
         """Call a method of each of these `Host`s."""
 
-    def reset(self, seeds: Mapping[int, int]) -> dict[int, Any]:
-        return self.call("reset", {env: (seed,) for env, seed in seeds.items()})
+    def reset(self, seeds: Mapping[int, int]) -> Observations:
+        """Every env that is asked is ready at once, so none is idle at a step."""
+        envs = sorted(seeds)
+        return SeparateObservations(np.array(envs), self.call("reset", {env: (seeds[env],) for env in envs}))
 
-    def step(self, actions: Mapping[int, np.ndarray]) -> dict[int, Outcome]:
-        return self.call("step", {env: (action,) for env, action in actions.items()})
+    def step(self, actions: np.ndarray) -> Steps:
+        outcomes = self._step_each(actions)
+        return Steps(
+            SeparateObservations(self._envs, {env: outcome.observation for env, outcome in enumerate(outcomes)}),
+            np.array([outcome.reward for outcome in outcomes]),
+            np.array([outcome.terminated for outcome in outcomes]),
+            [env for env, outcome in enumerate(outcomes) if outcome.terminated or outcome.truncated],
+            outcomes.__getitem__,
+        )
+
+    @cached_property
+    def _envs(self) -> np.ndarray:
+        return np.arange(self.size)
+
+    def _step_each(self, actions: np.ndarray) -> list[Outcome]:
+        return list(self.call("step", {env: (np.asarray(actions[env]),) for env in range(self.size)}).values())
 
 
 class LocalPool(HostPool):
@@ -48,8 +68,8 @@ class LocalPool(HostPool):
     def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
         return {env: getattr(self.hosts[env], method)(*values) for env, values in arguments.items()}
 
-    def step(self, actions: Mapping[int, np.ndarray]) -> dict[int, Outcome]:
-        return {env: self.hosts[env].step(action) for env, action in actions.items()}
+    def _step_each(self, actions: np.ndarray) -> list[Outcome]:
+        return [host.step(np.asarray(actions[env])) for env, host in enumerate(self.hosts)]
 
     def close(self) -> None:
         for host in self.hosts:
@@ -60,8 +80,6 @@ class WorkerPool(HostPool):
     """Each env in a process of its own."""
 
     def __init__(self, factories: list[Callable[[], Host]]) -> None:
-        from elevon.processes import Worker
-
         self.size = len(factories)
         self._workers: list[Worker] = []
         try:
@@ -90,5 +108,4 @@ class WorkerPool(HostPool):
         return results
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.close()
+        close_workers(self._workers)

@@ -1,16 +1,42 @@
 """A user's own Gymnasium vector env, in any of its three autoreset modes."""
 
-from collections.abc import Mapping
-from copy import deepcopy
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.vector.utils import iterate
 
 from elevon.envs import protocols
 from elevon.envs.host import Description, Outcome
 from elevon.envs.pools import Pool
+from elevon.envs.steps import Observations, Steps
+from elevon.errors import ElevonWarning, EnvError
+from elevon.observations import Leaf, Leaves
+
+
+class _Batch(Observations):
+    """Some rows of a vector env's observation. `final` replaces those of envs that have reset in the same step."""
+
+    def __init__(self, envs: np.ndarray, size: int, batch: Any, final: Mapping[int, Any] | None = None) -> None:
+        self.envs, self._size, self._batch, self._final = envs, size, batch, final or {}
+
+    def __getitem__(self, env: int) -> Any:
+        return self._final[env] if env in self._final else _map_arrays(lambda rows: rows[env].copy(), self._batch)
+
+    def frames(self, leaves: tuple[Leaf, ...]) -> Leaves:
+        return {leaf.name: self._rows(leaf) for leaf in leaves}
+
+    def _rows(self, leaf: Leaf) -> np.ndarray:
+        try:
+            rows = _batched(leaf, self._size).take(self._batch)
+        except EnvError:  # to name the env, or to pass over one that is idle
+            return np.array([self._take(leaf, env) for env in self], leaf.dtype)
+        for env in self._final:
+            rows[env] = self._take(leaf, env)
+        return rows if len(self.envs) == self._size else rows.take(self.envs, axis=0)
 
 
 class VectorPool(Pool):
@@ -26,48 +52,94 @@ class VectorPool(Pool):
         limit = protocols.own_limit(inner or env)
         self.description = Description(env.single_observation_space, env.single_action_space, limit, wrappers)
         self._started = False
-        self._fresh: dict[int, Any] = {}  # first observations of episodes that the env began by itself
-        self._actions: Any = None
+        self._idle = np.ones(self.size, bool)
+        self._fresh = np.zeros(self.size, bool)  # idle envs that have begun an episode, whose observation is in
+        self._latest: Any = None
+        self._may_reuse_arrays = self._seeds_each and self._mode is AutoresetMode.SAME_STEP
 
-    def reset(self, seeds: Mapping[int, int]) -> dict[int, Any]:
+    def reset(self, seeds: Mapping[int, int]) -> Observations:
+        asked = np.zeros(self.size, bool)
+        asked[list(seeds)] = True
         if not self._started or self._mode is AutoresetMode.DISABLED:
             every_seed: Any = [seeds.get(env) for env in range(self.size)] if self._seeds_each else seeds[min(seeds)]
-            mask = np.array([env in seeds for env in range(self.size)])
-            observations, _ = self.env.reset(seed=every_seed, options={"reset_mask": mask} if self._started else None)
-            self._fresh, self._started = dict(enumerate(self._each(observations))), True
-        return {env: self._fresh.pop(env) for env in seeds if env in self._fresh}
+            options = {"reset_mask": asked.copy()} if self._started else None
+            self._latest = _map_arrays(np.asarray, self.env.reset(seed=every_seed, options=options)[0])
+            self._fresh[:] = self._started = True
+        ready = np.flatnonzero(asked & self._fresh)
+        self._idle[ready] = self._fresh[ready] = False
+        return _Batch(ready, self.size, self._latest)
 
-    def step(self, actions: Mapping[int, np.ndarray]) -> dict[int, Outcome]:
-        if self._actions is None:
-            self._actions = np.stack([next(iter(actions.values()))] * self.size)
-        for env, action in actions.items():
-            self._actions[env] = action
-        batch, rewards, terminated, truncated, info = self.env.step(self._actions.copy())
-        outcomes, self._fresh = {}, {}
-        for env, observation in enumerate(self._each(batch)):
-            if env not in actions:  # the default mode spends this step on the reset
-                self._fresh[env] = observation
-                continue
-            said = info
-            if self._mode is AutoresetMode.SAME_STEP and (terminated[env] or truncated[env]):
-                self._fresh[env], observation = observation, info["final_obs"][env]
-                said = info.get("final_info", {})
-            success = bool(said["is_success"][env]) if _reports(said, "is_success", env) else None
+    def step(self, actions: np.ndarray) -> Steps:
+        before = _map_arrays(np.array, self._latest) if self._may_reuse_arrays else None
+        batch, reward, terminated, truncated, info = self.env.step(actions.copy())
+        self._latest = _map_arrays(np.asarray, batch)
+        reward = np.array(reward, np.float64).reshape(self.size)
+        terminated, truncated = (np.array(flags, bool).reshape(self.size) for flags in (terminated, truncated))
+        envs, over = np.flatnonzero(~self._idle), (terminated | truncated) & ~self._idle
+        ended, same_step = np.flatnonzero(over).tolist(), self._mode is AutoresetMode.SAME_STEP
+        self._fresh = over.copy() if same_step else self._idle.copy()  # the default mode spends a step on the reset
+        self._idle |= over
+        final = {env: _own_info(info, env)["final_obs"] for env in ended} if same_step else {}
+        if final and self._may_reuse_arrays:
+            self._check_final(ended[0], final[ended[0]], before)
+        observations = _Batch(envs, self.size, self._latest, final)
+
+        def outcome(env: int) -> Outcome:
+            said = _own_info(info, env)
+            success = (said.get("final_info", {}) if env in final else said).get("is_success")
             ending = bool(terminated[env]), bool(truncated[env])
-            outcomes[env] = Outcome(observation, float(rewards[env]), *ending, success)
-        return outcomes
+            return Outcome(observations[env], reward.item(env), *ending, None if success is None else bool(success))
+
+        return Steps(observations, reward[envs], terminated[envs], ended, outcome)
 
     def abandon(self) -> None:
-        self._started = False
+        self._started, self._idle[:] = False, True
 
     def close(self) -> None:
         if self._owned:
             self.env.close()
 
-    def _each(self, observations: Any) -> list[Any]:
-        return list(iterate(self.env.observation_space, deepcopy(observations)))
+    def _check_final(self, env: int, final: Any, before: Any) -> None:
+        """Gymnasium keeps a final observation without copying it, so an env's reset can overwrite it."""
+        fresh, previous = (_Batch(np.zeros(0), self.size, batch)[env] for batch in (self._latest, before))
+        if _equal(previous, fresh):
+            return  # it may never change
+        self._may_reuse_arrays = False
+        if _equal(final, fresh):
+            warnings.warn(
+                "An episode's final observation equals the next one's first. If the envs return one array again and "
+                "again, their reset has overwritten it: return a copy, or use the default autoreset mode.",
+                ElevonWarning,
+                stacklevel=2,
+            )
 
 
-def _reports(info: Mapping[str, Any], key: str, env: int) -> bool:
-    """A vector env's info has an entry for every env, and a mask of those that gave one."""
-    return key in info and (f"_{key}" not in info or bool(info[f"_{key}"][env]))
+@functools.lru_cache(maxsize=256)
+def _batched(leaf: Leaf, size: int) -> Leaf:
+    return replace(leaf, shape=(size, *leaf.shape))
+
+
+def _map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return {key: _map_arrays(function, part) for key, part in batch.items()}
+    return tuple(_map_arrays(function, part) for part in batch) if isinstance(batch, tuple) else function(batch)
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if isinstance(first, Mapping):
+        return all(_equal(first[key], second[key]) for key in first)
+    return all(map(_equal, first, second)) if isinstance(first, tuple) else np.array_equal(first, second)
+
+
+def _own_info(info: Any, env: int) -> dict[str, Any]:
+    """A vector env's info has an entry for every env under each key, and a mask of those that gave one."""
+    if isinstance(info, list | np.ndarray):  # as DictInfoToList gives it
+        return info[env] or {}
+    given = (key for key in info if not str(key).startswith("_") and (f"_{key}" not in info or info[f"_{key}"][env]))
+    return {key: _own_value(info[key], env) for key in given}
+
+
+def _own_value(values: Any, env: int) -> Any:
+    if isinstance(values, Mapping):
+        return _own_info(values, env)
+    return values[env] if isinstance(values, list) or np.ndim(values) else values

@@ -18,40 +18,39 @@ _BLOCK = 256  # draws made at once, since building a generator costs more than a
 
 
 class Noise:
-    """Standard normal noise, which SAC and PPO scale for themselves."""
+    """Standard normal noise, which SAC and PPO scale for themselves. Every draw has a row for each env."""
 
     custom: NoiseFunction | None = None
 
     def __init__(self, seed: int, n_envs: int, n_actions: int) -> None:
-        self._seed, self._n_actions = seed, n_actions
-        self._draws = [0] * n_envs
+        self._seed, self._n_actions, self._draws = seed, n_actions, 0
         self._last = np.zeros((n_envs, n_actions), np.float32)
-        self._blocks: dict[int, tuple[tuple[Stream, int], np.ndarray]] = {}
+        self._block: tuple[tuple[Stream, int] | None, np.ndarray] = None, self._last
 
-    def restart(self, env: int) -> None:
-        self._last[env] = 0
+    def restart(self, envs: np.ndarray) -> None:
+        self._last[envs] = 0
 
-    def next(self, env: int, steps: int) -> np.ndarray:
-        """The noise for an env's next action, `steps` into the run."""
-        return self._draw(env, Stream.EXPLORATION)
+    def next(self, steps: int) -> np.ndarray:
+        """The noise for the next actions, `steps` into the run."""
+        return self._draw(Stream.EXPLORATION)
 
-    def uniform_action(self, env: int) -> np.ndarray:
-        return self._draw(env, Stream.RANDOM_ACTIONS)
+    def uniform_actions(self) -> np.ndarray:
+        return self._draw(Stream.RANDOM_ACTIONS)
 
     def state(self) -> Tree:
-        return {"draws": list(self._draws), "last": self._last.copy()}
+        return {"draws": self._draws, "last": self._last.copy()}
 
     def load_state(self, state: Tree) -> None:
-        self._draws, self._last[...] = list(state["draws"]), state["last"]
+        self._draws, self._last[...] = int(state["draws"]), state["last"]
 
-    def _draw(self, env: int, stream: Stream) -> np.ndarray:
-        block, row = divmod(self._draws[env], _BLOCK)
-        self._draws[env] += 1
-        if env not in self._blocks or self._blocks[env][0] != (stream, block):
-            source, shape = generator(self._seed, stream, env, block), (_BLOCK, self._n_actions)
+    def _draw(self, stream: Stream) -> np.ndarray:
+        block, row = divmod(self._draws, _BLOCK)
+        if self._block[0] != (stream, block):
+            source, shape = generator(self._seed, stream, 0, block), (len(self._last), _BLOCK, self._n_actions)
             values = source.uniform(-1, 1, shape) if stream is Stream.RANDOM_ACTIONS else source.standard_normal(shape)
-            self._blocks[env] = (stream, block), values.astype(np.float32)
-        return self._blocks[env][1][row]
+            self._block = (stream, block), values.swapaxes(0, 1).astype(np.float32, order="C")
+        self._draws += 1
+        return self._block[1][row]
 
 
 class ActionNoise(Noise):
@@ -60,33 +59,32 @@ class ActionNoise(Noise):
     def __init__(self, seed: int, n_envs: int, n_actions: int, settings: DDPG, custom: NoiseFunction | None) -> None:
         super().__init__(seed, n_envs, n_actions)
         self._settings, self.custom = settings, custom
-        self._mu = per_dimension("noise_mu", settings.noise_mu, n_actions).astype(np.float32)
-        self._sigma = per_dimension("noise_sigma", settings.noise_sigma, n_actions).astype(np.float32)
+        self._mu = per_dimension("noise_mu", settings.noise_mu, n_actions).astype(np.float32)[None]
+        self._sigma = per_dimension("noise_sigma", settings.noise_sigma, n_actions).astype(np.float32)[None]
+        self._kick = math.sqrt(settings.noise_dt) * self._sigma
 
-    def restart(self, env: int) -> None:
-        self._last[env] = 0 if self.custom else self._mu
+    def restart(self, envs: np.ndarray) -> None:
+        self._last[envs] = 0 if self.custom else self._mu
 
-    def next(self, env: int, steps: int) -> np.ndarray:
+    def next(self, steps: int) -> np.ndarray:
         settings = self._settings
         if self.custom:
-            value = self._last[env] = self._from_user(self.custom, env)
+            value = self._last[...] = np.array([self._from_user(self.custom, env) for env in range(len(self._last))])
+            self._draws += 1
         elif settings.exploration == "ou":
-            pull = settings.noise_theta * settings.noise_dt * (self._mu - self._last[env])
-            kick = math.sqrt(settings.noise_dt) * self._sigma * super().next(env, steps)
-            value = self._last[env] = self._last[env] + pull + kick
+            pull = settings.noise_theta * settings.noise_dt * (self._mu - self._last)
+            value = self._last[...] = self._last + pull + self._kick * self._draw(Stream.EXPLORATION)
         else:
-            value = self._mu + self._sigma * super().next(env, steps)
+            value = self._mu + self._sigma * self._draw(Stream.EXPLORATION)
         if settings.noise_final_scale == 1:
             return value
         return value * (1 + (settings.noise_final_scale - 1) * min(steps / settings.noise_decay_steps, 1))
 
     def _from_user(self, custom: NoiseFunction, env: int) -> np.ndarray:
-        source = generator(self._seed, Stream.CUSTOM_NOISE, env, self._draws[env])
-        given = custom(self._last[env].copy(), source)
+        given = custom(self._last[env].copy(), generator(self._seed, Stream.CUSTOM_NOISE, env, self._draws))
         value = np.asarray(given)
         if value.dtype.kind not in "iuf" or value.size not in (1, self._n_actions) or not np.isfinite(value).all():
             raise SettingError(f"The noise function must return {self._n_actions} finite numbers, not {given!r}.")
-        self._draws[env] += 1
         return np.resize(value.astype(np.float32), self._n_actions)
 
 

@@ -1,5 +1,6 @@
 """Replay for off-policy learning. N-step returns and history are put together when sampling."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Replay:
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
         """Transitions with these leading axes, and their slots."""
         rings = self.rings
-        env, index = self._pick(generator, int(np.prod(shape)))
+        env, index = self._pick(generator, math.prod(shape))
         while (unusable := np.flatnonzero(~self._usable(env, index))).size:
             env[unusable], index[unusable] = self._pick(generator, unusable.size)
         env, index = env.reshape(shape), index.reshape(shape)
@@ -45,14 +46,18 @@ class Replay:
         obs, next_obs = rings.windows(env, index), rings.windows(env, end)
         return Transitions(obs, rings.action.take(slots, axis=0), reward, discount, next_obs), slots
 
+    def following(self, slots: np.ndarray) -> Leaves:
+        """The observations one step after those of a sample."""
+        env, index = self._rows(slots)
+        return self.rings.windows(env, index + 1)
+
     def has_steps(self) -> bool:
         """Whether anything can be sampled. Only a run of resets with no step between them can empty a buffer."""
         rings = self.rings
-        for reach in (2, rings.capacity):
-            for env, count in enumerate(rings.counts):
-                if self._usable(env, np.arange(max(rings.oldest(env), count - reach), count)).any():
-                    return True
-        return False
+        if rings.counts[0] > 1 and self._usable(0, rings.counts[0] - 2):
+            return True
+        starts = (np.maximum(rings.oldest, rings.counts - reach) for reach in (3, rings.capacity))
+        return any(self._usable(*rings.between(start, rings.counts)).any() for start in starts)
 
     def reprioritise(self, slots: np.ndarray, errors: np.ndarray) -> None:
         """Hear of the critic's errors on sampled transitions."""
@@ -64,19 +69,24 @@ class Replay:
     def load_state(self, state: Tree) -> None: ...
 
     def _pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        env, index = self._draw(generator, count)
+        (env, index), counts = self._draw(generator, count), self.rings.counts
         for _ in range(self._newest_of - 1):
             other_env, other_index = self._draw(generator, count)
-            newer = other_index - np.take(self.rings.counts, other_env) > index - np.take(self.rings.counts, env)
+            newer = other_index - counts.take(other_env) > index - counts.take(env)
             env, index = np.where(newer, other_env, env), np.where(newer, other_index, index)
         return env, index
 
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        counts = np.array(self.rings.counts)
+        counts = self.rings.counts
         ends = np.minimum(counts, self.rings.capacity).cumsum()
         picks = generator.integers(ends[-1], size=count)
-        env = ends.searchsorted(picks, side="right")
+        env = ends.searchsorted(picks, side="right") if len(ends) > 1 else np.zeros(count, np.int64)
         return env, picks + (counts - ends).take(env)
+
+    def _rows(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        row, env = np.divmod(slots, self.rings.n_envs)
+        newest = self.rings.counts.take(env) - 1
+        return env, newest - (newest - row) % self.rings.capacity
 
     def _usable(self, env: np.ndarray | int, index: np.ndarray) -> np.ndarray:
         """Rows with a step whose history has not been overwritten."""
@@ -85,7 +95,7 @@ class Replay:
         usable = rings.kind.take(slots) != NO_STEP
         if rings.history > 1:
             first_frame = index - np.minimum(rings.age.take(slots), rings.history - 1)
-            usable &= first_frame >= np.take(rings.counts, env) - rings.capacity
+            usable &= first_frame >= rings.counts.take(env) - rings.capacity
         return usable
 
 
@@ -94,18 +104,18 @@ class PrioritisedReplay(Replay):
 
     def __init__(self, rings: Rings, gamma: float, n_step: int, exponent: float, newest_of: int = 1) -> None:
         super().__init__(rings, gamma, n_step, newest_of)
-        self._exponent, self._tree = exponent, SumTree()
-        self._highest = 1.0
-        self._entered = [0] * rings.n_envs  # rows before these counts are in the tree
+        self._exponent = exponent
+        self.forget_priorities()
+
+    def forget_priorities(self) -> None:
+        self._tree, self._highest = SumTree(), 1.0
+        self._entered = np.zeros(self.rings.n_envs, np.int64)  # rows before these counts are in the tree
 
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
         rings = self.rings
-        starts = [max(entered - 1, rings.oldest(env)) for env, entered in enumerate(self._entered)]
-        new = np.concatenate(
-            [rings.slots(env, np.arange(starts[env], rings.counts[env])) for env in range(len(starts))]
-        )
+        new = rings.slots(*rings.between(np.maximum(self._entered - 1, rings.oldest), rings.counts))
         self._tree.set(new, self._highest * (rings.kind[new] != NO_STEP))
-        self._entered = list(rings.counts)
+        self._entered = rings.counts.copy()
         return super().sample(generator, shape)
 
     def reprioritise(self, slots: np.ndarray, errors: np.ndarray) -> None:
@@ -114,14 +124,12 @@ class PrioritisedReplay(Replay):
         self._tree.set(slots, priorities)
 
     def state(self) -> Tree:
-        priorities = self._tree.leaves[: len(self.rings.kind)].astype(np.float32)
-        return {"priorities": priorities, "highest": self._highest, "entered": list(self._entered)}
+        priorities = np.trim_zeros(self._tree.leaves, "b").astype(np.float32)
+        return {"priorities": priorities, "highest": self._highest, "entered": self._entered.tolist()}
 
     def load_state(self, state: Tree) -> None:
         self._tree.set(np.arange(len(state["priorities"])), state["priorities"])
-        self._highest, self._entered = state["highest"], state["entered"]
+        self._highest, self._entered = state["highest"], np.array(state["entered"], np.int64)
 
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        row, env = np.divmod(self._tree.sample(generator.random(count)), self.rings.n_envs)
-        newest = np.take(self.rings.counts, env) - 1
-        return env, newest - (newest - row) % self.rings.capacity
+        return self._rows(self._tree.sample(generator.random(count)))

@@ -1,5 +1,8 @@
 """One ring of rows for each env. A row holds an observation, once, and the step that was taken from it."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from elevon.observations import Leaf, Leaves, window_offsets
@@ -9,12 +12,22 @@ from elevon.storage import Tree
 NO_STEP, STEP, TERMINAL_STEP = 0, 1, 2
 
 
+class Arrivals(NamedTuple):
+    """New observations in order of time, each with the step that led to it: NO_STEP at an episode's start."""
+
+    env: np.ndarray
+    frames: Leaves
+    action: np.ndarray
+    reward: np.ndarray
+    kind: np.ndarray
+
+
 class Rings:
     """Rows have absolute indices, which count from the run's start. Memory grows only as rows arrive."""
 
     def __init__(self, leaves: tuple[Leaf, ...], n_actions: int, n_envs: int, capacity: int, history: int) -> None:
         self.n_envs, self.capacity, self.history = n_envs, capacity, history
-        self.counts = [0] * n_envs
+        self.counts = np.zeros(n_envs, np.int64)
         self.frames = {leaf.name: np.zeros((0, *leaf.shape), leaf.dtype) for leaf in leaves}
         self.action = np.zeros((0, n_actions), np.float32)
         self.reward = np.zeros(0, np.float32)
@@ -22,28 +35,51 @@ class Rings:
         self.age = np.zeros(0, np.uint16)  # steps since the episode began, counted no further than the history
 
     @property
-    def columns(self) -> list[np.ndarray]:
-        return [*self.frames.values(), self.action, self.reward, self.kind, self.age]
+    def columns(self) -> dict[str, np.ndarray]:
+        frames = {f"obs.{index}": column for index, column in enumerate(self.frames.values())}
+        return frames | {"action": self.action, "reward": self.reward, "kind": self.kind, "age": self.age}
 
     @property
     def row_bytes(self) -> int:
-        return sum(column.itemsize * int(np.prod(column.shape[1:])) for column in self.columns)
+        return sum(column.itemsize * int(np.prod(column.shape[1:])) for column in self.columns.values())
+
+    @property
+    def oldest(self) -> np.ndarray:
+        """The index of each env's oldest row."""
+        return np.maximum(self.counts - self.capacity, 0)
 
     def slots(self, env: np.ndarray | int, index: np.ndarray) -> np.ndarray:
         """Where rows lie in the columns."""
-        return index % self.capacity * self.n_envs + env
+        row = index % self.capacity
+        return row if self.n_envs == 1 else row * self.n_envs + env
 
-    def oldest(self, env: int) -> int:
-        return max(0, self.counts[env] - self.capacity)
+    def between(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The env and the index of every row from each env's `start` to its `end`, env after env."""
+        lengths = end - start
+        env = np.arange(self.n_envs).repeat(lengths)
+        return env, np.arange(len(env)) + (end - lengths.cumsum()).repeat(lengths)
 
-    def begin(self, env: int, frame: Leaves) -> None:
-        self._append(env, frame, 0)
+    def extend(self, new: Arrivals) -> None:
+        """No env may gain as many rows as its ring holds."""
+        counts = self.counts + np.bincount(new.env, minlength=self.n_envs)
+        self._reserve(max(counts.tolist()), room_to_grow=True)
+        index = np.empty(len(new.env), np.int64)
+        order = new.env.argsort(kind="stable")
+        index[order] = self.between(self.counts, counts)[1]
+        slots, stepped = self.slots(new.env, index), new.kind != NO_STEP
+        self.age[slots] = self._ages(new.env, index, stepped, order) if self.history > 1 else stepped
+        for name, column in self.frames.items():
+            column[slots] = new.frames[name]
+        self.kind[slots] = NO_STEP
+        before = self.slots(new.env, index - 1)[stepped]
+        self.action[before], self.reward[before] = new.action[stepped], new.reward[stepped]
+        self.kind[before], self.counts = new.kind[stepped], counts
 
-    def record(self, env: int, action: np.ndarray, reward: float, next_frame: Leaves, terminated: bool) -> None:
-        slot = (self.counts[env] - 1) % self.capacity * self.n_envs + env
-        self.action[slot], self.reward[slot] = action, reward
-        self.kind[slot] = TERMINAL_STEP if terminated else STEP
-        self._append(env, next_frame, min(self.age.item(slot) + 1, self.history))
+    def revise(self, frames: Leaves) -> None:
+        """Replace each env's newest observation."""
+        slots = self.slots(np.arange(self.n_envs), self.counts - 1)
+        for name, column in self.frames.items():
+            column[slots] = frames[name]
 
     def windows(self, env: np.ndarray | int, index: np.ndarray) -> Leaves:
         """The observations at these rows, each with its history: (*index.shape, history, *leaf.shape)."""
@@ -53,39 +89,38 @@ class Rings:
             slots = self.slots(np.asarray(env)[..., None], index[..., None] - offsets)
         return {name: column.take(slots, axis=0) for name, column in self.frames.items()}
 
-    def export(self, since: list[int] | None = None, until: list[int] | None = None) -> Tree:
+    def export(self, since: Sequence[int] | None = None, until: Sequence[int] | None = None) -> Tree:
         """The rows that changed between two sets of counts, or all. The row that was newest then is among them."""
-        pieces = []
-        for env, count in enumerate(until or self.counts):
-            start = max(since[env] - 1 if since else 0, self.oldest(env))
-            slots = self.slots(env, np.arange(start, count))
-            pieces.append({"start": start, "columns": [column[slots] for column in self.columns]})
-        return {"envs": pieces}
+        end = np.array(self.counts if until is None else until)
+        start = np.minimum(self.oldest if since is None else np.maximum(np.array(since) - 1, self.oldest), end)
+        slots = self.slots(*self.between(start, end))
+        return {"start": start, "end": end, "columns": {name: column[slots] for name, column in self.columns.items()}}
 
     def restore(self, tree: Tree) -> None:
         """Take in what `export` gave, oldest first."""
-        for env, piece in zip(range(self.n_envs), tree["envs"], strict=True):
-            start, length = piece["start"], len(piece["columns"][0])
-            if length > self.capacity:
-                raise ValueError("it holds more rows than its buffer")
-            self.counts[env] = start + length
-            self._reserve(min(self.counts[env], self.capacity))
-            slots = self.slots(env, np.arange(start, start + length))
-            for column, rows in zip(self.columns, piece["columns"], strict=True):
-                column[slots] = rows
+        start, end, stored = tree["start"], tree["end"], tree["columns"]
+        lengths = end - start
+        if lengths.shape != self.counts.shape or not 0 <= lengths.min() <= lengths.max() <= self.capacity:
+            raise ValueError("it holds more rows than its buffer")
+        if {len(rows) for rows in stored.values()} != {lengths.sum()}:
+            raise ValueError("its columns do not hold the rows that it names")
+        self._reserve(int(end.max()), room_to_grow=False)
+        slots = self.slots(*self.between(start, end))
+        for name, column in self.columns.items():
+            column[slots] = stored[name]
+        self.counts = np.array(end, np.int64)
 
-    def _append(self, env: int, frame: Leaves, age: int) -> None:
-        row = self.counts[env] % self.capacity
-        slot = row * self.n_envs + env
-        if slot >= len(self.kind):
-            self._reserve(min(row + row // 8 + 64, self.capacity))
-        for name, column in self.frames.items():
-            column[slot] = frame[name]
-        self.kind[slot], self.age[slot] = NO_STEP, age
-        self.counts[env] += 1
+    def _ages(self, env: np.ndarray, index: np.ndarray, stepped: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """`order` sorts the new rows by env, which lets one running maximum find where each one's episode began."""
+        newest = np.maximum(self.counts - 1, 0)
+        earlier = newest - self.age[self.slots(np.arange(self.n_envs), newest)]
+        apart, began = env * (int(index.max()) + 1), np.empty_like(index)
+        began[order] = np.maximum.accumulate((np.where(stepped, earlier[env], index) + apart)[order])
+        return np.minimum(index - (began - apart), self.history)
 
-    def _reserve(self, rows: int) -> None:
-        if rows * self.n_envs > len(self.kind):
-            for column in self.columns:
+    def _reserve(self, rows: int, *, room_to_grow: bool) -> None:
+        if min(rows, self.capacity) * self.n_envs > len(self.kind):
+            rows = min(rows + room_to_grow * (rows // 8 + 64), self.capacity)
+            for column in self.columns.values():
                 # In place, so that no second copy is ever held. Nothing keeps a view of a column.
                 column.resize((rows * self.n_envs, *column.shape[1:]), refcheck=False)

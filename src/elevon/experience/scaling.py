@@ -1,15 +1,19 @@
 """Running statistics of observations and rewards."""
 
 import math
+import warnings
 
 import numpy as np
 
+from elevon.errors import ElevonWarning
 from elevon.networks.encoder import scaling_name
 from elevon.observations import Leaf, Leaves
 from elevon.storage import Tree
 
 DENSE_SHARE = 0.9  # an input that is nonzero this often is simply standardised
 RAREST_SIZE = 0.25  # of a very rare input's nonzero values, once scaled
+OUTLIER, TAMED = 1e4, 10.0  # times the largest reward so far
+USUAL_AFTER = 20  # steps, before which too little is known of the rewards' size
 
 
 def _damping(nonzero_share: np.ndarray) -> np.ndarray:
@@ -27,14 +31,21 @@ class InputScaling:
         self._count = 0
         self._sums = {name: np.zeros((3, 1 if leaf.axes else leaf.size)) for name, leaf in self._tracked.items()}
 
-    def add(self, frame: Leaves) -> None:
-        self._count += 1
+    def add(self, frames: Leaves) -> None:
+        """Frames along the first axis."""
+        count = len(next(iter(frames.values())))
+        self._count += count
         for name, leaf in self._tracked.items():
-            values = frame[leaf.name].ravel().astype(np.float64)
-            total, squares, nonzero = self._sums[name]
-            total += values.mean() if leaf.axes else values
-            squares += values.dot(values) / values.size if leaf.axes else values * values
-            nonzero += 1 if leaf.axes else values != 0
+            sums, values = self._sums[name], frames[leaf.name].reshape(count, -1)
+            terms = np.empty((count + 1, *sums.shape))
+            if leaf.axes:
+                pixels = values.astype(np.float64)
+                terms[1:, 0, 0], terms[1:, 1, 0], terms[1:, 2] = pixels.mean(1), np.square(pixels).mean(1), 1
+            else:
+                terms[1:, 0], terms[1:, 2] = values, values != 0
+                np.square(terms[1:, 0], out=terms[1:, 1])
+            terms[0] = sums
+            terms.sum(axis=0, out=sums)  # row after row, so that how frames were grouped cannot change a bit
 
     def weights(self) -> dict[str, np.ndarray]:
         weights = {}
@@ -66,15 +77,23 @@ class RewardScaling:
 
     def __init__(self, n_envs: int, gamma: float, enabled: bool) -> None:
         self._gamma, self._enabled = gamma, enabled
-        self._returns = [0.0] * n_envs
-        self._count, self._squares = 0, 0.0
+        self._returns = np.zeros(n_envs)
+        self._count, self._squares, self._largest = 0, 0.0, 0.0
 
-    def restart(self, env: int) -> None:
-        self._returns[env] = 0.0
-
-    def add(self, env: int, reward: float) -> None:
-        self._returns[env] = total = self._gamma * self._returns[env] + reward
-        self._count, self._squares = self._count + 1, self._squares + total * total
+    def add(self, env: np.ndarray, reward: np.ndarray, stepped: np.ndarray) -> np.ndarray:
+        """Rows in order of time; one that is not `stepped` starts an episode. Gives the rewards to learn from."""
+        reward = self._tame(reward, stepped)
+        totals = reward
+        if self._gamma and self._enabled:
+            totals = np.empty_like(reward)
+            # The envs of one step come in ascending order, so between these cuts none comes twice.
+            cuts = (np.flatnonzero(env[1:] <= env[:-1]) + 1).tolist()
+            decay = self._gamma * stepped
+            for rows in map(slice, [0, *cuts], [*cuts, None]):
+                self._returns[env[rows]] = totals[rows] = decay[rows] * self._returns[env[rows]] + reward[rows]
+        self._count += int(np.count_nonzero(stepped))
+        self._squares = float(np.concatenate([[self._squares], totals * totals]).cumsum()[-1])
+        return reward
 
     @property
     def unit(self) -> float:
@@ -82,8 +101,29 @@ class RewardScaling:
         return math.sqrt(self._squares / self._count) if self._enabled and self._squares else 1.0
 
     def state(self) -> Tree:
-        return {"returns": list(self._returns), "count": self._count, "squares": self._squares}
+        sizes = {"squares": self._squares, "largest": self._largest}
+        return {"returns": self._returns.tolist(), "count": self._count, **sizes}
 
     def load_state(self, state: Tree) -> None:
-        self._count, self._squares = state["count"], state["squares"]
-        self._returns = (state["returns"] + self._returns)[: len(self._returns)]
+        self._count, self._squares, self._largest = state["count"], state["squares"], state["largest"]
+        self._returns = np.array([*state["returns"], *self._returns][: len(self._returns)])
+
+    def _tame(self, reward: np.ndarray, stepped: np.ndarray) -> np.ndarray:
+        """One reward that dwarfs all before it would swamp the critic. A second one that large is part of the task."""
+        sizes = np.abs(reward)
+        if sizes.max() <= self._largest:
+            return reward
+        largest = np.maximum.accumulate(np.concatenate([[self._largest], sizes]))
+        self._largest, before, steps = float(largest[-1]), largest[:-1], self._count + stepped.cumsum()
+        outliers = (sizes > OUTLIER * before) & (before > 0) & (steps > USUAL_AFTER)
+        tamed = np.where(outliers & self._enabled, np.sign(reward) * TAMED * before, reward)
+        for row in np.flatnonzero(outliers):
+            effect = f"It is learnt from as {tamed[row]:.3g}, and any later one in full"
+            warnings.warn(
+                f"At step {steps[row]:,} the reward is {reward[row]:.3g}, and no earlier one was beyond "
+                f"±{before[row]:.3g}. {effect if self._enabled else 'It may swamp the critic'}. If the env is at "
+                "fault, mend it or clip its rewards.",
+                ElevonWarning,
+                stacklevel=2,
+            )
+        return tamed

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from elevon.envs.host import Host
 from elevon.envs.pools import LocalPool
 from elevon.envs.rendering import has_display, render_frame
 from elevon.envs.source import Source
+from elevon.envs.steps import Observations
 from elevon.errors import EnvError, SettingError, StorageError, import_extra
 from elevon.evaluation import Evaluation, run_episodes
 from elevon.policy import Policy
@@ -61,7 +61,7 @@ class _FilmedPool(LocalPool):
         super().__init__([host])
         host.after_step = self._capture = lambda: show(render_frame(host.env))
 
-    def reset(self, seeds: Mapping[int, int]) -> dict[int, Any]:
+    def reset(self, seeds: Mapping[int, int]) -> Observations:
         observations = super().reset(seeds)
         self._capture()
         return observations

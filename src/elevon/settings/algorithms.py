@@ -33,6 +33,7 @@ class ActorCritic(Table):
     critic_lr: float = setting(1e-3, "Adam's learning rate for the critic.", POSITIVE)
     lr_final_scale: float = setting(1.0, "Factor on both learning rates at the end of their schedule.", NON_NEGATIVE)
     lr_decay_steps: int = setting(100_000, "Steps of learning over which that factor goes there from 1.", COUNT)
+    actor_warmup_steps: int = setting(0, "Steps of learning in which only the critic moves.", COUNT_OR_ZERO)
     actor_clip_norm: float = setting(0.0, "Largest norm of the actor's gradient; 0 is no limit.", NON_NEGATIVE)
     critic_clip_norm: float = setting(0.0, "Largest norm of the critic's gradient; 0 is no limit.", NON_NEGATIVE)
     actor_clip_value: float = setting(0.0, "Largest entry of the actor's gradient; 0 is no limit.", NON_NEGATIVE)

@@ -35,7 +35,8 @@ def describe_learner(config: Config, learner: Learner) -> Tree:
         "config": to_document(config),
         "interface": learner.spec.to_tree(),
         "learner": learner.state(),
-        "custom_noise": learner.noise.custom is not None,
+        "engine": learner.engine.name,
+        **learner.code.to_tree(),
     }
 
 
@@ -77,7 +78,7 @@ class Checkpoints:
             file = self._piece_file(number)
             piece = storage.load(file, "replay")
             with storage.reading(file):
-                if [part["start"] + len(part["columns"][0]) for part in piece["envs"]] != counts:
+                if piece["end"].tolist() != counts:
                     raise ValueError("it belongs to another checkpoint")
                 rings.restore(piece)
 
@@ -95,12 +96,12 @@ class Checkpoints:
 
     def _write_pieces(self, rings: Rings) -> list[tuple[int, list[int]]]:
         number, since = self._pieces[-1] if self._pieces else (0, [0] * rings.n_envs)
-        oldest = [rings.oldest(env) for env in range(rings.n_envs)]
+        oldest, counts = rings.oldest.tolist(), rings.counts.tolist()
         pieces = [piece for piece in self._pieces if any(map(int.__gt__, piece[1], oldest))]
         since = list(map(max, since, oldest))
         most = max(min(rings.capacity // PIECES_PER_BUFFER, PIECE_BYTES // (rings.row_bytes * rings.n_envs)), 1)
-        while since != rings.counts:
-            until = [min(start + most, count) for start, count in zip(since, rings.counts, strict=True)]
+        while since != counts:
+            until = [min(start + most, count) for start, count in zip(since, counts, strict=True)]
             number += 1
             storage.save(self._piece_file(number), "replay", rings.export(since, until))
             pieces.append((number, since := until))

@@ -1,12 +1,15 @@
 """Evaluating during a run, without disturbing it."""
 
 import dataclasses
+import math
+import warnings
 
 from elevon.envs import protocols
 from elevon.envs.pools import LocalPool, Pool
 from elevon.envs.source import EnvLike, Source
 from elevon.envs.vector import VectorPool
-from elevon.evaluation import Evaluation, check_fit, run_episodes
+from elevon.errors import ElevonWarning
+from elevon.evaluation import STEP_LIMIT, Evaluation, check_fit, run_episodes
 from elevon.policy import Policy
 from elevon.randomness import Stream, derived_seed
 from elevon.settings.tables import EnvSettings, RunSettings
@@ -27,11 +30,22 @@ class Evaluator:
             try:
                 self._pool = dataclasses.replace(source, settings=settings).open()
             except Exception as error:
-                error.add_note("This was a second copy of the env, for evaluation. With eval_every 0 none is built.")
-                raise
+                if training.size > 1 or isinstance(training, VectorPool):
+                    error.add_note("This was another copy of the env, for evaluation. With eval_every 0 none is built.")
+                    raise
+                warnings.warn(
+                    f"A second copy of the env cannot be built ({type(error).__name__}: {error}), so evaluations use "
+                    "the first, between its episodes.",
+                    ElevonWarning,
+                    stacklevel=2,
+                )
         if self._pool is None or _first_env(self._pool) is _first_env(training):
             # A vector env resets itself, so it is never between episodes.
             self._pool, self.borrows = None if isinstance(training, VectorPool) else training, True
+        # Copies may share one simulator, whose reset would end the training episode. Several are never all idle.
+        self.patience: float = math.inf if self.borrows else 0  # steps that an evaluation waits for an episode's end
+        if not self.borrows and training.size == 1 and not isinstance(training, VectorPool):
+            self.patience = training.description.episode_limit or STEP_LIMIT
 
     @property
     def possible(self) -> bool:

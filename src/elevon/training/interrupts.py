@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_SIGNALS = [number.value for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Interrupts:
-    """The first signal is noted. A second one is raised at once, which frees a run from an env that hangs."""
+    """The first signal is noted. A Ctrl-C after it is raised at once, which frees a run from an env that hangs."""
 
     def __init__(self) -> None:
         self.pending: int | None = None
@@ -44,8 +44,26 @@ class Interrupts:
             raise KeyboardInterrupt if self.pending == signal.SIGINT else SystemExit(128 + self.pending)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        # A terminal that closes can send SIGHUP twice, which must not cut the save short.
-        urgent = not self._held or (self.pending is not None and signal.Signals(number).name != "SIGHUP")
+        # A closing terminal, a scheduler and a sweep send the others more than once, which must not cut a save short.
+        urgent = not self._held or (self.pending is not None and number == signal.SIGINT)
         self.pending, self._held = self.pending or number, True
         if urgent:
             self.raise_pending()
+
+
+@contextmanager
+def signals_deferred() -> Iterator[None]:
+    """Run the caller's own handlers of these signals afterwards, since one that raises would leave work half done."""
+    caught: dict[int, FrameType | None] = {}
+    handlers: dict[int, Any] = {}
+    try:
+        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if callable(handler := signal.getsignal(number)):
+                handlers[number] = handler
+                signal.signal(number, caught.__setitem__)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number, frame in caught.items():
+            handlers[number](number, frame)

@@ -2,8 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from math import inf
 from types import MappingProxyType
 from typing import Any
 
@@ -12,11 +12,12 @@ import numpy as np
 from elevon.errors import DivergenceError, ElevonWarning
 from elevon.evaluation import Evaluation
 from elevon.settings.config import Config
-from elevon.storage import Tree
-from elevon.training.checkpoint import Checkpoints, describe_learner
+from elevon.settings.tables import RunSettings
+from elevon.training.checkpoint import Checkpoints
 from elevon.training.collector import Collector, Ended
 from elevon.training.evaluator import Evaluator
 from elevon.training.folder import RunFolder
+from elevon.training.history import History, describe_run
 from elevon.training.interrupts import Interrupts
 from elevon.training.learner import Learner
 from elevon.training.report import Progress, Report, Watcher
@@ -28,18 +29,24 @@ SATURATION_ALARM, SATURATION_PATIENCE = 0.95, 2000  # a share of the actions, fo
 
 
 class Loop:
-    def __init__(self, config: Config, learner: Learner, collector: Collector, evaluator: Evaluator | None) -> None:
+    """`folder` is among the watchers. It comes with `checkpoints`, or else nothing is written."""
+
+    def __init__(
+        self,
+        config: Config,
+        learner: Learner,
+        collector: Collector,
+        evaluator: Evaluator | None,
+        history: History,
+        checkpoints: Checkpoints | None,
+        folder: RunFolder | None,
+        watchers: Sequence[Watcher],
+    ) -> None:
         self.config, self.learner, self.collector, self.evaluator = config, learner, collector, evaluator
-        self.has_eval_env = bool(evaluator and evaluator.was_given_env)
-        self.watchers: list[Watcher] = []
-        self.folder: RunFolder | None = None
-        self.checkpoints: Checkpoints | None = None
-        self.returns: list[float] = []
-        self.evaluation: Evaluation | None = None
+        self.history, self.checkpoints, self.folder, self._watchers = history, checkpoints, folder, watchers
         self.saved_steps = learner.steps
-        self._evaluated_at = 0
-        self._began = time.monotonic()
-        self._unsaturated_at: float = 0
+        self._began = time.monotonic() - history.seconds
+        self._unsaturated_at: float = learner.steps
         self._interrupts = Interrupts()
         self._whole = True  # whether everything is between two steps, and so can be saved
 
@@ -48,13 +55,20 @@ class Loop:
         return time.monotonic() - self._began
 
     @property
+    def evaluation(self) -> Evaluation | None:
+        return self.history.evaluation
+
+    @property
+    def returns(self) -> list[float]:
+        return self.history.returns
+
+    @property
+    def has_eval_env(self) -> bool:
+        return self.history.has_eval_env
+
+    @property
     def finished(self) -> bool:
-        run = self.config.run
-        return (
-            self.learner.steps >= (run.steps or np.inf)
-            or len(self.returns) >= (run.episodes or np.inf)
-            or self.seconds >= 60 * (run.minutes or np.inf)
-        )
+        return is_spent(self.config.run, self.learner.steps, len(self.history.returns), self.seconds)
 
     def run(self, callback: Callback | None) -> None:
         """Train until the budget is spent or the callback says stop. Whatever stops it sooner is saved first."""
@@ -67,40 +81,27 @@ class Loop:
                 if self._whole or self.collector.in_env:
                     self.save(failure)
                 raise
+            self.learner.memory.store_backlog()
             self.save()
             # After the checkpoint, so that a resume drops this row and has the rows of a run that never stopped.
-            if self._evaluated_at < self.learner.steps and self._can_evaluate():
+            if self.history.evaluated_at < self.learner.steps and self._can_evaluate():
                 self._evaluate()
             self._interrupts.raise_pending()
 
     def save(self, failure: BaseException | None = None) -> None:
-        if not self.checkpoints:
+        if not (self.checkpoints and self.folder):
             return
-        state = describe_learner(self.config, self.learner) | {
-            "collector": self.collector.state(failure),
-            "returns": np.array(self.returns),
-            "evaluation": self.evaluation and asdict(self.evaluation),
-            "evaluated_at": self._evaluated_at,
-            "eval_env": self.has_eval_env,
-            "seconds": self.seconds,
-            "metrics_lines": self.folder.sync_metrics() if self.folder else 0,
-        }
-        self.checkpoints.save(state, self.learner.rings if self.learner.keeps_replay else None)
-        self.saved_steps = self.learner.steps
-        if self.folder:
-            self.folder.save_policy(self.learner.policy())
-
-    def load_state(self, state: Tree) -> None:
-        self.returns = state["returns"].tolist()
-        self.evaluation = state["evaluation"] and Evaluation(**state["evaluation"])
-        self._evaluated_at, self._unsaturated_at = state["evaluated_at"], self.learner.steps
-        self._began = time.monotonic() - state["seconds"]
+        learner, self.history.seconds = self.learner, self.seconds
+        state = describe_run(self.config, learner, self.collector, self.history, self.folder.sync_metrics(), failure)
+        self.checkpoints.save(state, learner.rings if learner.keeps_replay else None)
+        self.saved_steps = learner.steps
+        self.folder.save_policy(learner.policy())
 
     def _train(self, callback: Callback | None) -> None:
         learner, run, interrupts = self.learner, self.config.run, self._interrupts
         save_every = run.checkpoint_every if self.checkpoints else 0
         ticked_at = saved_at = time.monotonic()
-        if self.collector.keeps_env_state:
+        if self.collector.restorer.keeps_env_state:
             saved_at = -np.inf  # a state_dict that cannot be stored shows after one step, and not after a minute
         stop = False
         self._evaluate_if_due()
@@ -125,14 +126,15 @@ class Loop:
                 self._whole, saved_at = True, time.monotonic()
             if now - ticked_at > TICK_SECONDS:
                 ticked_at, progress = now, Progress(**self._progress())
-                for watcher in self.watchers:
+                for watcher in self._watchers:
                     watcher.on_tick(progress)
 
     def _announce(self, episode: Ended) -> Report:
         self.returns.append(episode.total)
-        env, total, length, success = episode
-        report = Report(**self._progress(), env=env, episode_return=total, episode_length=length, success=success)
-        for watcher in self.watchers:
+        env, total, length, success, info = episode
+        ending: dict[str, Any] = {"env": env, "episode_return": total, "episode_length": length, "success": success}
+        report = Report(**self._progress(), **ending, info=MappingProxyType(dict(info)))
+        for watcher in self._watchers:
             watcher.on_episode(report)
         return report
 
@@ -140,7 +142,14 @@ class Loop:
         return self.evaluator is not None and (not self.evaluator.borrows or self.collector.between_episodes)
 
     def _evaluate_if_due(self) -> None:
-        if _crossed(self._evaluated_at, self.learner.steps, self.config.run.eval_every) and self._can_evaluate():
+        every, steps, history = self.config.run.eval_every, self.learner.steps, self.history
+        if not (self.evaluator and every):
+            return
+        if history.evaluation is None and not steps and self.config.run.started_from:
+            self._evaluate()  # so that the best policy is never worse than the one that the run began with
+        elif (overdue := steps - (history.evaluated_at // every + 1) * every) >= 0 and (
+            self.collector.between_episodes or overdue >= self.evaluator.patience
+        ):
             self._evaluate()
 
     def _evaluate(self) -> None:
@@ -149,9 +158,9 @@ class Loop:
         with self._interrupts.at_once():  # a resume makes the evaluation again
             evaluation = self.evaluator(policy)
         self._whole = False
-        self.evaluation, self._evaluated_at = evaluation, self.learner.steps
+        self.history.evaluation, self.history.evaluated_at = evaluation, self.learner.steps
         progress = Progress(**self._progress())
-        for watcher in self.watchers:
+        for watcher in self._watchers:
             # Only the folder is part of a checkpoint, so a display or a video that fails loses nothing.
             self._whole = watcher is not self.folder
             watcher.on_evaluation(progress, policy)
@@ -177,6 +186,10 @@ class Loop:
                 ElevonWarning,
                 stacklevel=2,
             )
+
+
+def is_spent(run: RunSettings, steps: int, episodes: int, seconds: float) -> bool:
+    return steps >= (run.steps or inf) or episodes >= (run.episodes or inf) or seconds >= 60 * (run.minutes or inf)
 
 
 def _crossed(before: int, now: int, interval: int | None) -> bool:

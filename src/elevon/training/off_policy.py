@@ -1,79 +1,128 @@
 """Learning from replay."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm, Batch
 from elevon.errors import SettingError
-from elevon.experience.noise import Noise
+from elevon.experience.memory import Memory
 from elevon.experience.replay import PrioritisedReplay, Replay
-from elevon.experience.rings import Rings
-from elevon.experience.scaling import RewardScaling
+from elevon.experience.rings import NO_STEP, STEP, Arrivals, Rings
+from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.experience.shifts import shift_images
-from elevon.observations import Leaves
-from elevon.policy.env_spec import EnvSpec
+from elevon.networks.layers import Weights
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import OffPolicy
 from elevon.storage import Tree
-from elevon.training.learner import Learner
+from elevon.training.learner import Learner, Parts
+from elevon.training.updater import Block
+
+
+class _Started(NamedTuple):
+    finish: Callable[[], Block]
+    slots: np.ndarray  # of its samples
 
 
 class OffPolicyLearner(Learner):
+    """With `policy_lag`, a block's results are taken only once the next has started, however soon they are ready."""
+
     keeps_replay = True
 
-    def __init__(
-        self, settings: OffPolicy, algorithm: Algorithm, spec: EnvSpec, noise: Noise, seed: int, n_envs: int
-    ) -> None:
-        super().__init__(algorithm, spec, noise, seed)
-        self.settings = settings
+    def __init__(self, settings: OffPolicy, algorithm: Algorithm, parts: Parts) -> None:
+        spec, n_envs = parts.spec, parts.n_envs
         least = n_envs * (spec.history + 2)
         if settings.buffer_size < least:
             raise SettingError(f"buffer_size must be at least {least} for this history and number of envs.")
-        capacity = settings.buffer_size // n_envs
-        self.rings = Rings(spec.leaves, spec.bounds.size, n_envs, capacity, spec.history)
-        self.rewards = RewardScaling(n_envs, 0.0, settings.scale_rewards)
+        rings = Rings(spec.leaves, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
+        inputs = InputScaling(spec.leaves, settings.scale_inputs)
+        super().__init__(algorithm, parts, Memory(rings, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards)))
+        self.settings = settings
         self.replay = (
-            PrioritisedReplay(self.rings, settings.gamma, settings.n_step, settings.priority, settings.newest_of)
+            PrioritisedReplay(rings, settings.gamma, settings.n_step, settings.priority, settings.newest_of)
             if settings.priority
-            else Replay(self.rings, settings.gamma, settings.n_step, settings.newest_of)
+            else Replay(rings, settings.gamma, settings.n_step, settings.newest_of)
         )
         self._first_step = max(settings.warmup_steps, min(settings.batch_size, settings.buffer_size))
         self._per_block = settings.update_every * settings.updates_per_step
         self._per_call = self._updates_per_call(max(int(self._per_block), 1))
-
-    def act(self, envs: Sequence[int], windows: Sequence[Leaves]) -> np.ndarray:
-        if self.steps < self.settings.random_steps:
-            return np.array([self.noise.uniform_action(env) for env in envs])
-        return np.minimum(np.maximum(super().act(envs, windows), -1), 1)
+        blocks = math.ceil(self._per_call / self._per_block - 1e-9)
+        self.first_update_step = self._first_step + blocks * settings.update_every
+        self._lagging: _Started | None = None
+        self._idle_steps = 0  # for which no update is owed, since replay was being refilled
 
     @property
     def due(self) -> bool:
-        blocks = (self.steps - self._first_step) // self.settings.update_every
-        return self.updates + self._per_call <= math.floor(blocks * self._per_block + 1e-9)
+        blocks = (self.memory.steps - self._idle_steps - self._first_step) // self.settings.update_every
+        return self.updater.updates + self._per_call <= math.floor(blocks * self._per_block + 1e-9)
 
-    def learn(self) -> None:
-        if not (self.due and self.replay.has_steps()):
-            return
-        settings, shape = self.settings, (self._per_call, self.settings.batch_size)
-        self._scaling, self._reward_unit = self.inputs.weights(), self.rewards.unit
-        while self.due:
-            source = generator(self.seed, Stream.BATCHES, self.updates)
-            (obs, action, reward, discount, next_obs), slots = self.replay.sample(source, shape)
-            if settings.image_shift:
-                for windows in (obs, next_obs):
-                    shift_images(windows, self.spec.leaves, settings.image_shift, source)
-            noise = source.standard_normal((*shape, self.algorithm.noise_draws, action.shape[-1]), np.float32)
-            losses, errors = self._update(Batch(obs, action, reward / self._reward_unit, discount, next_obs, noise))
-            self.losses = self.losses | losses
-            if settings.priority:
-                self.replay.reprioritise(slots, np.asarray(errors))
-        self._refresh_actor()
+    def learn_block(self) -> bool:
+        if not self.due:
+            return False
+        self.memory.store_backlog()
+        if not self.replay.has_steps():
+            return False
+        self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), self.memory.rewards.unit
+        batches, slots = self._sample(self.replay)
+        started: _Started | None = _Started(self._start(batches, self.updates / self.settings.updates_per_step), slots)
+        if self.settings.policy_lag:
+            started, self._lagging = self._lagging, started
+        if started:
+            block = self._finish(started.finish)
+            self.actor.weights, self.losses = block.acting, self.losses | block.losses
+            self.replay.reprioritise(started.slots, block.errors)
+        return True
+
+    def compile(self) -> None:
+        """Compile now what the first block of updates would have to."""
+        rings = Rings(self.spec.leaves, self.spec.bounds.size, 1, 3, self.spec.history)
+        frames = {leaf.name: np.zeros((2, *leaf.shape), leaf.dtype) for leaf in self.spec.leaves}
+        kind = np.array([NO_STEP, STEP])
+        rings.extend(Arrivals(np.zeros(2, int), frames, np.zeros((2, self.spec.bounds.size)), np.zeros(2), kind))
+        batches, _ = self._sample(Replay(rings, self.settings.gamma, 1))
+        for critic_only in {False, self.settings.actor_warmup_steps > 0}:
+            self.updater.compile(batches, critic_only=critic_only)
+
+    def forget_replay(self) -> None:
+        """Replay was lost, wholly or in part. The policy fills it again, to the size at which learning first began."""
+        if isinstance(self.replay, PrioritisedReplay):
+            self.replay.forget_priorities()
+        if self._lagging:
+            self._lagging = self._lagging._replace(slots=np.zeros(0, np.int64))
+        rings = self.rings
+        lacking = max(self._first_step - int(np.minimum(rings.counts, rings.capacity).sum()), 0)
+        self._idle_steps += min(lacking, self.steps - self._idle_steps)
+
+    def policy_weights(self) -> Weights:
+        if self._lagging:
+            self._finish(self._lagging.finish)
+        return super().policy_weights()
 
     def state(self) -> Tree:
-        return super().state() | {"replay": self.replay.state()}
+        lagging = None
+        if self._lagging:
+            block = self._finish(self._lagging.finish)
+            lagging = {"losses": block.losses, "errors": block.errors, "slots": self._lagging.slots}
+            lagging["acting"] = dict(self.actor.weights)
+        return super().state() | {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
         self.replay.load_state(state["replay"])
+        self._idle_steps = state["idle"]
+        if lagging := state["lagging"]:
+            block = Block(lagging["losses"], lagging["errors"], self.actor.weights)
+            self._lagging = _Started(lambda: block, lagging["slots"])
+            self.actor.weights = {key: lagging["acting"][key].reshape(x.shape) for key, x in block.acting.items()}
+
+    def _sample(self, replay: Replay) -> tuple[Batch, np.ndarray]:
+        shape, source = (self._per_call, self.settings.batch_size), generator(self.seed, Stream.BATCHES, self.updates)
+        (obs, action, reward, discount, next_obs), slots = replay.sample(source, shape)
+        following = replay.following(slots) if self.settings.smoothness else None
+        if self.settings.image_shift:
+            for windows in filter(None, (obs, next_obs, following)):
+                shift_images(windows, self.spec.leaves, self.settings.image_shift, source)
+        noise = source.standard_normal((*shape, self.algorithm.noise_draws, action.shape[-1]), np.float32)
+        return Batch(obs, action, reward / self.updater.reward_unit, discount, next_obs, noise, following), slots

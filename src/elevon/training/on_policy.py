@@ -7,15 +7,13 @@ import numpy as np
 
 from elevon.algorithms.algorithm import OnPolicyAlgorithm, RolloutBatch
 from elevon.experience import rollout
-from elevon.experience.noise import Noise
-from elevon.experience.rings import NO_STEP, Rings
-from elevon.experience.scaling import RewardScaling
-from elevon.observations import Leaves
-from elevon.policy.env_spec import EnvSpec
+from elevon.experience.memory import Memory
+from elevon.experience.rings import NO_STEP, TERMINAL_STEP, Rings
+from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import PPO
 from elevon.storage import Tree
-from elevon.training.learner import Learner
+from elevon.training.learner import Learner, Parts
 from elevon.training.runtime import compiler_options
 
 _NEVER_WRAPS = 2**40
@@ -24,65 +22,61 @@ _NEVER_WRAPS = 2**40
 class OnPolicyLearner(Learner):
     keeps_replay = False
 
-    def __init__(
-        self, settings: PPO, algorithm: OnPolicyAlgorithm, spec: EnvSpec, noise: Noise, seed: int, n_envs: int
-    ) -> None:
-        super().__init__(algorithm, spec, noise, seed)
+    algorithm: OnPolicyAlgorithm
+
+    def __init__(self, settings: PPO, algorithm: OnPolicyAlgorithm, parts: Parts) -> None:
+        spec, n_envs = parts.spec, parts.n_envs
+        rings = Rings(spec.leaves, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
+        inputs = InputScaling(spec.leaves, settings.scale_inputs)
+        memory = Memory(rings, inputs, RewardScaling(n_envs, settings.gamma, settings.scale_rewards))
+        super().__init__(algorithm, parts, memory)
         self.settings = settings
-        self.rings = Rings(spec.leaves, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
-        self.rewards = RewardScaling(n_envs, settings.gamma, settings.scale_rewards)
         self._assess = jax.jit(algorithm.assess, compiler_options=compiler_options())
-        self._collected = 0
+        self._rollout_began, self.first_update_step = 0, settings.rollout_steps
         self._batch_size = min(settings.batch_size, settings.rollout_steps)
         usual_steps = math.ceil(settings.rollout_steps / n_envs) * n_envs
         self._per_call = self._updates_per_call(math.ceil(usual_steps / self._batch_size))
 
-    def record(self, env: int, action: np.ndarray, reward: float, next_frame: Leaves, terminated: bool) -> None:
-        super().record(env, action, reward, next_frame, terminated)
-        self._collected += 1
-
     @property
     def due(self) -> bool:
-        return self._collected >= self.settings.rollout_steps
+        return self.memory.steps - self._rollout_began >= self.settings.rollout_steps
 
-    def learn(self) -> None:
+    def learn_block(self) -> bool:
         if not self.due:
-            return
+            return False
         settings, rings = self.settings, self.rings
         rows = rollout.all_rows(rings)
         kind, action = rings.kind[rows.slots], rings.action[rows.slots]
         steps = np.flatnonzero(kind != NO_STEP)
         value, log_probability = self._assess_rows(rows, action)
-        self._reward_unit = self.rewards.unit
-        reward = rings.reward[rows.slots] / self._reward_unit
-        advantage = rollout.advantages(reward, kind, value, settings.gamma, settings.gae_lambda)
-        value_target = (value + advantage).astype(np.float32)
-        advantage = ((advantage - advantage[steps].mean()) / (advantage[steps].std() + 1e-8)).astype(np.float32)
+        self.updater.reward_unit = self.memory.rewards.unit
+        reward = rings.reward[rows.slots] / self.updater.reward_unit
+        advantage, value_target = self.algorithm.advantages(reward, value, kind != NO_STEP, kind == TERMINAL_STEP)
 
         for _ in range(settings.epochs):
             reports = []
             for picks in self._blocks(generator(self.seed, Stream.BATCHES, self.updates).permutation(steps)):
-                obs = rings.windows(rows.env[picks], rows.indices[picks])
-                batches = RolloutBatch(
-                    obs, action[picks], log_probability[picks], advantage[picks], value_target[picks]
-                )
-                reports += [self._update(batches)[0]] * len(picks)
+                env, index = rows.env[picks], rows.indices[picks]
+                following = rings.windows(env, index + 1) if settings.smoothness else None
+                columns = (column[picks] for column in (action, log_probability, advantage, value_target))
+                batches = RolloutBatch._make((rings.windows(env, index), *columns, following))
+                reports += [self._finish(self._start(batches, self._rollout_began)).losses] * len(picks)
             self.losses = {name: sum(report[name] for report in reports) / len(reports) for name in reports[0]}
-            if 0 < settings.target_kl < self.losses["kl"]:
+            if self.algorithm.has_moved_enough(self.losses):
                 break
 
         rollout.restart(rings)
-        self._collected = 0
-        self._scaling = self.inputs.weights()  # only now, so that a rollout is learnt from as it was acted on
-        self._refresh_actor()
+        self._rollout_began = self.steps
+        self._rescale(self.memory.inputs.weights())  # only now, so that a rollout is learnt from as it was acted on
+        return True
 
     def state(self) -> Tree:
-        return super().state() | {"rollout": self.rings.export(), "collected": self._collected}
+        return super().state() | {"rollout": self.rings.export(), "collected": self.steps - self._rollout_began}
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
         self.rings.restore(state["rollout"])
-        self._collected = state["collected"]
+        self._rollout_began = self.steps - state["collected"]
 
     def _blocks(self, order: np.ndarray) -> list[np.ndarray]:
         """Batches, the last one filled up, in blocks of the usual size or of one, so that two shapes are compiled."""
@@ -96,6 +90,6 @@ class OnPolicyLearner(Learner):
         pieces = []
         for picks in np.resize(np.arange(count), (math.ceil(count / size), size)):
             obs = self.rings.windows(rows.env[picks], rows.indices[picks])
-            pieces.append(self._assess(self._state, obs, action[picks], self._scaling))
+            pieces.append(self._assess(self.updater.state, obs, action[picks], self.updater.scaling))
         value, log_probability = (np.concatenate(parts)[:count] for parts in zip(*pieces, strict=True))
         return value, log_probability

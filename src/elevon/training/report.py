@@ -1,7 +1,7 @@
 """What a run tells those who watch it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from elevon.evaluation import Evaluation
 from elevon.policy import Policy
@@ -25,6 +25,7 @@ class Report(Progress):
     episode_return: float
     episode_length: int
     success: bool | None
+    info: Mapping[str, float] = field(default_factory=dict)  # the episode's mean of each number in the env's info
 
 
 class Watcher:

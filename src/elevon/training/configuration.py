@@ -1,4 +1,4 @@
-"""From what the user gave to a resolved config and a learner, for `train` and `Agent` alike."""
+"""From what the user gave to a complete config, for `train`, `Agent` and sweeps alike. Nothing here starts JAX."""
 
 import dataclasses
 import os
@@ -6,13 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from elevon import storage
 from elevon.actions import read_action_space
 from elevon.envs.host import Description
 from elevon.envs.limits import warn_of_rescaling
 from elevon.envs.names import continuous_version
 from elevon.errors import EnvError, SettingError
-from elevon.experience.noise import NoiseFunction
 from elevon.observations import read_space
 from elevon.policy.env_spec import EnvSpec
 from elevon.settings.algorithms import OffPolicy
@@ -20,7 +18,6 @@ from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, as_config, load_config
 from elevon.settings.sizing import choose_recipe
 from elevon.storage import PathLike
-from elevon.training.assembly import build_learner
 from elevon.training.checkpoint import Stored, describe_learner, read_stored
 from elevon.training.learner import Learner
 
@@ -59,32 +56,16 @@ def gather_config(
     return config.replace(**{name: value for name, value in tuning.items() if name not in given})
 
 
-def prepare(
-    config: Config, description: Description, noise: NoiseFunction | None, start: Stored | None
-) -> tuple[Learner, Config]:
+def complete_config(config: Config, description: Description, start: Stored | None) -> tuple[Config, EnvSpec]:
+    """Fill in the recipe from the env's spaces. The budget and the evaluations are left to `choose_schedule`."""
     env = config.env
     bounds = read_action_space(
         description.action_space, env.action_low, env.action_high, advice=continuous_version(env.id)
     )
     leaves = read_space(description.observation_space, config.observation.read_as)
     config = choose_recipe(config, leaves, bounds.size)
-    if start and (cause := start.spec.mismatch(leaves, bounds.shape)):
-        raise EnvError(f"start_from does not fit this env: {cause}.")
-    spec = EnvSpec(leaves, bounds, config.observation, env, description.wrappers)
-    learner, config = build_learner(config, spec, noise)
     if start:
+        if cause := start.spec.mismatch(leaves, bounds.shape):
+            raise EnvError(f"start_from does not fit this env: {cause}.")
         warn_of_rescaling(start.spec.bounds, bounds)
-        learner.start_from(start.tree["learner"])
-    return learner, config
-
-
-def revive(stored: Stored, config: Config, noise: NoiseFunction | None) -> Learner:
-    """The stored learner, apart from its replay."""
-    if stored.tree["custom_noise"] != (noise is not None):
-        if noise is None:
-            raise SettingError(f"{stored.path} was trained with a noise function, which is code. Pass noise= again.")
-        raise SettingError(f"{stored.path} was trained without a noise function. To change that, use start_from.")
-    learner, _ = build_learner(config, stored.spec, noise)
-    with storage.reading(stored.path):
-        learner.load_state(stored.tree["learner"])
-    return learner
+    return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers)

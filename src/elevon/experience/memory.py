@@ -1,0 +1,89 @@
+"""All that a learner has seen: the rings, and the running statistics of what went into them."""
+
+from collections import deque
+
+import numpy as np
+
+from elevon.experience.rings import NO_STEP, STEP, Arrivals, Rings
+from elevon.experience.scaling import InputScaling, RewardScaling
+from elevon.observations import Leaves
+from elevon.storage import Tree
+
+BACKLOG_BYTES, BACKLOG_CALLS = 2**20, 128
+
+
+class Memory:
+    """Steps wait in a backlog, and are stored many at a time, since an array operation costs as much for one row as
+    for a hundred. Reading anything stores them first, and when that happens changes no result.
+
+    One thread may add steps while another reads.
+    """
+
+    def __init__(self, rings: Rings, inputs: InputScaling, rewards: RewardScaling) -> None:
+        self._rings, self._inputs, self._rewards = rings, inputs, rewards
+        self.steps, self.row_bytes = 0, rings.row_bytes
+        self._backlog: deque[Arrivals | Leaves] = deque()
+        self._most = max(min(BACKLOG_BYTES // (self.row_bytes * rings.n_envs), BACKLOG_CALLS, rings.capacity - 1), 1)
+
+    def begin(self, envs: np.ndarray, frames: Leaves) -> None:
+        """Start episodes. One that was open ends as if at a time limit."""
+        action = np.zeros((len(envs), self._rings.action.shape[1]), np.float32)
+        self._backlog.append(Arrivals(envs, frames, action, np.zeros(len(envs)), np.full(len(envs), NO_STEP)))
+
+    def record(
+        self, envs: np.ndarray, action: np.ndarray, reward: np.ndarray, frames: Leaves, terminated: np.ndarray
+    ) -> None:
+        """A step of each of these envs, which are ascending. The arrays must not change afterwards."""
+        self._backlog.append(Arrivals(envs, frames, action, reward, terminated + STEP))
+        self.steps += len(envs)
+
+    def revise(self, frames: Leaves) -> None:
+        """Put a later reading in place of each env's newest observation."""
+        self._backlog.append(frames)
+
+    @property
+    def backlog_is_full(self) -> bool:
+        return len(self._backlog) >= self._most
+
+    def store_backlog(self) -> None:
+        run: list[Arrivals] = []
+        for left in reversed(range(len(self._backlog))):
+            if isinstance(item := self._backlog.popleft(), Arrivals):
+                run.append(item)
+            if run and (len(run) == self._most or not left or isinstance(item, dict)):
+                new, run = _joined(run), []
+                self._inputs.add(new.frames)
+                self._rings.extend(new._replace(reward=self._rewards.add(new.env, new.reward, new.kind != NO_STEP)))
+            if isinstance(item, dict):
+                self._rings.revise(item)
+
+    @property
+    def rings(self) -> Rings:
+        self.store_backlog()
+        return self._rings
+
+    @property
+    def inputs(self) -> InputScaling:
+        self.store_backlog()
+        return self._inputs
+
+    @property
+    def rewards(self) -> RewardScaling:
+        self.store_backlog()
+        return self._rewards
+
+    def state(self) -> Tree:
+        """Apart from the rings."""
+        return {"steps": self.steps, "inputs": self.inputs.state(), "rewards": self.rewards.state()}
+
+    def load_statistics(self, state: Tree) -> None:
+        self._inputs.load_state(state["inputs"])
+        self._rewards.load_state(state["rewards"])
+
+
+def _joined(parts: list[Arrivals]) -> Arrivals:
+    if len(parts) == 1:
+        return parts[0]
+    env, frames, *step = zip(*parts, strict=True)
+    leaves = {name: np.concatenate([part[name] for part in frames]) for name in frames[0]}
+    return Arrivals(np.concatenate(env), leaves, *map(np.concatenate, step))

@@ -1,0 +1,55 @@
+"""Making the learner that a complete config describes: a new one, or a stored one again."""
+
+from elevon import storage
+from elevon.algorithms.algorithm import OnPolicyAlgorithm
+from elevon.algorithms.catalogue import build_algorithm
+from elevon.algorithms.networks import build_networks
+from elevon.experience.noise import build_noise
+from elevon.networks.custom import check_networks, check_shapes
+from elevon.policy.env_spec import EnvSpec
+from elevon.settings.algorithms import OffPolicy
+from elevon.settings.config import Config
+from elevon.training.checkpoint import Stored
+from elevon.training.learner import Learner, Parts
+from elevon.training.off_policy import OffPolicyLearner
+from elevon.training.on_policy import OnPolicyLearner
+from elevon.training.runtime import start_engine
+from elevon.training.user_code import UserCode
+
+
+def new_learner(config: Config, spec: EnvSpec, code: UserCode, start: Stored | None) -> Learner:
+    if start:
+        check_networks(start.tree["code"], code.networks)
+    learner = _build(config, spec, code, config.run.engine)
+    if start:
+        learner.start_from(start.tree["learner"])
+    return learner
+
+
+def revive(stored: Stored, config: Config, code: UserCode) -> Learner:
+    """The stored learner, apart from its replay, on the engine that it has had so far."""
+    with storage.reading(stored.path):
+        tree, engine = {"custom_noise": stored.tree["custom_noise"], "code": stored.tree["code"]}, stored.tree["engine"]
+        weights = stored.tree["learner"]["networks"]["online"] | stored.tree["learner"]["scaling"]
+    code.check(tree, stored.path)
+    learner = _build(config, stored.spec, code, engine)
+    if code.networks:
+        check_shapes(weights, learner.updater.weights())
+    with storage.reading(stored.path):
+        learner.load_state(stored.tree["learner"])
+    return learner
+
+
+def _build(config: Config, spec: EnvSpec, code: UserCode, engine_name: str) -> Learner:
+    settings, n_envs, n_actions = config.algorithm, config.env.n_envs, spec.bounds.size
+    code.to_tree()  # refuses what is no such code
+    noise = build_noise(settings, config.run.seed, n_envs, n_actions, code.noise)
+    networks = build_networks(settings, spec.leaves, config.observation, n_actions)
+    overlap = isinstance(settings, OffPolicy) and settings.policy_lag > 0
+    engine = start_engine(engine_name, config.run.threads, networks.each, settings.batch_size, overlap=overlap)
+    algorithm = build_algorithm(settings, networks, engine.backend, code.implementation)
+    parts = Parts(spec, engine, code, noise, config.run.seed, n_envs)
+    if isinstance(settings, OffPolicy):
+        return OffPolicyLearner(settings, algorithm, parts)
+    assert isinstance(algorithm, OnPolicyAlgorithm)
+    return OnPolicyLearner(settings, algorithm, parts)
