@@ -63,13 +63,10 @@ def read_result(folder: Path) -> Result | None:
             return None
         with storage.reading(record_file(folder, "result")):
             scores = {each.name: record[each.name] for each in fields(Evaluation) if each.name in record}
-            rate = float(record["success_rate"]) if "success_rate" in record else None
-            scores["returns"], scores["lengths"] = (
-                list(map(float, record["returns"])),
-                list(map(int, record["lengths"])),
-            )
-            evaluation = Evaluation(**scores | {"success_rate": rate})
-            return Result(evaluation, int(record["steps"]), float(record["seconds"]))
+            scores["success_rate"] = float(record["success_rate"]) if "success_rate" in record else None
+            scores["returns"] = list(map(float, record["returns"]))
+            scores["lengths"] = list(map(int, record["lengths"]))
+            return Result(Evaluation(**scores), int(record["steps"]), float(record["seconds"]))
     except storage.NewerFormat:
         raise
     except StorageError as error:

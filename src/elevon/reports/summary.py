@@ -18,18 +18,20 @@ WIDTH, LABEL_WIDTH = 79, 9
 
 def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list[str]:
     algorithm, run, spec = learner.algorithm, config.run, learner.spec
-    budget = " or ".join(f"{n:,} {unit}" for n, unit in ((run.steps, "steps"), (run.episodes, "episodes")) if n)
+    totals = {"steps": run.steps, "episodes": run.episodes, "minutes": run.minutes}
+    budget = " or ".join(f"{total:,.15g} {unit}" for unit, total in totals.items() if total)
     sizes = {group: f"{algorithm.layout.size(group):,}" for group in ("encoder", "actor", "critic")}
     critics = f"{len(algorithm.critics)} of " if len(algorithm.critics) > 1 else ""
+    critic = _widths(algorithm.critics[0], config.algorithm.critic_layers)
     rows = {
         "env": (config.env.id or "(an object)") + (f", {config.env.n_envs} copies" if config.env.n_envs > 1 else ""),
         "observes": "; ".join(leaf.describe() for leaf in spec.leaves)
         + (f"; the last {spec.history}" if spec.history > 1 else ""),
         "actions": spec.bounds.describe(),
-        "preset": f"{config.preset}: {_recipe(config)}",
+        "preset": f"{config.preset}: {_recipe(config, algorithm.critics[0])}",
         "encoder": f"{_layers(algorithm.encoder)} ({sizes['encoder']} parameters)" if sizes["encoder"] != "0" else "",
-        "actor": f"{_widths(config.algorithm.actor_layers)} ({sizes['actor']} parameters)",
-        "critic": f"{critics}{_widths(config.algorithm.critic_layers)} ({sizes['critic']} parameters)",
+        "actor": f"{_widths(algorithm.actor, config.algorithm.actor_layers)} ({sizes['actor']} parameters)",
+        "critic": f"{critics}{critic} ({sizes['critic']} parameters)",
         "budget": budget + ("" if budget_was_given else ", worked out from the spaces; --steps sets it"),
         "device": f"{device_name()}, {run.threads} thread{'' if run.threads == 1 else 's'}",
     }
@@ -67,7 +69,7 @@ def resume_advice(loop: Loop) -> str:
     return f"The run is saved at step {loop.saved_steps:,}. Continue it with: {how}"
 
 
-def _recipe(config: Config) -> str:
+def _recipe(config: Config, critic: object) -> str:
     settings = config.algorithm
     parts = [type(settings).__name__, f"batch {settings.batch_size}"]
     parts.append(f"rates {settings.actor_lr:g} and {settings.critic_lr:g}")
@@ -76,14 +78,16 @@ def _recipe(config: Config) -> str:
         parts += [f"{settings.updates_per_step:g} updates a step"] * (settings.updates_per_step != 1)
         parts += ["prioritised replay"] * bool(settings.priority) + ["recent steps favoured"] * (settings.newest_of > 1)
         parts += ["predicting critics"] * bool(settings.prediction_weight)
-    parts += [f"{settings.critic_norm} norm"] * (settings.critic_norm != "none")
+    parts += [f"{settings.critic_norm} norm"] * (settings.critic_norm != "none" and isinstance(critic, Network))
     return ", ".join(parts + ["scaled inputs"] * settings.scale_inputs + ["scaled rewards"] * settings.scale_rewards)
 
 
-def _widths(widths: tuple[int, ...]) -> str:
-    return "-".join(map(str, widths))
+def _widths(network: object, widths: tuple[int, ...]) -> str:
+    return "-".join(map(str, widths)) if isinstance(network, Network) else "your own"
 
 
-def _layers(network: Network) -> str:
+def _layers(network: object) -> str:
+    if not isinstance(network, Network):
+        return "your own"
     shown = [placed for placed in network.placed if placed.layer.kind in ("conv", "dense", "gru")]
     return ", ".join(f"{placed.layer.kind} {placed.output[-1]}" for placed in shown)
