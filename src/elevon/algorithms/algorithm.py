@@ -1,6 +1,5 @@
 """What a learner knows of an algorithm."""
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elevon.algorithms.adam import Adam
-from elevon.algorithms.backend import JAX, Jax
-from elevon.algorithms.networks import NetworkSet, build_networks
+from elevon.algorithms.backend import Jax
+from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
 from elevon.networks.initialisers import initialise
@@ -61,16 +60,6 @@ class ActorPass(NamedTuple):
     statistics: dict[str, Array]
 
 
-def also_from_leaves(init: Any) -> Any:
-    """Lets `training.assembly.IMPLEMENTATIONS` pass leaves in place of networks."""
-
-    @functools.wraps(init)
-    def either(self: Any, settings: Any, *rest: Any) -> None:
-        init(self, settings, *((build_networks(settings, *rest), JAX) if len(rest) == 3 else rest))
-
-    return either
-
-
 class Algorithm(ABC):
     """Weights are one flat mapping by name. The input scaling is among them, though no state holds it."""
 
@@ -120,10 +109,6 @@ class Algorithm(ABC):
         return State(
             self.layout.values(weights, self.layout.shapes), self.layout.values(weights, self.with_targets), moments
         )
-
-    def multiplications(self) -> int:
-        """In one forward pass of a batch through every network."""
-        return self.settings.batch_size * sum(net.multiplications for net in (self.encoder, self.actor, *self.critics))
 
     def adam(self, name: str, moves: tuple[str, ...], updates_per_step: float) -> Adam:
         """The optimiser of the "actor" or the "critic", from the settings that begin with that word."""

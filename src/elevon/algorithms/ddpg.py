@@ -8,7 +8,7 @@ import numpy as np
 
 from elevon.algorithms.action_values import ActionValues
 from elevon.algorithms.adam import falling_scale
-from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics, also_from_leaves
+from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics
 from elevon.algorithms.backend import Jax
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
@@ -21,7 +21,6 @@ class DDPGAlgorithm(Algorithm):
     settings: DDPG
     with_targets = ("encoder", "actor", "critic")
 
-    @also_from_leaves
     def __init__(self, settings: DDPG, networks: NetworkSet, backend: Jax) -> None:
         super().__init__(settings, networks, backend)
         self.noise_draws, self.policy_is_target = int(settings.target_noise > 0), settings.averaged_policy

@@ -8,14 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from elevon.actions import per_dimension
-from elevon.algorithms.algorithm import (
-    ActorPass,
-    CriticPass,
-    Metrics,
-    OnPolicyAlgorithm,
-    RolloutBatch,
-    also_from_leaves,
-)
+from elevon.algorithms.algorithm import ActorPass, CriticPass, Metrics, OnPolicyAlgorithm, RolloutBatch
 from elevon.algorithms.backend import Jax
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
@@ -34,7 +27,6 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     settings: PPO
 
-    @also_from_leaves
     def __init__(self, settings: PPO, networks: NetworkSet, backend: Jax) -> None:
         super().__init__(settings, networks, backend)
         sigma = per_dimension("noise_sigma", settings.noise_sigma, self.n_actions)

@@ -10,7 +10,7 @@ import numpy as np
 
 from elevon.algorithms.action_values import ActionValues
 from elevon.algorithms.adam import Adam
-from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics, also_from_leaves
+from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics
 from elevon.algorithms.backend import Jax
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
@@ -29,7 +29,6 @@ class SACAlgorithm(Algorithm):
     with_targets = ("encoder", "critic")
     noise_draws = 2
 
-    @also_from_leaves
     def __init__(self, settings: SAC, networks: NetworkSet, backend: Jax) -> None:
         super().__init__(settings, networks, backend)
         self.q = ActionValues(settings, networks, backend)
