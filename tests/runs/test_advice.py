@@ -1,0 +1,67 @@
+"""A run that is not learning says so, once, and one that is learning says nothing."""
+
+import warnings
+
+import numpy as np
+import pytest
+from probe_envs import small_agent
+
+import elevon
+from elevon.training.advice import Advisor, Motion, recent_motion
+from elevon.training.report import Report
+
+CALM = Motion(0.01, 0.9)
+NOISE = np.random.default_rng(0).standard_normal(200)
+
+
+def advice(returns, motion=CALM, saturation=0.0, settings=None, before=()):
+    """What is said over episodes of 500 steps."""
+    advisor = Advisor(settings or elevon.DDPG(), 1000, before, lambda: motion)
+    same = {"updates": 0, "seconds": 0, "evaluation": None, "env": 0, "episode_length": 500, "success": None}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for count, total in enumerate(returns, len(before) + 1):
+            losses = {"saturation": saturation}
+            advisor.on_episode(Report(steps=500 * count, episodes=count, episode_return=total, losses=losses, **same))
+    return [str(each.message) for each in caught]
+
+
+RISING = NOISE + np.minimum(np.arange(200), 20) / 2
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ({"returns": np.zeros(200)}, "By step 41,000 all 82 episodes have had the same return, 0"),
+        ({"returns": NOISE - np.arange(200) / 100}, "has not risen"),
+        ({"returns": RISING, "motion": Motion(0.4, 0.9)}, "chatter"),
+        ({"returns": RISING, "saturation": 1.0}, "saturated"),
+    ],
+)
+def test_each_fault_is_named_once(case, words):
+    (said,) = advice(**case)
+    assert words in said
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"returns": RISING},
+        {"returns": RISING[100:], "before": RISING[:100]},  # resumed long after it had learnt
+        {"returns": RISING, "motion": Motion(0.4, 0.3)},  # a gait
+        {"returns": np.zeros(200), "settings": elevon.PPO()},  # too early to tell
+    ],
+)
+def test_a_sound_run_gets_no_advice(case):
+    assert advice(**case) == []
+
+
+@pytest.mark.parametrize(("pattern", "reversals"), [([-1, 1] * 4, 1), (np.linspace(-1, 1, 8), 0)])
+def test_motion_is_that_of_the_policy_within_episodes(pattern, reversals):
+    agent, observations = small_agent("ddpg"), np.reshape(pattern, (-1, 1))
+    for _ in range(3):
+        for step in range(7):
+            obs = observations[step]
+            agent.observe(obs, agent.act(obs), 0.0, observations[step + 1], False, step == 6)
+    changes = np.abs(np.diff([agent.policy(obs)[0] for obs in observations]))[1:]
+    assert recent_motion(agent._learner) == pytest.approx((changes.mean() / 2, reversals), rel=1e-3)
