@@ -29,10 +29,11 @@ void run_stack(const std::vector<int32_t>& program, int threads) {
     std::deque<std::vector<float>> weights, gradients;
     auto weight = [&](size_t) { return weights.emplace_back(read<float>()).data(); };
     auto gradient = [&](size_t index) { return gradients.emplace_back(weights[index].size()).data(); };
-    const Stack stack = read_stack(program.data(), threads, weight, gradient);
+    Stack stack = read_stack(program.data(), threads, weight, gradient);
     std::vector<float> y(y_gradient.size()), x_gradient(x.size()), tape(KERNELS.tape_size(stack));
-    KERNELS.forward(stack, x.data(), y.data(), tape.data());
-    KERNELS.backward(stack, tape.data(), y_gradient.data(), x_gradient.data());
+    stack.twins[0] = {stack.twins[0].layers, x.data(), y.data(), tape.data(), y_gradient.data(), x_gradient.data()};
+    KERNELS.forward(stack);
+    KERNELS.backward(stack);
     write(y);
     write(x_gradient);
     for (const auto& values : gradients) write(values);

@@ -37,7 +37,7 @@ def cases():
     given, wanted = b"", []
     for case in (draw(seed, nan) for seed in SEEDS for nan in (False, True)):
         operations, arrays = describe(case.layers, case.weights, case.x.shape[-1])
-        given += encode([calls.program(case.x.shape, operations)], np.int32) + encode(
+        given += encode([calls.Stack(1, case.x.shape, operations, (), 1).program()], np.int32) + encode(
             [case.x, case.y_gradient, *arrays]
         )
         wanted += expected(case)

@@ -5,11 +5,19 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from engine_cases import ADAM_SIZES, SEEDS, adam_results, assert_close, draw, draw_adam, expected, results
+from gymnasium.spaces import Box
 
+from elevon.algorithms.adam import Adam
 from elevon.algorithms.backend import JAX
+from elevon.algorithms.networks import build_networks
+from elevon.algorithms.state import ParameterLayout
 from elevon.engine import library
 from elevon.engine.backend import Native
 from elevon.networks.layers import Activation, Dense
+from elevon.networks.network import side_by_side
+from elevon.observations import read_space
+from elevon.settings.algorithms import DDPG
+from elevon.settings.tables import ObservationSettings
 
 NATIVE = Native(1)
 
@@ -64,3 +72,32 @@ def test_activations_are_exact_from_tiny_to_infinite(function):
 def test_weights_of_the_wrong_shape_never_reach_the_kernels():
     with pytest.raises(ValueError, match=r"d\.kernel has shape"):
         NATIVE.stack([Dense("d", 2, bias=False)], {"d.kernel": np.ones((2, 2))}, np.ones((4, 3)))
+
+
+def twin_passes(backend):
+    """Outputs and gradients of three critics whose weights are views of one vector. The last is not in the loss."""
+    settings = DDPG(hidden=(17, 40), action_layer=2, critic_norm="batch", critics=3)
+    critics = build_networks(settings, read_space(Box(-1, 1, (5,))), ObservationSettings(), 2).critics
+    layout, generator = ParameterLayout({"critic": critics}), np.random.default_rng(0)
+    statistics = {
+        key: np.ones(shape, np.float32) for net in critics for key, shape in net.shapes(trained=False).items()
+    }
+    inputs = {"features": generator.standard_normal((200, 5)), "action": generator.standard_normal((200, 2))}
+
+    def loss(weights):
+        outputs = side_by_side(critics, backend, weights, inputs, {})
+        return jnp.mean(outputs[0] * jnp.tanh(outputs[1])), outputs
+
+    def passes(vector):
+        return Adam("", layout, ("critic",), 0).differentiate(loss, layout.unpack("critic", vector) | statistics)
+
+    return jax.jit(passes), generator.standard_normal(layout.size("critic"), np.float32) / 3
+
+
+def test_twins_agree_with_jax_and_have_the_same_bits_on_any_number_of_threads():
+    wanted, one, *others = (
+        [np.asarray(array) for array in jax.tree.leaves(passes(vector))]
+        for passes, vector in map(twin_passes, (JAX, NATIVE, Native(2), Native(4)))
+    )
+    assert_close(one, wanted)
+    np.testing.assert_equal(others, [one, one])

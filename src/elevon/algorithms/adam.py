@@ -10,6 +10,7 @@ import numpy as np
 
 from elevon.algorithms.backend import BETA_1, BETA_2, JAX, Jax, Trained
 from elevon.algorithms.state import Moments, ParameterLayout, State, Values
+from elevon.algorithms.views import same_view
 from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
 
@@ -47,8 +48,11 @@ class Adam:
         self, loss: Callable[..., tuple[Array, Found]], weights: Weights, *arguments: Any
     ) -> tuple[Array, Found, Weights]:
         """Both results of `loss(weights, *arguments)`, and the first one's gradients by what this optimiser trains."""
-        with_gradients = jax.value_and_grad(lambda trained: loss({**weights, **trained}, *arguments), has_aux=True)
-        (value, found), gradients = with_gradients(self.parameters(weights))
+
+        def by_trained(trained: Weights) -> tuple[Array, Found]:
+            return loss({**weights, **{key: same_view(trained[key], weights[key]) for key in trained}}, *arguments)
+
+        (value, found), gradients = jax.value_and_grad(by_trained, has_aux=True)(self.parameters(weights))
         return value, found, gradients
 
     def step(

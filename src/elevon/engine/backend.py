@@ -1,5 +1,6 @@
 """The backend that hands stacks of layers, and Adam, to the kernels."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from elevon.algorithms.backend import Jax, Trained
+from elevon.algorithms.views import origin
 from elevon.engine import calls
 from elevon.engine.library import REBUILD, Unavailable
 from elevon.networks.backend import Array
@@ -36,7 +38,7 @@ def describe(layers: Sequence[Layer], weights: Weights, width: int) -> tuple[tup
                 raise ValueError(f"{keys[role]} has shape {weights[keys[role]].shape}, not {shape}")
         (width,) = layer.output_shape((width,))
         operations.append(calls.Operation(str(kind_of(layer)), width, len(keys)))
-        arrays += _float32(weights[key] for key in keys.values())
+        arrays += [weights[key] for key in keys.values()]
     return tuple(operations), arrays
 
 
@@ -45,30 +47,42 @@ class Native(Jax):
         self.threads = threads
 
     def stack(self, layers: Sequence[Layer], weights: Weights, x: Array) -> Array:
-        for has_kernels, group in groupby(layers, lambda layer: kind_of(layer) is not None):
-            run = list(group)
+        return self.stacks([layers], weights, [x])[0]
+
+    def stacks(self, twins: Sequence[Sequence[Layer]], weights: Weights, xs: Sequence[Array]) -> list[Array]:
+        for has_kernels, group in groupby(zip(*twins, strict=True), lambda layers: kind_of(layers[0]) is not None):
+            runs = list(zip(*group, strict=True))
             # Without a product to keep it in the cache, XLA does as well.
-            is_native = has_kernels and any(isinstance(layer, Dense) for layer in run)
-            x = self._dense_stack(run, weights, x) if is_native else super().stack(run, weights, x)
-        return x
+            if has_kernels and any(isinstance(layer, Dense) for layer in runs[0]):
+                xs = self._dense_stacks(runs, weights, xs)
+            else:
+                xs = [Jax.stack(self, run, weights, x) for run, x in zip(runs, xs, strict=True)]
+        return list(xs)
 
     def adam(self, old: Trained, gradients: Sequence[Array], rate: Array, epsilon: Array, tau: Array) -> Trained:
         vectors = _float32(vector for vector in old if vector is not None)
         new = calls.adam(self.threads, vectors, _float32(gradients), rate, epsilon, 0 if tau is None else tau)
         return Trained(new[0], new[1], new[2], None if old.target is None else new[3])
 
-    def _dense_stack(self, layers: Sequence[Layer], weights: Weights, x: Array) -> Array:
-        operations, arrays = describe(layers, weights, x.shape[-1])
-        y = calls.stack(operations, self.threads, jnp.asarray(x, np.float32).reshape(-1, x.shape[-1]), arrays)
-        return y.reshape(*x.shape[:-1], -1)
+    def _dense_stacks(self, twins: Sequence[Sequence[Layer]], weights: Weights, xs: Sequence[Array]) -> list[Array]:
+        ((*leading, width),) = {x.shape for x in xs}
+        described = [describe(layers, weights, width) for layers in twins]
+        (operations,) = {operations for operations, _ in described}
+        arrays = [array for _, arrays in described for array in arrays]
+        origins = list(map(origin, arrays))
+        sources = {id(source): source for source, _ in origins}
+        places = tuple((list(sources).index(id(source)), start) for source, start in origins)
+        stack = calls.Stack(len(xs), (math.prod(leading), width), operations, places, self.threads)
+        rows = [x.reshape(stack.x_shape) for x in _float32(xs)]
+        return [y.reshape(*leading, -1) for y in calls.apply(stack, rows, _float32(arrays), _float32(sources.values()))]
 
 
 @cache
 def prove() -> None:
     """Make one real call, since a JAX of another release may refuse the handlers."""
     try:
-        two = np.full((1, 1), 2, np.float32)
-        if np.asarray(calls.stack((calls.Operation("dense", 1, 1),), 1, two, [two])).item() != 4:
+        two, square = [np.full((1, 1), 2, np.float32)], (calls.Operation("dense", 1, 1),)
+        if np.asarray(calls.apply(calls.Stack(1, (1, 1), square, ((0, 0),), 1), two, two, two)[0]).item() != 4:
             raise RuntimeError("a wrong product")
     except RuntimeError as error:
         raise Unavailable(f"The native engine does not run with this JAX ({error}). {REBUILD}") from error

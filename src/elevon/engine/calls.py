@@ -15,8 +15,6 @@ from elevon.networks.backend import Array
 
 KINDS = ("dense", "affine", "rms_norm", "layer_norm", "relu", "tanh", "elu")  # in the order of kernels.h
 
-_NOT_WANTED = jax.ShapeDtypeStruct((0,), np.float32)
-
 
 class Operation(NamedTuple):
     kind: str
@@ -24,61 +22,67 @@ class Operation(NamedTuple):
     arrays: int  # how many of the weights it takes
 
 
-def program(x_shape: tuple[int, int], operations: Sequence[Operation]) -> np.ndarray:
-    words = [word for kind, outputs, arrays in operations for word in (KINDS.index(kind), outputs, arrays)]
-    return np.array([*x_shape, len(operations), *words], np.int32)
+@dataclass(frozen=True)
+class Stack:
+    """Twin stacks of the same operations. Their weights follow each other, twin after twin."""
+
+    twins: int
+    x_shape: tuple[int, ...]
+    operations: tuple[Operation, ...]
+    places: tuple[tuple[int, int], ...]  # for each weight, which source holds it and from where
+    threads: int
+
+    @property
+    def y_shape(self) -> tuple[int, ...]:
+        return self.x_shape[0], self.operations[-1].outputs
+
+    def program(self) -> np.ndarray:
+        words = [word for kind, *sizes in self.operations for word in (KINDS.index(kind), *sizes)]
+        return np.array([self.twins, *self.x_shape, len(self.operations), *words], np.int32)
+
+    def call(self, name: str, shapes: Sequence[tuple[int, ...]], *arrays: Array) -> Sequence[Array]:
+        places = np.array(self.places, np.int64).ravel()
+        return _call(name, shapes, self.threads)(*arrays, program=self.program(), places=places)
 
 
-def _like(array: Array) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(array.shape, np.float32)
-
-
-def _call(name: str, results: Sequence[Any], threads: int, **options: Any) -> Any:
+def _call(name: str, shapes: Sequence[tuple[int, ...]], threads: int, **options: Any) -> Any:
+    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
     return partial(jax.ffi.ffi_call(name, results, vmap_method="sequential", **options), threads=np.int32(threads))
 
 
-def _forward(operations: tuple[Operation, ...], threads: int, x: Array, weights: Sequence[Array], taped: bool) -> Any:
-    words = program(x.shape, operations)
-    y = jax.ShapeDtypeStruct((len(x), operations[-1].outputs), np.float32)
-    tape = jax.ShapeDtypeStruct((library.load().elevon_tape_size(words),), np.float32) if taped else _NOT_WANTED
-    return _call("elevon_forward", (y, tape), threads)(x, *weights, program=words)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def stack(operations: tuple[Operation, ...], threads: int, x: Array, weights: Sequence[Array]) -> Array:
-    """Apply the operations to the rows of `x`."""
-    return _forward(operations, threads, x, weights, taped=False)[0]
-
-
-def _stack_forward(operations: tuple[Operation, ...], threads: int, x: Any, weights: Sequence[Any]) -> Any:
-    values = custom_vjp_primal_tree_values(weights)
-    y, tape = _forward(operations, threads, x.value, values, taped=True)
-    wanted = _Wanted(x.value.shape, x.perturbed, any(weight.perturbed for weight in weights))
-    return y, (wanted, tape, values)
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def apply(stack: Stack, xs: Sequence[Array], weights: Sequence[Array], sources: Sequence[Array]) -> list[Array]:
+    """The kernels read the weights' values in `sources`. `weights` are there to take the gradients."""
+    return list(stack.call("elevon_forward", [stack.y_shape] * stack.twins, *xs, *sources))
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class _Wanted:
-    """Which gradients anything depends on. The actor's step has no use for the critic's."""
+    """The gradients that anything depends on. The actor's step has no use for those of the critic's weights."""
 
-    x_shape: tuple[int, int]
-    x: bool
-    weights: bool
-
-
-def _stack_backward(operations: tuple[Operation, ...], threads: int, saved: Any, gradient: Array) -> Any:
-    wanted, tape, weights = saved
-    if isinstance(gradient, SymbolicZero):
-        return None, None
-    results = [jax.ShapeDtypeStruct(wanted.x_shape, np.float32) if wanted.x else _NOT_WANTED]
-    results += map(_like, weights if wanted.weights else ())
-    call = _call("elevon_backward", results, threads)
-    of_x, *of_weights = call(tape, gradient, *weights, program=program(wanted.x_shape, operations))
-    return of_x if wanted.x else None, of_weights or None
+    xs: bool
+    weight_shapes: tuple[tuple[int, ...], ...]
 
 
-stack.defvjp(_stack_forward, _stack_backward, symbolic_zeros=True)
+def _forward(stack: Stack, xs: Sequence[Any], weights: Sequence[Any], sources: Sequence[Any]) -> Any:
+    shapes = tuple(weight.value.shape for weight in weights) * any(weight.perturbed for weight in weights)
+    wanted = _Wanted(any(x.perturbed for x in xs), shapes)
+    xs, sources = custom_vjp_primal_tree_values((xs, sources))
+    tape_shape = (library.load().elevon_tape_size(stack.program()),)
+    results = stack.call("elevon_forward", [stack.y_shape] * stack.twins + [tape_shape] * stack.twins, *xs, *sources)
+    return list(results[: stack.twins]), (wanted, results[stack.twins :], sources)
+
+
+def _backward(stack: Stack, saved: Any, gradients: Sequence[Array]) -> Any:
+    wanted, tapes, sources = saved
+    gradients = [jnp.zeros(stack.y_shape, np.float32) if isinstance(one, SymbolicZero) else one for one in gradients]
+    shapes = [stack.x_shape if wanted.xs else (0,)] * stack.twins + [*wanted.weight_shapes]
+    results = list(stack.call("elevon_backward", shapes, *tapes, *gradients, *sources))
+    return results[: stack.twins] if wanted.xs else None, results[stack.twins :] or None, None
+
+
+apply.defvjp(_forward, _backward, symbolic_zeros=True)
 
 
 def adam(threads: int, vectors: Sequence[Array], gradients: Sequence[Array], *scalars: Array) -> Sequence[Array]:
@@ -86,5 +90,5 @@ def adam(threads: int, vectors: Sequence[Array], gradients: Sequence[Array], *sc
     if len({sum(piece.size for piece in gradients), *(vector.size for vector in vectors)}) != 1:
         raise ValueError("the gradients and the vectors differ in size")
     in_place = {index + 1: index for index in range(len(vectors))}
-    call = _call("elevon_adam", list(map(_like, vectors)), threads, input_output_aliases=in_place)
+    call = _call("elevon_adam", [vector.shape for vector in vectors], threads, input_output_aliases=in_place)
     return call(jnp.stack(scalars, dtype=np.float32), *vectors, *gradients)

@@ -23,6 +23,10 @@ class Backend:
             x = layer(self, weights, x)
         return x
 
+    def stacks(self, twins: Sequence[Sequence[Any]], weights: Mapping[str, Array], xs: Sequence[Array]) -> list[Array]:
+        """Apply stacks that differ only in their names, each to its own input."""
+        return [self.stack(layers, weights, x) for layers, x in zip(twins, xs, strict=True)]
+
     def dense(self, x: Array, kernel: Array, bias: Array | None = None) -> Array:
         y = x.dot(kernel) if x.ndim == 2 else x @ kernel
         return y if bias is None else y + bias[None]  # equal shapes, as with one sample, skip broadcasting

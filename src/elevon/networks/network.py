@@ -1,9 +1,9 @@
 """A network is a flat list of layers that work on a stack."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,14 +73,14 @@ def _chains(placed: tuple[Placed, ...]) -> tuple[_Chain, ...]:
 class Network:
     layers: tuple[Layer, ...]
     placed: tuple[Placed, ...] = field(init=False, compare=False, repr=False)
-    _chains: tuple[_Chain, ...] = field(init=False, compare=False, repr=False)
+    chains: tuple[_Chain, ...] = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         stack: list[Shape] = []
         object.__setattr__(self, "placed", tuple(place(layer, stack) for layer in self.layers))
         if len(stack) != 1:
             raise ValueError(f"the layers leave {len(stack)} outputs")
-        object.__setattr__(self, "_chains", _chains(self.placed))
+        object.__setattr__(self, "chains", _chains(self.placed))
 
     @property
     def size(self) -> int:
@@ -110,20 +110,53 @@ class Network:
         """Given `batch_statistics`, batch norm uses the batch's own statistics and puts its new running ones there."""
         stack: list[Array] = []
         kept: dict[int, Array] = {}
-        for layers, is_plain, last, is_recalled in self._chains:
-            layer = layers[0]
+        for layers, is_plain, last, is_recalled in self.chains:
             if is_plain:
                 stack[-1] = backend.stack(layers, weights, stack[-1])
-            elif isinstance(layer, Input):
-                stack.append(backend.xp.asarray(inputs[layer.source], dtype=np.float32))
-            elif isinstance(layer, Recall):
-                stack.append(kept[last - layer.back])
-            elif batch_statistics is not None and isinstance(layer, BatchNorm):
-                stack[-1], statistics = layer.train(backend, weights, stack[-1])
-                batch_statistics.update(statistics)
+            elif isinstance(layers[0], Recall):
+                stack.append(kept[last - layers[0].back])
             else:
-                first = len(stack) - layer.arity
-                stack[first:] = [layer(backend, weights, *stack[first:])]
+                _apply(layers[0], stack, backend, weights, inputs, batch_statistics)
             if is_recalled:
                 kept[last] = stack[-1]
         return stack[0]
+
+
+def side_by_side(
+    twins: Sequence[Any],
+    backend: Backend,
+    weights: Weights,
+    inputs: Mapping[str, Array],
+    batch_statistics: dict[str, Array] | None = None,
+) -> list[Array]:
+    """The outputs of networks that differ only in their names. A backend can then give each a core of its own."""
+    if not isinstance(twins[0], Network) or any(chain.is_recalled for chain in twins[0].chains):
+        return [network(backend, weights, inputs, batch_statistics) for network in twins]
+    stacks: list[list[Array]] = [[] for _ in twins]
+    for chains in zip(*(network.chains for network in twins), strict=True):
+        if chains[0].is_plain:
+            outputs = backend.stacks([chain.layers for chain in chains], weights, [stack.pop() for stack in stacks])
+            for stack, output in zip(stacks, outputs, strict=True):
+                stack.append(output)
+        else:
+            for stack, chain in zip(stacks, chains, strict=True):
+                _apply(chain.layers[0], stack, backend, weights, inputs, batch_statistics)
+    return [stack[0] for stack in stacks]
+
+
+def _apply(
+    layer: Layer,
+    stack: list[Array],
+    backend: Backend,
+    weights: Weights,
+    inputs: Mapping[str, Array],
+    batch_statistics: dict[str, Array] | None,
+) -> None:
+    if isinstance(layer, Input):
+        stack.append(backend.xp.asarray(inputs[layer.source], dtype=np.float32))
+    elif batch_statistics is not None and isinstance(layer, BatchNorm):
+        stack[-1], statistics = layer.train(backend, weights, stack[-1])
+        batch_statistics.update(statistics)
+    else:
+        first = len(stack) - layer.arity
+        stack[first:] = [layer(backend, weights, *stack[first:])]

@@ -42,7 +42,7 @@ void adam(const AdamStep& step) {
         }
         total += piece.size;
     }
-    parallel(items.size(), total < 2 * ADAM_ITEM ? 1 : step.threads, [&](int64_t item, int) {
+    parallel(items.size(), total < 2 * ADAM_ITEM ? 1 : step.threads, [&](int64_t item) {
         const auto [gradients, start, size] = items[item];
         float* target = step.target && step.tau != 0 ? step.target + start : nullptr;
         float* const vectors[] = {step.parameters + start, step.first + start, step.second + start, target};

@@ -15,6 +15,7 @@ namespace {
 
 namespace ffi = xla::ffi;
 using Program = ffi::Span<const int32_t>;
+using Places = ffi::Span<const int64_t>;
 
 const Kernels* choose_kernels() {
 #ifdef __x86_64__
@@ -28,12 +29,14 @@ const Kernels* choose_kernels() {
 
 const Kernels* const kernels = choose_kernels();
 
-// An array that is not wanted has no elements.
+// An array that is not wanted is empty or left out.
 float* values(ffi::AnyBuffer array) {
     return array.element_count() ? static_cast<float*>(array.untyped_data()) : nullptr;
 }
 float* values(ffi::RemainingArgs arrays, size_t index) { return values(*arrays.get<ffi::AnyBuffer>(index)); }
-float* values(ffi::RemainingRets arrays, size_t index) { return values(**arrays.get<ffi::AnyBuffer>(index)); }
+float* values(ffi::RemainingRets arrays, size_t index) {
+    return index < arrays.size() ? values(**arrays.get<ffi::AnyBuffer>(index)) : nullptr;
+}
 
 template <typename Call>
 ffi::Error guarded(Call call) {
@@ -45,23 +48,44 @@ ffi::Error guarded(Call call) {
     return ffi::Error::Success();
 }
 
-ffi::Error forward(ffi::AnyBuffer x, ffi::RemainingArgs weights, ffi::Result<ffi::AnyBuffer> y,
-                   ffi::Result<ffi::AnyBuffer> tape, Program program, int32_t threads) {
+// Weights lie in the arguments from `first_source` on. Each has two of the `places`: its source and its offset there.
+template <typename Gradient>
+Stack read_call(ffi::RemainingArgs arguments, size_t first_source, Program program, Places places, int threads,
+                Gradient gradient) {
+    auto weight = [&](size_t index) {
+        return values(arguments, first_source + places[2 * index]) + places[2 * index + 1];
+    };
+    return read_stack(program.begin(), threads, weight, gradient);
+}
+
+// (inputs, sources) -> (outputs, perhaps tapes), with one of each but the sources for each twin.
+ffi::Error forward(ffi::RemainingArgs arguments, ffi::RemainingRets results, Program program, Places places,
+                   int32_t threads) {
     return guarded([&] {
-        auto weight = [&](size_t index) { return values(weights, index); };
-        const Stack stack = read_stack(program.begin(), threads, weight, [](size_t) { return nullptr; });
-        kernels->forward(stack, values(x), values(*y), values(*tape));
+        const size_t twins = program[0];
+        Stack stack = read_call(arguments, twins, program, places, threads, [](size_t) { return nullptr; });
+        for (size_t i = 0; i < twins; ++i) {
+            stack.twins[i].x = values(arguments, i);
+            stack.twins[i].y = values(results, i);
+            stack.twins[i].tape = values(results, twins + i);
+        }
+        kernels->forward(stack);
     });
 }
 
-ffi::Error backward(ffi::AnyBuffer tape, ffi::AnyBuffer y_gradient, ffi::RemainingArgs weights,
-                    ffi::Result<ffi::AnyBuffer> x_gradient, ffi::RemainingRets gradients, Program program,
+// (tapes, the outputs' gradients, sources) -> (the inputs' gradients, perhaps the weights').
+ffi::Error backward(ffi::RemainingArgs arguments, ffi::RemainingRets results, Program program, Places places,
                     int32_t threads) {
     return guarded([&] {
-        auto weight = [&](size_t index) { return values(weights, index); };
-        auto gradient = [&](size_t index) { return gradients.empty() ? nullptr : values(gradients, index); };
-        const Stack stack = read_stack(program.begin(), threads, weight, gradient);
-        kernels->backward(stack, values(tape), values(y_gradient), values(*x_gradient));
+        const size_t twins = program[0];
+        auto gradient = [&](size_t index) { return values(results, twins + index); };
+        Stack stack = read_call(arguments, 2 * twins, program, places, threads, gradient);
+        for (size_t i = 0; i < twins; ++i) {
+            stack.twins[i].tape = values(arguments, i);
+            stack.twins[i].y_gradient = values(arguments, twins + i);
+            stack.twins[i].x_gradient = values(results, i);
+        }
+        kernels->backward(stack);
     });
 }
 
@@ -69,15 +93,31 @@ ffi::Error backward(ffi::AnyBuffer tape, ffi::AnyBuffer y_gradient, ffi::Remaini
 ffi::Error adam(ffi::AnyBuffer scalars, ffi::RemainingArgs arrays, ffi::RemainingRets vectors, int32_t threads) {
     return guarded([&] {
         const float* scalar = values(scalars);
-        float* target = vectors.size() > 3 ? values(vectors, 3) : nullptr;
-        AdamStep step{values(vectors, 0), values(vectors, 1), values(vectors, 2), target, {},
-                      scalar[0],          scalar[1],          scalar[2],          threads};
+        AdamStep step{values(vectors, 0),
+                      values(vectors, 1),
+                      values(vectors, 2),
+                      values(vectors, 3),
+                      {},
+                      scalar[0],
+                      scalar[1],
+                      scalar[2],
+                      threads};
         for (size_t index = vectors.size(); index < arrays.size(); ++index) {
             const ffi::AnyBuffer piece = *arrays.get<ffi::AnyBuffer>(index);
             step.gradients.push_back({values(piece), static_cast<int64_t>(piece.element_count())});
         }
         kernels->adam(step);
     });
+}
+
+ffi::Ffi* bind_stack(decltype(&forward) pass) {
+    auto arrays = ffi::Ffi::Bind().RemainingArgs().RemainingRets();
+    return std::move(arrays)
+        .Attr<Program>("program")
+        .Attr<Places>("places")
+        .Attr<int32_t>("threads")
+        .To(pass)
+        .release();
 }
 
 }  // namespace
@@ -90,29 +130,12 @@ EXPORT int64_t elevon_tape_size(const int32_t* program) {
 }
 
 EXPORT XLA_FFI_Error* elevon_forward(XLA_FFI_CallFrame* frame) {
-    static auto* handler = ffi::Ffi::Bind()
-                               .Arg<ffi::AnyBuffer>()
-                               .RemainingArgs()
-                               .Ret<ffi::AnyBuffer>()
-                               .Ret<ffi::AnyBuffer>()
-                               .Attr<Program>("program")
-                               .Attr<int32_t>("threads")
-                               .To(forward)
-                               .release();
+    static auto* handler = bind_stack(forward);
     return handler->Call(frame);
 }
 
 EXPORT XLA_FFI_Error* elevon_backward(XLA_FFI_CallFrame* frame) {
-    static auto* handler = ffi::Ffi::Bind()
-                               .Arg<ffi::AnyBuffer>()
-                               .Arg<ffi::AnyBuffer>()
-                               .RemainingArgs()
-                               .Ret<ffi::AnyBuffer>()
-                               .RemainingRets()
-                               .Attr<Program>("program")
-                               .Attr<int32_t>("threads")
-                               .To(backward)
-                               .release();
+    static auto* handler = bind_stack(backward);
     return handler->Call(frame);
 }
 

@@ -18,8 +18,19 @@ struct Layer {
     float* bias_gradient = nullptr;
 };
 
-struct Stack {
+// One network's layers and arrays. The tape holds what the backward pass needs of the forward one.
+struct Twin {
     std::vector<Layer> layers;
+    const float* x = nullptr;
+    float* y = nullptr;
+    float* tape = nullptr;  // may be null in the forward pass
+    const float* y_gradient = nullptr;
+    float* x_gradient = nullptr;  // may be null, and so may the gradients of all the layers together
+};
+
+// Networks of one shape, such as two critics. With a thread for each, their arrays never leave its cache.
+struct Stack {
+    std::vector<Twin> twins;
     int64_t rows;
     int threads;
 };
@@ -38,28 +49,29 @@ struct AdamStep {
 };
 
 struct Kernels {
-    // The tape holds what the backward pass needs of the forward one.
-    int64_t (*tape_size)(const Stack&);
-    // `tape` may be null.
-    void (*forward)(const Stack&, const float* x, float* y, float* tape);
-    // `x_gradient` may be null, and so may the gradients of all the layers together.
-    void (*backward)(const Stack&, const float* tape, const float* y_gradient, float* x_gradient);
+    int64_t (*tape_size)(const Stack&);  // of each twin
+    void (*forward)(const Stack&);
+    void (*backward)(const Stack&);
     void (*adam)(const AdamStep&);
 };
 
-// A program is the number of rows, of inputs and of layers, and then each layer's kind, outputs and number of arrays.
-// `weight` and `gradient` give the arrays of all the layers by index.
+// A program is the number of twins, rows, inputs and layers, and then each layer's kind, outputs and number of arrays.
+// `weight` and `gradient` give the arrays of all the layers by index, twin after twin.
 template <typename Weight, typename Gradient>
 Stack read_stack(const int32_t* program, int threads, Weight weight, Gradient gradient) {
-    Stack stack{std::vector<Layer>(program[2]), program[0], threads};
-    int64_t inputs = program[1];
+    Stack stack{std::vector<Twin>(program[0]), program[1], threads};
     size_t array = 0;
-    for (Layer& layer : stack.layers) {
-        program += 3;
-        layer = {static_cast<Kind>(program[0]), inputs, program[1]};
-        if (program[2] > 0) layer.weight = weight(array), layer.weight_gradient = gradient(array++);
-        if (program[2] > 1) layer.bias = weight(array), layer.bias_gradient = gradient(array++);
-        inputs = layer.outputs;
+    for (Twin& twin : stack.twins) {
+        twin.layers.resize(program[3]);
+        int64_t inputs = program[2];
+        const int32_t* words = program + 4;
+        for (Layer& layer : twin.layers) {
+            layer = {static_cast<Kind>(words[0]), inputs, words[1]};
+            if (words[2] > 0) layer.weight = weight(array), layer.weight_gradient = gradient(array++);
+            if (words[2] > 1) layer.bias = weight(array), layer.bias_gradient = gradient(array++);
+            inputs = layer.outputs;
+            words += 3;
+        }
     }
     return stack;
 }

@@ -150,7 +150,7 @@ private:
         int64_t done = 0;
         for (int offset = 0; offset < threads; ++offset) {
             Share& share = shares[(thread + offset) % threads];
-            for (int64_t item; (item = share.take(offset == 0)) >= 0; ++done) job.run(job.context, item, thread);
+            for (int64_t item; (item = share.take(offset == 0)) >= 0; ++done) job.run(job.context, item);
         }
         if (done && (unfinished -= done) == 0 && caller_sleeps) wake(finished);
         return done;
@@ -198,7 +198,7 @@ void run(Job job, int64_t items, int threads) {
         if (!pool || pool->threads != threads) pool = start(threads);
         if (!pool->ledger.is_resting()) return pool->run(job, items);
     }
-    for (int64_t item = 0; item < items; ++item) job.run(job.context, item, 0);
+    for (int64_t item = 0; item < items; ++item) job.run(job.context, item);
 }
 
 }  // namespace elevon

@@ -6,18 +6,16 @@
 namespace elevon {
 
 struct Job {
-    void (*run)(const void* context, int64_t item, int thread);
+    void (*run)(const void* context, int64_t item);
     const void* context;
 };
 
 void run(Job job, int64_t items, int threads);
 
-// Calls `work(item, thread)` once for each item, with `thread` below `threads`.
+// Calls `work(item)` once for each item. Each thread begins with an equal run of them.
 template <typename Work>
 void parallel(int64_t items, int threads, const Work& work) {
-    auto call = [](const void* context, int64_t item, int thread) {
-        (*static_cast<const Work*>(context))(item, thread);
-    };
+    auto call = [](const void* context, int64_t item) { (*static_cast<const Work*>(context))(item); };
     run({call, &work}, items, threads);
 }
 

@@ -18,17 +18,23 @@ constexpr int64_t LEAST_SHARED_WORK = 100'000;  // multiplications; less is done
 
 bool has_weights(const Layer& layer) { return layer.kind == Kind::dense || layer.kind == Kind::affine; }
 
-bool is_relu(const Stack& stack, size_t i) { return i < stack.layers.size() && stack.layers[i].kind == Kind::relu; }
+bool is_relu(const Twin& twin, size_t i) { return i < twin.layers.size() && twin.layers[i].kind == Kind::relu; }
 
-// Memory that the calling thread keeps from kernel to kernel, aligned to a cache line.
-float* scratch(int64_t size) {
+// Memory that is kept from kernel to kernel, aligned to a cache line.
+class Scratch {
     struct alignas(64) Line {
         float values[16];
     };
-    thread_local std::vector<Line> lines;
-    if (static_cast<int64_t>(lines.size()) * 16 < size) lines.resize(parts(size, 16));
-    return lines.data()->values;
-}
+    std::vector<Line> lines;
+
+public:
+    float* at_least(int64_t size) {
+        if (static_cast<int64_t>(lines.size()) * 16 < size) lines.resize(parts(size, 16));
+        return reinterpret_cast<float*>(lines.data());
+    }
+};
+
+thread_local Scratch panel_scratch;
 
 // Where the values between the layers lie on the tape. Value i is layer i's input.
 class Tape {
@@ -37,7 +43,7 @@ public:
     int64_t size = 0, widest = 0;  // in floats; the second of one panel
 
     explicit Tape(const Stack& stack) : panels(parts(stack.rows, PANEL)) {
-        const std::vector<Layer>& layers = stack.layers;
+        const std::vector<Layer>& layers = stack.twins[0].layers;
         slots.reserve(layers.size() + 1);
         for (size_t i = 0; i <= layers.size(); ++i) {
             // One more line for a norm's factor. An odd number spreads the panels over the cache's sets.
@@ -66,8 +72,9 @@ private:
 
 int threads_for(const Stack& stack) {
     int64_t work = 0;
-    for (const Layer& layer : stack.layers) work += layer.outputs * (layer.kind == Kind::dense ? layer.inputs : 4);
-    return work * stack.rows < LEAST_SHARED_WORK ? 1 : stack.threads;
+    for (const Layer& layer : stack.twins[0].layers)
+        work += layer.outputs * (layer.kind == Kind::dense ? layer.inputs : 4);
+    return work * stack.rows * int64_t(stack.twins.size()) < LEAST_SHARED_WORK ? 1 : stack.threads;
 }
 
 // Missing samples of the last panel are zeros. So are their gradients, which then add nothing to a weight's.
@@ -83,24 +90,26 @@ void write_panel(const float* from, float* array, int64_t rows, int64_t features
 
 int64_t tape_size(const Stack& stack) { return Tape(stack).size; }
 
-void forward(const Stack& stack, const float* x, float* y, float* kept) {
+void forward_panel(const Twin& twin, const Tape& tape, int64_t rows, int64_t panel) {
+    float *const one = panel_scratch.at_least(2 * tape.widest), *const other = one + tape.widest;
+    float* value = tape.find(twin.tape, 0, panel);
+    read_panel(twin.x, rows, twin.layers.front().inputs, panel, value = value ? value : one);
+    for (size_t i = 0; i < twin.layers.size(); ++i) {
+        const Layer& layer = twin.layers[i];
+        const bool rectify = layer.kind == Kind::dense && is_relu(twin, i + 1);
+        i += rectify;
+        float* next = tape.find(twin.tape, i + 1, panel);
+        if (!next) next = (layer.kind == Kind::dense ? value == one : value == other) ? other : one;
+        rectify ? dense_forward(layer, value, next, true) : layer_forward(layer, value, next);
+        value = next;
+    }
+    write_panel(value, twin.y, rows, twin.layers.back().outputs, panel);
+}
+
+void forward(const Stack& stack) {
     const Tape tape(stack);
-    const int threads = threads_for(stack);
-    float* const spare = scratch(threads * 2 * tape.widest);
-    parallel(tape.panels, threads, [&](int64_t panel, int thread) {
-        float *const one = spare + thread * 2 * tape.widest, *const other = one + tape.widest;
-        float* value = tape.find(kept, 0, panel);
-        read_panel(x, stack.rows, stack.layers.front().inputs, panel, value = value ? value : one);
-        for (size_t i = 0; i < stack.layers.size(); ++i) {
-            const Layer& layer = stack.layers[i];
-            const bool rectify = layer.kind == Kind::dense && is_relu(stack, i + 1);
-            i += rectify;
-            float* next = tape.find(kept, i + 1, panel);
-            if (!next) next = (layer.kind == Kind::dense ? value == one : value == other) ? other : one;
-            rectify ? dense_forward(layer, value, next, true) : layer_forward(layer, value, next);
-            value = next;
-        }
-        write_panel(value, y, stack.rows, stack.layers.back().outputs, panel);
+    parallel(stack.twins.size() * tape.panels, threads_for(stack), [&](int64_t item) {
+        forward_panel(stack.twins[item / tape.panels], tape, stack.rows, item % tape.panels);
     });
 }
 
@@ -154,65 +163,78 @@ void kernel_gradient(const float* x, int64_t stride, const Strips& gradient, int
     }
 }
 
-void backward(const Stack& stack, const float* kept, const float* y_gradient, float* x_gradient) {
+// What a layer's weights need of the backward pass: the gradient by its output, and if it is affine, that times its
+// input.
+struct LayerGradient {
+    Strips plain, times_input;
+};
+
+void backward_panel(const Twin& twin, const Tape& tape, const LayerGradient* found, int64_t rows, int64_t panel) {
+    float *gradient = panel_scratch.at_least(2 * tape.widest), *other = gradient + tape.widest;
+    read_panel(twin.y_gradient, rows, twin.layers.back().outputs, panel, gradient);
+    for (size_t i = twin.layers.size(); i--;) {
+        const Layer& layer = twin.layers[i];
+        const float* x = tape.find(twin.tape, i, panel);
+        found[i].plain.write(panel, gradient);
+        each_vector(found[i].times_input.features,
+                    [&](int64_t, int, int64_t at) { store(other + at, load(gradient + at) * load(x + at)); });
+        found[i].times_input.write(panel, other);
+        if (i == 0 && !twin.x_gradient) return;
+        if (layer.kind == Kind::dense) {
+            const bool rectified = i > 1 && is_relu(twin, i - 1);
+            dense_backward(layer, gradient, other, rectified ? x : nullptr);
+            i -= rectified;
+            std::swap(gradient, other);
+        } else {
+            layer_backward(layer, tape.find(twin.tape, i + 1, panel), gradient);
+        }
+    }
+    write_panel(gradient, twin.x_gradient, rows, twin.layers.front().inputs, panel);
+}
+
+void backward(const Stack& stack) {
     const Tape tape(stack);
-    const std::vector<Layer>& layers = stack.layers;
+    const size_t depth = stack.twins[0].layers.size();
     const int threads = threads_for(stack);
 
-    // For each layer, the gradient by its output. For an affine one also that times its input.
-    std::vector<Strips> outputs(layers.size()), products(layers.size());
     struct Item {
-        size_t layer;
+        size_t twin, layer;
         int64_t row;  // of a kernel; negative for the plain sums
     };
     std::vector<Item> items;
-    int64_t size = threads * 2 * tape.widest;
-    for (size_t i = 0; i < layers.size(); ++i) {
-        if (!layers[i].weight_gradient) continue;
-        outputs[i] = {nullptr, tape.panels * PANEL, layers[i].outputs};
-        if (layers[i].kind == Kind::affine) products[i] = outputs[i];
-        size += outputs[i].size() + products[i].size();
-        if (layers[i].bias_gradient) items.push_back({i, -1});
-        for (int64_t row = 0; layers[i].kind == Kind::dense && row < layers[i].inputs; row += BLOCK_ROWS)
-            items.push_back({i, row});
-    }
-    float* const spare = scratch(size);
-    float* free = spare + threads * 2 * tape.widest;
-    for (size_t i = 0; i < layers.size(); ++i) {
-        for (Strips* strips : {&outputs[i], &products[i]}) strips->values = std::exchange(free, free + strips->size());
-    }
-
-    parallel(tape.panels, threads, [&](int64_t panel, int thread) {
-        float *gradient = spare + thread * 2 * tape.widest, *other = gradient + tape.widest;
-        read_panel(y_gradient, stack.rows, layers.back().outputs, panel, gradient);
-        for (size_t i = layers.size(); i--;) {
-            const Layer& layer = layers[i];
-            outputs[i].write(panel, gradient);
-            const float* x = tape.find(kept, i, panel);
-            each_vector(products[i].features,
-                        [&](int64_t, int, int64_t at) { store(other + at, load(gradient + at) * load(x + at)); });
-            products[i].write(panel, other);
-            if (i == 0 && !x_gradient) return;
-            if (layer.kind == Kind::dense) {
-                const bool rectified = i > 1 && is_relu(stack, i - 1);
-                dense_backward(layer, gradient, other, rectified ? x : nullptr);
-                i -= rectified;
-                std::swap(gradient, other);
-            } else {
-                layer_backward(layer, tape.find(kept, i + 1, panel), gradient);
-            }
+    std::vector<LayerGradient> found(stack.twins.size() * depth);
+    int64_t size = 0;
+    for (size_t twin = 0; twin < stack.twins.size(); ++twin) {
+        for (size_t i = 0; i < depth; ++i) {
+            const Layer& layer = stack.twins[twin].layers[i];
+            if (!layer.weight_gradient) continue;
+            const Strips strips{nullptr, tape.panels * PANEL, layer.outputs};
+            const bool is_dense = layer.kind == Kind::dense;
+            found[twin * depth + i] = {strips, is_dense ? Strips{} : strips};
+            size += (is_dense ? 1 : 2) * strips.size();
+            if (layer.bias_gradient) items.push_back({twin, i, -1});
+            for (int64_t row = 0; is_dense && row < layer.inputs; row += BLOCK_ROWS) items.push_back({twin, i, row});
         }
-        write_panel(gradient, x_gradient, stack.rows, layers.front().inputs, panel);
-    });
+    }
+    thread_local Scratch scratch[2];  // twins keep theirs apart, so that each stays with its thread
+    float* free = scratch[stack.twins.size() > 1].at_least(size);
+    for (auto& [plain, times_input] : found) {
+        for (Strips* strips : {&plain, &times_input}) strips->values = std::exchange(free, free + strips->size());
+    }
 
-    parallel(items.size(), threads, [&](int64_t item, int) {
-        const auto [i, row] = items[item];
-        const Layer& layer = layers[i];
+    parallel(stack.twins.size() * tape.panels, threads, [&](int64_t item) {
+        const int64_t twin = item / tape.panels;
+        backward_panel(stack.twins[twin], tape, &found[twin * depth], stack.rows, item % tape.panels);
+    });
+    parallel(items.size(), threads, [&](int64_t item) {
+        const auto [twin, i, row] = items[item];
+        const Layer& layer = stack.twins[twin].layers[i];
+        const auto& [plain, times_input] = found[twin * depth + i];
         if (row < 0) {
-            outputs[i].sum(layer.bias_gradient);
-            products[i].sum(layer.weight_gradient);
+            plain.sum(layer.bias_gradient);
+            times_input.sum(layer.weight_gradient);
         } else {
-            kernel_gradient(tape.find(kept, i, 0) + row * PANEL, tape.stride(i), outputs[i],
+            kernel_gradient(tape.find(stack.twins[twin].tape, i, 0) + row * PANEL, tape.stride(i), plain,
                             smaller(BLOCK_ROWS, layer.inputs - row), layer.weight_gradient + row * layer.outputs);
         }
     });
