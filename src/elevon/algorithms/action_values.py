@@ -11,6 +11,7 @@ from elevon.algorithms.algorithm import Batch, CriticPass
 from elevon.algorithms.networks import NetworkSet
 from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import Weights
+from elevon.networks.network import Network
 from elevon.settings.algorithms import OffPolicy
 
 SMALLEST_CHANGE = 0.01  # so that a feature that hardly moves is not magnified into noise
@@ -85,7 +86,8 @@ class ActionValues:
         """The compiler would not drop them, and with a wide observation they cost as much as a hidden layer."""
         if not self._settings.prediction_weight:
             return weights
-        last_layers = (key for critic in self._critics for key, _, _ in critic.placed[-1].weights())
+        own = (critic for critic in self._critics if isinstance(critic, Network))
+        last_layers = (key for critic in own for key, _, _ in critic.placed[-1].weights())
         return {**weights, **{key: weights[key][..., : self._settings.value_outputs] for key in last_layers}}
 
     def _atoms(self, output: Array) -> Array:

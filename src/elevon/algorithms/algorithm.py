@@ -8,7 +8,7 @@ import numpy as np
 
 from elevon.algorithms.adam import Adam
 from elevon.algorithms.backend import Jax
-from elevon.algorithms.networks import NetworkSet
+from elevon.algorithms.networks import AnyNetwork, NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
 from elevon.networks.initialisers import initialise
@@ -92,16 +92,26 @@ class Algorithm(ABC):
         return Network(self.encoder.layers + self.actor.layers[1:])
 
     def acting_weights(self, weights: Weights) -> Weights:
-        """What the acting network is called with."""
+        """What the acting network is called with. A user's module has other weights than its layers have."""
+        for network in (self.encoder, self.actor):
+            if not isinstance(network, Network):
+                weights = {**weights, **network.layer_weights(weights)}
         return weights
 
     def initial_weights(self, generator: np.random.Generator) -> dict[str, np.ndarray]:
         settings = self.settings
-        weights = initialise(self.encoder, settings.init, generator)
-        weights |= initialise(self.actor, settings.init, generator, settings.actor_last_init)
+        weights = self.initialise(self.encoder, generator)
+        weights |= self.initialise(self.actor, generator, settings.actor_last_init)
         for critic in self.critics:
-            weights |= initialise(critic, settings.init, generator, settings.critic_last_init)
+            weights |= self.initialise(critic, generator, settings.critic_last_init)
         return weights
+
+    def initialise(
+        self, network: AnyNetwork, generator: np.random.Generator, last_range: float = 0.0
+    ) -> dict[str, np.ndarray]:
+        if isinstance(network, Network):
+            return initialise(network, self.settings.init, generator, last_range)
+        return network.initial_weights(generator)
 
     def initial_state(self, weights: Weights) -> State:
         """Targets start as copies."""

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from elevon.modules.network import ModuleNetwork, actor_role, critic_role, encoder_role
+from elevon.networks.custom import Networks
 from elevon.networks.encoder import build_encoder
 from elevon.networks.heads import build_action_critic, build_actor, build_state_critic
 from elevon.networks.network import Network
@@ -9,32 +11,57 @@ from elevon.observations import Leaf
 from elevon.settings.algorithms import PPO, SAC, ActorCritic, OffPolicy
 from elevon.settings.tables import ObservationSettings
 
+AnyNetwork = Network | ModuleNetwork
+
 
 class NetworkSet(NamedTuple):
-    encoder: Network  # observations to features
-    actor: Network
-    critics: tuple[Network, ...]
-    critic_encoder: Network  # the encoder itself, unless the critic has one of its own
+    encoder: AnyNetwork  # observations to features
+    actor: AnyNetwork
+    critics: tuple[AnyNetwork, ...]
+    critic_encoder: AnyNetwork  # the encoder itself, unless the critic has one of its own
     n_actions: int
 
     @property
     def each(self) -> tuple[Network, ...]:
+        """Those that are Elevon's own."""
         own_encoder = () if self.critic_encoder is self.encoder else (self.critic_encoder,)
-        return self.encoder, self.actor, *self.critics, *own_encoder
+        return tuple(net for net in (self.encoder, self.actor, *self.critics, *own_encoder) if isinstance(net, Network))
 
 
 def build_networks(
-    settings: ActorCritic, leaves: tuple[Leaf, ...], observation: ObservationSettings, n_actions: int
+    settings: ActorCritic,
+    leaves: tuple[Leaf, ...],
+    observation: ObservationSettings,
+    n_actions: int,
+    custom: Networks | None = None,
 ) -> NetworkSet:
-    encoder = critic_encoder = build_encoder(leaves, observation, settings.scale_inputs)
+    """Building those of the user's, which are `custom`, starts JAX."""
+    given, off_policy = custom or Networks(), isinstance(settings, OffPolicy)
+
+    def an_encoder(prefix: str) -> AnyNetwork:
+        if given.encoder is None:
+            return build_encoder(leaves, observation, settings.scale_inputs, prefix)
+        role = encoder_role(given.encoder, leaves, observation.history, settings.scale_inputs)
+        return ModuleNetwork(role, prefix, updates_statistics=False)
+
+    def an_actor(features: int) -> AnyNetwork:
+        outputs = 2 * n_actions if isinstance(settings, SAC) else n_actions
+        if given.actor is None:
+            return build_actor(settings, features, outputs)
+        return ModuleNetwork(actor_role(given.actor, features, outputs), "actor", updates_statistics=off_policy)
+
+    def critics(features: int) -> tuple[AnyNetwork, ...]:
+        if not isinstance(settings, OffPolicy):
+            if given.critic is None:
+                return (build_state_critic(settings, features),)
+            return (ModuleNetwork(critic_role(given.critic, features, 0, 1), "critic", updates_statistics=False),)
+        outputs, twins = settings.value_outputs + features * bool(settings.prediction_weight), range(settings.critics)
+        if given.critic is None:
+            return tuple(build_action_critic(settings, features, n_actions, outputs, index) for index in twins)
+        role = critic_role(given.critic, features, n_actions, outputs)
+        return tuple(ModuleNetwork(role, f"critic{index}", updates_statistics=True) for index in twins)
+
+    encoder = critic_encoder = an_encoder("encoder")
     if isinstance(settings, PPO) and not settings.shared_trunk:
-        critic_encoder = build_encoder(leaves, observation, settings.scale_inputs, "critic_encoder")
-    actor = build_actor(settings, encoder.size, 2 * n_actions if isinstance(settings, SAC) else n_actions)
-    if isinstance(settings, OffPolicy):
-        outputs = settings.value_outputs + (encoder.size if settings.prediction_weight else 0)
-        critics = tuple(
-            build_action_critic(settings, encoder.size, n_actions, outputs, index) for index in range(settings.critics)
-        )
-    else:
-        critics = (build_state_critic(settings, critic_encoder.size),)
-    return NetworkSet(encoder, actor, critics, critic_encoder, n_actions)
+        critic_encoder = an_encoder("critic_encoder")
+    return NetworkSet(encoder, an_actor(encoder.size), critics(critic_encoder.size), critic_encoder, n_actions)

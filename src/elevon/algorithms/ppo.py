@@ -13,7 +13,6 @@ from elevon.algorithms.backend import Jax
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import NUMPY, Array, Backend
-from elevon.networks.initialisers import initialise
 from elevon.networks.layers import Weights
 from elevon.networks.network import Network
 from elevon.settings.algorithms import PPO
@@ -44,7 +43,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     def initial_weights(self, generator: np.random.Generator) -> dict[str, np.ndarray]:
         weights = super().initial_weights(generator) | {"log_sigma": self._first_log_sigma}
-        return initialise(self.critic_encoder, self.settings.init, generator) | weights
+        return self.initialise(self.critic_encoder, generator) | weights
 
     def log_sigma(self, backend: Backend, weights: Weights) -> Array:
         if not self.settings.learn_sigma:

@@ -1,6 +1,5 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv 1812.05905)."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 
@@ -15,8 +14,9 @@ from elevon.algorithms.backend import Jax
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
-from elevon.networks.layers import Activation, Dense, Weights
+from elevon.networks.layers import Activation, Weights
 from elevon.networks.network import Network
+from elevon.policy.folding import first_outputs
 from elevon.settings.algorithms import SAC
 
 LOG_SIGMA_RANGE = (-20.0, 2.0)
@@ -106,11 +106,5 @@ class SACAlgorithm(Algorithm):
         return self.q.mean(backend, weights, obs, action)
 
     def policy(self, weights: Weights) -> tuple[Network, Weights]:
-        weights = self.acting_weights(weights)
-        *body, last = self.acting_network().layers
-        assert isinstance(last, Dense)
-        means = {key: weights[key][..., : self.n_actions] for key in (f"{last.name}.kernel", f"{last.name}.bias")}
-        return Network((*body, dataclasses.replace(last, size=self.n_actions), Activation("tanh"))), {
-            **weights,
-            **means,
-        }
+        means, weights = first_outputs(self.acting_network(), self.acting_weights(weights), self.n_actions)
+        return Network((*means.layers, Activation("tanh"))), weights

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from elevon.algorithms.networks import AnyNetwork
 from elevon.networks.backend import Array
 from elevon.networks.layers import Shape, Weights
-from elevon.networks.network import Network
 from elevon.storage import Tree
 
 
@@ -44,7 +44,7 @@ class State(NamedTuple):
 class ParameterLayout:
     """Where each named array lies in its group's vector. The groups are encoder, actor, critic and the like."""
 
-    def __init__(self, networks: Mapping[str, Iterable[Network]], **extra: dict[str, Shape]) -> None:
+    def __init__(self, networks: Mapping[str, Iterable[AnyNetwork]], **extra: dict[str, Shape]) -> None:
         self.shapes: dict[str, dict[str, Shape]] = {group: {} for group in (*networks, *extra)}
         self._statistics: dict[str, list[str]] = {group: [] for group in self.shapes}
         for group, members in networks.items():

@@ -51,15 +51,10 @@ def build_encoder(
     for index, leaf in images:
         builder.add(Input(leaf.name, (settings.history, *leaf.shape)))
         _channels_last(builder, leaf.axes, stacked=not _reads_frames(image_steps))
-        builder.add(Standardise(scaling_name(index), 1, INPUT_LIMIT if scale_inputs else 1e30))
+        builder.add(_image_scaling(index, scale_inputs))
         _add_steps(builder, image_steps)
     for index, leaf in vectors:
-        builder.add(Input(leaf.name, (settings.history, *leaf.shape)))
-        builder.flatten(keep=1)
-        if leaf.classes:
-            builder.add(OneHot(leaf.classes, leaf.starts))
-        elif scale_inputs:
-            builder.add(Standardise(scaling_name(index), leaf.size, INPUT_LIMIT))
+        _add_vector(builder, index, leaf, settings.history, scale_inputs)
     if len(vectors) > 1:
         builder.add(Join(len(vectors)))
     if vectors:
@@ -68,6 +63,30 @@ def build_encoder(
     if (branches := len(images) + bool(vectors)) > 1:
         builder.add(Join(branches, add=settings.encoder_join == "add"))
     return builder.network()
+
+
+def build_scaling(index: int, leaf: Leaf, history: int, scale_inputs: bool) -> Network:
+    """One leaf as an encoder first sees it, with its values in the env's order."""
+    builder = Builder("encoder")
+    if leaf.axes:
+        builder.add(Input(leaf.name, (history, *leaf.shape)))
+        builder.add(_image_scaling(index, scale_inputs))
+    else:
+        _add_vector(builder, index, leaf, history, scale_inputs)
+    return builder.network()
+
+
+def _image_scaling(index: int, scale_inputs: bool) -> Standardise:
+    return Standardise(scaling_name(index), 1, INPUT_LIMIT if scale_inputs else 1e30)
+
+
+def _add_vector(builder: Builder, index: int, leaf: Leaf, history: int, scale_inputs: bool) -> None:
+    builder.add(Input(leaf.name, (history, *leaf.shape)))
+    builder.flatten(keep=1)
+    if leaf.classes:
+        builder.add(OneHot(leaf.classes, leaf.starts))
+    elif scale_inputs:
+        builder.add(Standardise(scaling_name(index), leaf.size, INPUT_LIMIT))
 
 
 def _reads_frames(steps: list[Step]) -> bool:

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,10 +28,6 @@ def write_policy(path: PathLike, spec: EnvSpec, network: Network, weights: Weigh
     storage.save(
         path, "policy", {"interface": spec.to_tree(), "operations": listed, "weights": weights, "score": score}
     )
-
-
-def save_policy(policy: Any, path: PathLike, score: float | None = None) -> None:
-    write_policy(path, policy._spec, policy._network, policy._weights, score)
 
 
 def read_policy(path: PathLike, best: bool) -> tuple[EnvSpec, Network, Weights]:

@@ -47,6 +47,8 @@ def _build(config: Config, spec: EnvSpec, code: UserCode, engine_name: str) -> L
     networks = build_networks(settings, spec.leaves, config.observation, n_actions)
     overlap = isinstance(settings, OffPolicy) and settings.policy_lag > 0
     engine = start_engine(engine_name, config.run.threads, networks.each, settings.batch_size, overlap=overlap)
+    if code.networks:  # only now, since a user's module starts JAX. Elevon's own stood in for them, to size the engine
+        networks = build_networks(settings, spec.leaves, config.observation, n_actions, code.networks)
     algorithm = build_algorithm(settings, networks, engine.backend, code.implementation)
     parts = Parts(spec, engine, code, noise, config.run.seed, n_envs)
     if isinstance(settings, OffPolicy):

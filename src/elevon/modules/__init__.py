@@ -1,0 +1,1 @@
+"""Users' own modules as networks. JAX trains a module as it is written, and NumPy acts with its lowered layers."""
