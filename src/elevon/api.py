@@ -39,6 +39,7 @@ from elevon.training.history import History, describe_run
 from elevon.training.learner import Learner
 from elevon.training.limits import check_size
 from elevon.training.loop import Callback, Loop, is_spent
+from elevon.training.off_policy import OffPolicyLearner
 from elevon.training.report import Watcher
 from elevon.training.user_code import UserCode
 
@@ -183,8 +184,10 @@ def resume(
             evaluator.check(learner.policy())
         with reading(stored.path):
             history = History.from_tree(stored.tree, has_eval_env=eval_env is not None)
-            checkpoints.restore_replay(stored.tree, learner.rings)
             episodes_under_way, metrics_lines = stored.tree["collector"], stored.tree["metrics_lines"]
+            if isinstance(learner, OffPolicyLearner) and not checkpoints.restore_replay(stored.tree, learner.rings):
+                learner.forget_replay()
+                episodes_under_way |= {"episodes": {}}
         if budget:
             _refuse_smaller_budget(run, config, learner.steps, history)
         tell("\n".join(opening(config, learner, budget_was_given=True)))
@@ -197,7 +200,7 @@ def resume(
             else:
                 warnings.warn(note.text, ElevonWarning, stacklevel=2)
         watchers = _optional_watchers(config, source, evaluator, run)
-        folder = RunFolder(run, config, metrics_lines)
+        folder = RunFolder(run, config, metrics_lines, learner.steps)
         watchers = [folder, *watchers, *_display(config, history, progress)]
         loop = Loop(config, learner, collector, evaluator, history, checkpoints, folder, watchers)
         if budget:

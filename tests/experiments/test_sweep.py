@@ -1,6 +1,7 @@
 import csv
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 from experiments.project import ENV, TINY, TINY_FLAGS, lingering, press_ctrl_c, same_weights, write_project
+from runs.records import checkpoint
 
 import elevon
 from elevon.cli import main
@@ -145,21 +147,32 @@ def test_a_resumed_run_gets_env_arguments_that_no_file_can_hold(project, tmp_pat
     assert Source.again(env_for_resuming(job), stored.env, stored.observation).host().env.fault == "raise"
 
 
-def test_ctrl_c_leaves_no_process_and_a_run_that_resumes(project, finished, tmp_path):
+@pytest.mark.parametrize("scheduler", [False, True], ids=["ctrl-c", "sigterm-to-all"])
+def test_a_signal_leaves_no_process_and_a_run_that_resumes(scheduler, project, finished, tmp_path):
     (signals := tmp_path / "signals").mkdir()
-    script = "import sys, elevon.cli; status = elevon.cli.main(); sys.exit(99 if 'jax' in sys.modules else status)"
+    script = (
+        "import sys, elevon.cli, jax._src.xla_bridge as jax; status = elevon.cli.main();"
+        "sys.exit(99 if jax.backends_are_initialized() else status)"
+    )
     arguments = ["sweep", f"{project}/{ENV}", "--preset", "ddpg", *TINY_FLAGS, "--out", str(tmp_path / "out")]
     arguments += ["--seeds", "1", "--first-seed", "5", "--score-episodes", "3"]
     command = subprocess.Popen(
         [sys.executable, "-c", script, *arguments], env=os.environ | {"LINGER_IN": str(signals)}, start_new_session=True
     )
     (worker,) = lingering(signals, 1, command)
-    press_ctrl_c(command)
-    assert command.wait(120) == 130
+    if scheduler:
+        os.kill(worker, signal.SIGTERM)
+        command.terminate()
+    else:
+        press_ctrl_c(command)
+    assert command.wait(120) == (143 if scheduler else 130)
     assert not psutil.pid_exists(worker)
     (folder,) = tmp_path.glob("out/*/*/seed-5")
     assert 70 <= read_metrics(folder)["steps"][-1] < 96
-    (run,) = sweep(project, tmp_path / "out").runs
-    assert "Resuming at step 7" in (folder / "log.txt").read_text()
-    assert same_weights(folder, finished.runs[0].out)
-    assert run.evaluation == finished.runs[0].evaluation
+    assert "The run is saved at step 7" in (folder / "log.txt").read_text()
+    assert not checkpoint(folder)["collector"]["failed"]
+    if not scheduler:
+        (run,) = sweep(project, tmp_path / "out").runs
+        assert "Resuming at step 7" in (folder / "log.txt").read_text()
+        assert same_weights(folder, finished.runs[0].out)
+        assert run.evaluation == finished.runs[0].evaluation

@@ -3,15 +3,17 @@
 import shutil
 import warnings
 
+import numpy as np
 import pytest
-from runs.records import assert_same_run, checkpoint
+from runs.records import assert_same_run, checkpoint, transitions
 from sample_envs import Point, resume, train
 
 import elevon
+from elevon.experience.rings import NO_STEP
 from elevon.metrics import COLUMNS, read_metrics
 
-EVALUATED = {"eval_every": 20, "eval_episodes": 1}
-ALL_ROWS = [11, 20, 22, 33, 40, 44, 55, 60]
+EVALUATED = {"eval_every": 22, "eval_episodes": 1}
+ALL_ROWS = [11, 22, 22, 33, 44, 44, 55, 60]
 
 
 @pytest.fixture(scope="module")
@@ -59,15 +61,15 @@ def test_metrics_in_another_form_are_brought_up_to_date(edit, run, original, tmp
 @pytest.mark.parametrize(
     ("edit", "lost"),
     [
-        (lambda text: text[: text.index(b"\n33,") + 9], [33, 40]),
-        (lambda text: text.replace(b"\n22,", b"\0\0\0\0"), [20, 22]),
-        (lambda text: text.replace(b",", b";"), [11, 20, 22, 33, 40]),
+        (lambda text: text[: text.index(b"\n33,") + 9], [33]),
+        (lambda text: text.replace(b"\n22,", b"\0\0\0\0").replace(b"\n40,", b"\n41,"), [11, 22, 22]),
+        (lambda text: text.replace(b",", b";"), [11, 22, 22, 33]),
     ],
     ids=["cut", "zeroed", "semicolons"],
 )
 def test_damaged_metrics_are_named_and_kept(edit, lost, run):
     damaged = change(run / "metrics.csv", edit)
-    go_on(run, f"metrics.csv is cut short or damaged: it lacks {len(lost)} of the run's 5 rows")
+    go_on(run, f"metrics.csv is cut short or damaged: it lacks {len(lost)} of the run's 4 rows")
     assert read_metrics(run)["steps"].tolist() == [step for step in ALL_ROWS if step not in lost]
     assert (run / "metrics.kept-1.csv").read_bytes() == damaged
 
@@ -104,3 +106,37 @@ def test_a_cut_best_policy_is_replaced(run):
     go_on(run, "best.safetensors is cut short")
     assert elevon.load_policy(run, best=True)([0, 0]).shape == (2,)
     assert checkpoint(run)["learner"]["steps"] == 60
+
+
+def test_deleted_replay_is_refilled_by_the_policy_before_learning_goes_on(tmp_path):
+    before, env = train(Point, "ddpg", steps=40, noise_sigma=0, out=tmp_path), Point()
+    for piece in tmp_path.glob("checkpoint/replay-*"):
+        piece.unlink()
+    with pytest.warns(elevon.ElevonWarning, match=r"replay-000001.* no such file.* and 0 rows"):
+        refilled = resume(tmp_path, env=env, steps=50)
+    assert refilled.updates == before.updates
+    rings = refilled._learner.rings
+    expected = [before.policy(observation) for observation in rings.columns["obs.0"][:10]]
+    np.testing.assert_allclose(env.calls("step"), expected, atol=1e-5)
+    assert go_on(tmp_path, steps=70).updates > before.updates
+
+
+@pytest.mark.parametrize("lost", [0, 1, -1])
+def test_the_sound_pieces_of_replay_are_kept_and_no_step_joins_them(lost, tmp_path):
+    settings = {"n_envs": 2, "history": 3, "buffer_size": 120, "priority": 0.5}
+    whole = train(Point, steps=150, out=tmp_path, checkpoint_every=26, **settings)
+    piece = sorted(tmp_path.glob("checkpoint/replay-*"))[lost]
+    change(piece, lambda content: content[:-200] + bytes(100) + content[-100:])
+    resumed = go_on(tmp_path, f"{piece.name} is damaged", steps=None)
+    kept, before = steps_with_history(resumed), steps_with_history(whole)
+    assert len(kept & before) > len(before) / 2
+    assert kept <= steps_with_history(train(Point, steps=150, **settings | {"buffer_size": 1000}))
+    assert transitions(go_on(tmp_path, steps=None)) == transitions(resumed)
+
+
+def steps_with_history(run):
+    rings = run._learner.rings
+    env, index = rings.between(rings.oldest + (rings.oldest > 0) * rings.history, rings.counts)
+    stepped = rings.kind[rings.slots(env, index)] != NO_STEP
+    now, after = (next(iter(rings.windows(env[stepped], index[stepped] + ahead).values())) for ahead in (0, 1))
+    return {one.tobytes() + other.tobytes() for one, other in zip(now, after, strict=True)}

@@ -54,14 +54,14 @@ def test_values_keep_their_order_shape_and_type(tmp_path):
 
 def test_arrays_are_written_without_a_copy_as_the_library_reads_them(tmp_path):
     table = np.arange(4_000_000.0).reshape(-1, 4)
-    arrays = [np.ones(3, bool), table, table[1::2, 1:], np.float16([0.5])]
+    arrays, slots = [np.ones(3, bool), table, table[1::2, 1:], np.float16([0.5])], np.arange(len(table))[::-1]
     tracemalloc.start()
-    storage.save(tmp_path / "file", "agent", {"arrays": arrays})
+    storage.save(tmp_path / "file", "agent", {"arrays": arrays, "rows": storage.Rows(table, slots)})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < table.nbytes / 3
     read = safetensors.numpy.load_file(tmp_path / "file")
-    assert all(np.array_equal(read[str(number)], array) for number, array in enumerate(arrays))
+    assert all(np.array_equal(read[str(number)], array) for number, array in enumerate([*arrays, table[slots]]))
 
 
 def test_a_change_to_any_stored_byte_is_noticed(tmp_path):
@@ -96,7 +96,7 @@ def test_a_policy_acts_the_same_in_a_new_process_without_jax(original):
     assert json.loads(printed) == original.policy([30.0, -0.5]).tolist()
 
 
-@pytest.mark.parametrize("file", [POLICY, STATE, PIECE])
+@pytest.mark.parametrize("file", [POLICY, STATE])
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -114,10 +114,20 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(run, file, spoil, cau
         use(run, file)
 
 
-def test_a_missing_piece_and_a_file_of_another_kind_are_named(run):
-    (run / PIECE).unlink()
-    with pytest.raises(StorageError, match="replay-000001"):
+def test_a_piece_of_replay_from_a_newer_release_is_not_given_up(run):
+    (run / PIECE).write_bytes(re.sub(rb'"version":"\d"', b'"version":"9"', (run / PIECE).read_bytes()))
+    with pytest.raises(StorageError, match=r"replay-000001.*newer"):
         resume(run, env=Point)
+
+
+@pytest.mark.parametrize("counts", [[10**12], [5]])
+def test_replay_that_the_checkpoint_does_not_describe_is_left_out(run, counts):
+    edit(run / STATE, "checkpoint", lambda tree: tree.update(pieces=[(1, counts)]))
+    with pytest.warns(elevon.ElevonWarning, match=r"belongs to another checkpoint.* and 0 rows"):
+        resume(run, env=Point)
+
+
+def test_a_file_of_another_kind_is_named(run):
     with pytest.raises(StorageError, match="it is an Elevon checkpoint file"):
         elevon.load_policy(run / STATE)
 
@@ -149,8 +159,6 @@ def test_a_policy_that_declares_the_impossible_is_refused(run, change):
         (lambda tree: tree["config"]["algorithm"].update(hidden=[1] * 10_000), "the limit is 256"),
         (lambda tree: tree["config"]["algorithm"].update(hidden=[9]), "damaged"),
         (lambda tree: tree["config"]["env"].update(n_envs=10**6), "at most 4096"),
-        (lambda tree: tree.update(pieces=[(1, [10**12])]), "cut short"),
-        (lambda tree: tree.update(pieces=[(1, [5])]), "belongs to another checkpoint"),
         (lambda tree: tree.pop("collector"), "damaged"),
         (lambda tree: tree.pop("custom_noise"), "damaged"),
     ],

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 import sample_envs
-from runs.records import assert_same_run, checkpoint, contents
+from runs.records import assert_same_run, checkpoint, contents, transitions
 from sample_envs import Camera, Point, Troubled, resume, train
 
 import elevon
@@ -65,7 +65,7 @@ def test_ctrl_c_does_not_wait_for_an_evaluation(whole, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(Point, "ddpg", steps=60, out=tmp_path, eval_env=examiner, **EVALUATED)
     assert examiner.total_steps == 14
-    assert checkpoint(tmp_path)["learner"]["steps"] == 40
+    assert checkpoint(tmp_path)["learner"]["steps"] == 44
     with pytest.warns(elevon.ElevonWarning, match="had an eval_env"):
         resume(tmp_path, env=Point)
     assert_same_run(tmp_path, whole)
@@ -216,7 +216,7 @@ def test_checkpoints_write_only_new_replay_and_drop_the_overwritten(tmp_path, mo
     written, on_disk, save = [], [], storage.save
 
     def rows(piece):
-        return len(piece["envs"][0]["columns"][0])
+        return len(piece["columns"]["kind"])
 
     def counting_save(path, kind, tree):
         save(path, kind, tree)
@@ -228,3 +228,9 @@ def test_checkpoints_write_only_new_replay_and_drop_the_overwritten(tmp_path, mo
     train(Point, steps=400, out=tmp_path, buffer_size=100, checkpoint_every=20)
     assert len(written) == 20 and max(written) <= 23  # 20 steps, two resets, and the row that has gained its step
     assert max(on_disk) < 160
+
+
+def test_frequent_checkpoints_merge_their_pieces(tmp_path):
+    run = train(Point, steps=150, out=tmp_path, checkpoint_every=3)
+    assert len(list(tmp_path.glob("checkpoint/replay-*"))) <= 6
+    assert transitions(resume(tmp_path, env=Point)) == transitions(run)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from elevon.envs.names import build
 from elevon.envs.source import EnvLike
 from elevon.errors import ElevonError, ElevonWarning, StorageError
 from elevon.evaluation import Evaluation, evaluate
+from elevon.experiments.arguments import RunArguments
 from elevon.experiments.records import read_record, record_file, write_record
 from elevon.metrics import MetricsReader
 from elevon.processes.workers import Worker, note_warnings
@@ -37,6 +38,7 @@ class Job:
     config: Config
     folder: Path
     score_episodes: int
+    arguments: RunArguments = field(default_factory=RunArguments)
     watched: bool = False  # whether its status has its evaluations
 
 
@@ -172,10 +174,11 @@ class _Performer:
 
         job, settings, began_in = self._job, self._job.config.env, Path.cwd()
         runtime.MOST_THREADS = min(runtime.MOST_THREADS, self._threads)  # the process is this run's alone
+        code: dict[str, Any] = {"networks": job.arguments.networks, "implementation": job.arguments.implementation}
         if (job.folder / STATE_FILE).exists():
-            run = api.resume(job.folder, env=env_for_resuming(job))
+            run = api.resume(job.folder, env=env_for_resuming(job), **code)
         else:
-            run = api.train(job.env, job.config, out=job.folder)
+            run = api.train(job.env, job.config, out=job.folder, start_from=job.arguments.start, **code)
         assert run.out
         os.chdir(began_in)  # which the env may have left
         evaluation = evaluate(

@@ -15,14 +15,15 @@ from elevon.envs.remote import connect
 from elevon.errors import ElevonWarning, StorageError
 from elevon.experiments.cluster import Cluster
 from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
-from elevon.processes import usable_cores
+from elevon.experiments.variants import Variant
+from elevon.processes import usable_cores, usable_memory
 from elevon.reports.progress import Display, say
-from elevon.settings.config import Config
 from elevon.settings.fields import Range, read_count
 from elevon.storage.folders import Folder
 from elevon.training.interrupts import Interrupts
 
 TICK_SECONDS, STATUS_SECONDS = 0.1, 1.0
+PROCESS_BYTES = 300_000_000  # Python, JAX and a compiled update
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Place:
 
 
 @contextmanager
-def open_place(processes: Any, ray: str | None, configs: Sequence[Config]) -> Iterator[Place]:
+def open_place(processes: Any, ray: str | None, variants: Sequence[Variant]) -> Iterator[Place]:
+    configs = [variant.config for variant in variants]
     slots = None if processes is None else read_count("processes", processes, Range(1, 4096))
     threads = max(config.run.threads or 1 for config in configs)
     if ray is not None:
@@ -42,9 +44,9 @@ def open_place(processes: Any, ray: str | None, configs: Sequence[Config]) -> It
             cluster = Cluster(module, pack(value for config in configs for value in config.env.env_kwargs.values()))
             yield Place(slots or max(cluster.cpus // threads, 1), cluster.start)
         return
-    cores = usable_cores()
+    cores, fitting = usable_cores(), usable_memory() // (max(variant.memory for variant in variants) + PROCESS_BYTES)
     yield Place(
-        slots or max(cores // threads, 1),
+        slots or max(min(cores // threads, fitting), 1),
         lambda job, together: LocalRun(job, job.config.run.threads or max(cores // together, 1), together),
     )
 

@@ -10,11 +10,13 @@ from typing import Any
 from elevon import storage
 from elevon.errors import ElevonWarning, SettingError
 from elevon.experiments import records
+from elevon.experiments.arguments import RunArguments
 from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
 from elevon.experiments.recipes import describe_recipe, take_stored_recipe
 from elevon.experiments.results import RUNS_FILE, Sweep, SweepRun, summarise, write_runs, write_summaries
 from elevon.experiments.runner import Place, open_place, run_jobs
 from elevon.experiments.variants import Variant, Variants, check, list_variants
+from elevon.networks.custom import Networks
 from elevon.reports.progress import say
 from elevon.settings.fields import Range, read_count
 from elevon.settings.tables import SEED
@@ -35,6 +37,9 @@ def sweep(
     first_seed: int = 0,
     config: PathLike | Sequence[PathLike] | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
+    start_from: Any = None,
+    networks: Networks | None = None,
+    implementation: type | None = None,
     score_episodes: int = 20,
     processes: int | None = None,
     ray: str | None = None,
@@ -45,6 +50,7 @@ def sweep(
 
     `env` and `algorithm` are each one value, a list, or a dict from label to value. An algorithm is what `train` takes,
     or the path of a config file. `vary` lists values for settings, and every combination is a variant.
+    `start_from`, `networks` and `implementation` go to every run, as `train` takes them.
     Each final policy is scored without noise on `score_episodes` episodes that its run never saw.
     A run that fails is reported, and the rest go on. The same call again does only what is missing.
     """
@@ -53,21 +59,31 @@ def sweep(
     numbers = range(first_seed, first_seed + read_count("seeds", seeds))
     read_count("The last seed", numbers[-1], SEED)
     episodes = read_count("score_episodes", score_episodes, SCORE_EPISODES)
-    variants = list_variants(env, algorithm, config, vary or {}, settings)
+    arguments = RunArguments.read(networks, implementation, start_from)
+    variants = list_variants(env, algorithm, config, vary or {}, settings, arguments.start)
     if (count := len(variants) * len(numbers)) > MAX_RUNS:
         raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
-    variants = check(variants)
-    with open_place(processes, ray, [variant.config for variant in variants]) as place:
-        result = run_sweep(variants, numbers, episodes, folder, place, progress)
+    variants = check(variants, arguments.start, here=ray is None)
+    with open_place(processes, ray, variants) as place:
+        result = run_sweep(variants, arguments, numbers, episodes, folder, place, progress)
     if progress:
         say(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.")
     return result
 
 
-def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Folder, place: Place, progress: bool) -> Sweep:
-    outline = {"first_seed": seeds.start, "seeds": len(seeds), "score_episodes": episodes}
+def run_sweep(
+    variants: list[Variant],
+    arguments: RunArguments,
+    seeds: range,
+    episodes: int,
+    out: Folder,
+    place: Place,
+    progress: bool,
+) -> Sweep:
+    outline = {"first_seed": seeds.start, "seeds": len(seeds), "score_episodes": episodes, **arguments.describe()}
     with records.claim_folder(out, "sweep") as stored:
         if stored is not None:
+            arguments.check(stored, out, "sweep")
             variants = _continued(out, stored, variants, seeds, episodes)
         described = [
             {"env": each.env_label, "label": each.label, "folder": each.folder, **describe_recipe(each)}
@@ -79,7 +95,7 @@ def run_sweep(variants: list[Variant], seeds: range, episodes: int, out: Folder,
             for seed in seeds:
                 name = f"{variant.env_label}, {variant.label}, seed {seed}"
                 folder = named / variant.folder / f"seed-{seed}"
-                job = Job(name, variant.env, variant.config.replace(seed=seed), folder.absolute(), episodes)
+                job = Job(name, variant.env, variant.config.replace(seed=seed), folder.absolute(), episodes, arguments)
                 runs[job] = _with_result(SweepRun(env=variant.env_label, variant=variant.label, seed=seed, out=folder))
 
         write_at = 0.0

@@ -10,22 +10,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import chdir, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from elevon.actions import read_action_space
 from elevon.envs.host import Description
-from elevon.envs.names import continuous_version, is_recipe
+from elevon.envs.names import is_recipe
 from elevon.envs.source import EnvLike, Source
 from elevon.errors import EnvError, SettingError
 from elevon.experience.noise import build_noise
 from elevon.networks.encoder import build_encoder
-from elevon.observations import read_space
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, as_config, load_config, setting_values, settled
-from elevon.settings.sizing import choose_pixel_recipe, choose_recipe, choose_schedule
+from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
 from elevon.storage import PathLike
+
+if TYPE_CHECKING:
+    from elevon.training.checkpoint import Stored
 
 MAX_VARIANTS = 10_000
 
@@ -44,11 +45,19 @@ class Variant:
     folder: str  # within the sweep's
     given: frozenset[str] = frozenset()  # the settings that came from the user, and not from a preset
     description: Description | None = None  # of the env, once the variant is checked
+    memory: int = 0  # the least that a run needs, in bytes
 
 
 def list_variants(
-    env: Any, algorithm: Variants, files: Any, vary: Mapping[str, Any], settings: Mapping[str, Any]
+    env: Any,
+    algorithm: Variants,
+    files: Any,
+    vary: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    start: "Stored | None" = None,
 ) -> list[Variant]:
+    from elevon.training.configuration import gather_config  # which imports JAX, as a plot need not
+
     for name in {"seed", "id"} & {*vary, *settings}:
         raise SettingError(f"{name} cannot be set here: the runs' envs and seeds are given by their own arguments.")
     for name in vary.keys() & settings.keys() - {"env_kwargs"}:
@@ -60,32 +69,33 @@ def list_variants(
         raise SettingError(f"That makes {count:,} variants; the limit is {MAX_VARIANTS:,}.")
     configs = []
     for (name, base), (file_name, file) in itertools.product(algorithms, files):
-        config = _read_variant(base, file).replace(**settings)
+        loaded = load_config(base) if _is_file(base) else base
+        config, afresh = (gather_config(loaded, file, settings, each) for each in (start, None))
         words = [name or (_describe(base) if base is not None else "")]
         words += [file_name or (Path(file).stem if file is not None else "")]
         for values in itertools.product(*choices):
             varied = dict(zip(vary, values, strict=True))
             changed = config.replace(**varied)
+            given = frozenset(changed_settings(afresh.replace(**varied)))
             changes = [_show_change(setting, changed, value) for setting, value in varied.items()]
-            configs.append((" ".join([*(list(filter(None, words)) or [config.preset]), *changes]), changed))
+            configs.append((" ".join([*(list(filter(None, words)) or [config.preset]), *changes]), changed, given))
     env_labels = _distinct([label or _env_name(recipe) for label, recipe in envs], "envs")
-    labels = _distinct([label for label, _ in configs], "variants")
+    labels = _distinct([label for label, *_ in configs], "variants")
     return [
-        Variant(
-            env_label, label, _recipe(recipe), config, f"{env_folder}/{folder}", frozenset(changed_settings(config))
-        )
+        Variant(env_label, label, _recipe(recipe), config, f"{env_folder}/{folder}", given)
         for env_label, env_folder, (_, recipe) in zip(env_labels, _folder_names(env_labels), envs, strict=True)
-        for folder, (label, config) in zip(_folder_names(labels), configs, strict=True)
+        for folder, (label, config, given) in zip(_folder_names(labels), configs, strict=True)
     ]
 
 
-def _read_variant(algorithm: Any, file: PathLike | None) -> Config:
-    base = load_config(algorithm) if _is_file(algorithm) else algorithm
-    return as_config("auto" if base is None else base) if file is None else load_config(file, base)
+def check(variants: Iterable[Variant], start: "Stored | None" = None, *, here: bool = True) -> list[Variant]:
+    """Refuse what only the env's spaces show to be wrong. Completes each config as `train` would.
 
+    Runs that will be `here`, and not on a cluster, must also fit this machine's memory.
+    """
+    from elevon.training.configuration import complete_config
+    from elevon.training.limits import check_size
 
-def check(variants: Iterable[Variant]) -> list[Variant]:
-    """Refuse what only the env's spaces show to be wrong. Completes each config as `train` would."""
     described: dict[str, Description] = {}
     completed = []
     for variant in variants:
@@ -96,14 +106,13 @@ def check(variants: Iterable[Variant]) -> list[Variant]:
             # The env may change the working folder, and the runs must start from the user's.
             with chdir("."), closing(Source(variant.env, settings, config.observation).open()) as pool:
                 described[key] = pool.description
-        description, advice = described[key], continuous_version(_env_name(variant.env))
-        bounds = read_action_space(description.action_space, settings.action_low, settings.action_high, advice=advice)
-        leaves = read_space(description.observation_space, config.observation.read_as)
-        config = choose_recipe(config, leaves, bounds.size)
-        build_noise(config.algorithm, 0, 1, bounds.size, None)
-        build_encoder(leaves, config.observation, config.algorithm.scale_inputs)
-        config = choose_schedule(config, leaves, bounds.size, description.episode_limit)
-        completed.append(dataclasses.replace(variant, config=settled(config), description=description))
+        description = described[key]
+        config, spec = complete_config(config.replace(id=_env_name(variant.env)), description, start)
+        build_noise(config.algorithm, 0, 1, spec.bounds.size, None)
+        build_encoder(spec.leaves, config.observation, config.algorithm.scale_inputs)
+        config = choose_schedule(config.replace(id=""), spec.leaves, spec.bounds.size, description.episode_limit)
+        memory = check_size(config, spec, description.episode_limit) if here else 0
+        completed.append(dataclasses.replace(variant, config=settled(config), description=description, memory=memory))
     return completed
 
 

@@ -4,6 +4,7 @@ import csv
 import functools
 import io
 import itertools
+import math
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,14 +20,14 @@ MAX_COLUMNS = 256  # each new one has the file written again
 
 
 class MetricsWriter:
-    """`lines` is how many of the file's a checkpoint vouches for. Later ones are about to happen again, so they go."""
+    """A checkpoint vouches for the file's first `lines`, up to `steps`. Later ones will happen again, so they go."""
 
-    def __init__(self, folder: PathLike, lines: int) -> None:
+    def __init__(self, folder: PathLike, lines: int, steps: float = math.inf) -> None:
         self._folder = folder
         self._columns: list[str] = []
         self._warned = False
         self.lines = 1
-        self._take_over(lines)
+        self._take_over(lines, steps)
         self._file = self._open()
 
     def write(self, values: Mapping[str, float | None]) -> None:
@@ -55,7 +56,7 @@ class MetricsWriter:
         with storage.writing(path := self._path):
             return path.open("ab", buffering=0)
 
-    def _take_over(self, lines: int) -> None:
+    def _take_over(self, lines: int, steps: float) -> None:
         """Keep the rows that are sound, under a header that has every column of this release."""
         path, is_damaged = self._path, False
         with replacing(path) as new, path.open("rb") if path.exists() else io.BytesIO() as old:
@@ -67,11 +68,11 @@ class MetricsWriter:
             padding = b"," * (len(self._columns) - len(header)) + b"\n"
             filled = (line for line in old if line.strip(b",\r\n"))
             for line in itertools.islice(filled, max(lines - 1, 0) if header else 0):
-                if len(read_cells(line)) == len(header):
+                if (at := _steps_of(line, header)) is None:
+                    is_damaged = True
+                elif at <= steps:  # lost lines let later ones move up
                     new.write(line.rstrip(b"\r\n") + padding)
                     self.lines += 1
-                else:
-                    is_damaged = True
             kept = f" The file as it was is kept as {keep_copy(path).name}." if is_damaged else ""
         if self.lines < lines:
             warnings.warn(
@@ -97,6 +98,14 @@ class MetricsWriter:
             self._columns += added
         finally:
             self._file = self._open()
+
+
+def _steps_of(line: bytes, header: list[str]) -> float | None:
+    """None for a row that is not sound."""
+    try:
+        return float(dict(zip(header, read_cells(line), strict=True))["steps"])
+    except ValueError:
+        return None
 
 
 @functools.lru_cache(4 * MAX_COLUMNS)

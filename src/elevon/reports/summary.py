@@ -17,7 +17,7 @@ WIDTH, LABEL_WIDTH = 79, 9
 
 
 def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list[str]:
-    algorithm, run, spec = learner.algorithm, config.run, learner.spec
+    algorithm, run, spec, engine = learner.algorithm, config.run, learner.spec, learner.engine
     totals = {"steps": run.steps, "episodes": run.episodes, "minutes": run.minutes}
     budget = " or ".join(f"{total:,.15g} {unit}" for unit, total in totals.items() if total)
     sizes = {group: f"{algorithm.layout.size(group):,}" for group in ("encoder", "actor", "critic")}
@@ -33,7 +33,8 @@ def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list
         "actor": f"{_widths(algorithm.actor, config.algorithm.actor_layers)} ({sizes['actor']} parameters)",
         "critic": f"{critics}{critic} ({sizes['critic']} parameters)",
         "budget": budget + ("" if budget_was_given else ", worked out from the spaces; --steps sets it"),
-        "device": f"{device_name()}, {run.threads} thread{'' if run.threads == 1 else 's'}",
+        "engine": f"{engine.name} on {device_name()}, {engine.threads} thread{'s' * (engine.threads != 1)}"
+        + (f". {engine.advice}" if engine.advice else ""),
     }
     return [row(label, text) for label, text in rows.items() if text]
 
@@ -62,10 +63,12 @@ def resume_advice(loop: Loop) -> str:
     path, name = loop.folder.path, stored_id(loop.config.env)
     if not (path / STATE_FILE).exists():
         return f"The run cannot be continued from {path}, which holds its checkpoint no more."
-    code = {"env": not name or is_code(name), "eval_env": loop.has_eval_env, "noise": loop.learner.noise.custom}
+    code = {"env": not name or is_code(name), "eval_env": loop.has_eval_env, **vars(loop.learner.code)}
+    needed = [key for key in code if code[key]]
     how = command_for("resume", path, name)
-    if not name or code["eval_env"] or code["noise"]:
-        how = f"elevon.resume({', '.join([repr(str(path)), *(f'{key}=...' for key in code if code[key])])})"
+    how += "".join(f" --{key} FILE.py:NAME" for key in ("networks", "implementation") if key in needed)
+    if not name or "eval_env" in needed or "noise" in needed:
+        how = f"elevon.resume({', '.join([repr(str(path)), *(f'{key}=...' for key in needed)])})"
     return f"The run is saved at step {loop.saved_steps:,}. Continue it with: {how}"
 
 

@@ -1,13 +1,20 @@
 """A checkpoint is one state file, which names the pieces of replay that belong to it.
 
-Each checkpoint adds a piece with the rows that are new. Replacing the state file is the one step that commits it.
+Each checkpoint adds a piece with the rows that are new, and takes in small pieces before it. Replacing the state file
+is the one step that commits it.
 """
 
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
+
 from elevon import storage
-from elevon.errors import StorageError
+from elevon.errors import ElevonWarning, StorageError
 from elevon.experience.rings import Rings
 from elevon.policy.env_spec import EnvSpec
 from elevon.settings.config import Config
@@ -15,9 +22,12 @@ from elevon.settings.files import from_record, to_document
 from elevon.storage import PathLike, Tree
 from elevon.training.folder import CHECKPOINT_FOLDER, STATE_FILE
 from elevon.training.learner import Learner
+from elevon.training.salvage import salvage
 
-PIECE_BYTES = 64 * 2**20
+PIECE_BYTES, MERGED_BYTES = 64 * 2**20, 4 * 2**20
 PIECES_PER_BUFFER = 4  # the oldest piece is kept until all of it is overwritten, so none may be large
+
+Piece = tuple[int, list[int]]  # its number, and the rings' counts at its end
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,8 @@ def read_stored(path: PathLike, *kinds: str) -> Stored:
 class Checkpoints:
     def __init__(self, folder: PathLike) -> None:
         self._run = folder
-        self._pieces: list[tuple[int, list[int]]] = []  # each one's number, and the rings' counts at its end
+        self._pieces: list[Piece] = []
+        self._last_number = 0
 
     @property
     def _folder(self) -> Path:
@@ -69,42 +80,69 @@ class Checkpoints:
         self._pieces = pieces
         with storage.writing(self._folder):
             for unused in set(self._folder.glob("replay-*.safetensors")) - {self._piece_file(n) for n, _ in pieces}:
-                unused.unlink()
+                with suppress(PermissionError):  # Windows keeps a file that is open; the next checkpoint tries again
+                    unused.unlink()
 
-    def restore_replay(self, state: Tree, rings: Rings) -> None:
-        self._pieces = state["pieces"]
-        self._check_sizes(rings)
-        for number, counts in self._pieces:
-            file = self._piece_file(number)
-            piece = storage.load(file, "replay")
-            with storage.reading(file):
-                if piece["end"].tolist() != counts:
-                    raise ValueError("it belongs to another checkpoint")
-                rings.restore(piece)
+    def restore_replay(self, state: Tree, rings: Rings) -> bool:
+        """Whether it is whole. If not, the rings hold what is sound, under new indices, and the user is warned."""
+        pieces = [(int(number), list(counts)) for number, counts in state["pieces"]]
+        self._last_number = max((number for number, _ in pieces), default=0)
+        faults: dict[int, StorageError] = {}
+        if self._could_hold(pieces, rings):
+            for piece in takewhile(bool, self._read(pieces, faults)):
+                rings.restore(piece)  # type: ignore[arg-type]
+            if not faults:
+                self._pieces = pieces
+                return True
+        salvage(rings, self._read(pieces, faults))
+        others = f" The same goes for {len(faults) - 1:,} more of its {len(pieces):,} pieces." * (len(faults) > 1)
+        warnings.warn(
+            f"{next(iter(faults.values()), f'The replay in {self._folder} is incomplete.')}{others} The run keeps "
+            f"all that it has learnt, and {np.minimum(rings.counts, rings.capacity).sum():,} rows of its replay. "
+            "It goes on from a fresh episode, and its policy refills the replay.",
+            ElevonWarning,
+            stacklevel=3,
+        )
+        return False
 
-    def _check_sizes(self, rings: Rings) -> None:
+    def _could_hold(self, pieces: list[Piece], rings: Rings) -> bool:
         """Before any memory is taken: the pieces must be large enough for the rows that they are said to hold."""
-        rows = present = 0
-        for number, counts in self._pieces:
-            rows = max(rows, sum(min(count, rings.capacity) for count in counts))
-            with storage.reading(file := self._piece_file(number)):
-                present += file.stat().st_size
-        if rows * rings.row_bytes > present:
-            for number, _ in self._pieces:
-                storage.load(self._piece_file(number), "replay")  # names the piece, if one is to blame
-            raise StorageError(f"The replay in {self._folder} is cut short: {present:,} bytes for {rows:,} rows.")
+        rows = max((sum(min(count, rings.capacity) for count in counts) for _, counts in pieces), default=0)
+        files = [self._piece_file(number) for number, _ in pieces]
+        return rows * rings.row_bytes <= sum(file.stat().st_size for file in files if file.exists())
 
-    def _write_pieces(self, rings: Rings) -> list[tuple[int, list[int]]]:
-        number, since = self._pieces[-1] if self._pieces else (0, [0] * rings.n_envs)
-        oldest, counts = rings.oldest.tolist(), rings.counts.tolist()
-        pieces = [piece for piece in self._pieces if any(map(int.__gt__, piece[1], oldest))]
-        since = list(map(max, since, oldest))
-        most = max(min(rings.capacity // PIECES_PER_BUFFER, PIECE_BYTES // (rings.row_bytes * rings.n_envs)), 1)
-        while since != counts:
-            until = [min(start + most, count) for start, count in zip(since, counts, strict=True)]
-            number += 1
-            storage.save(self._piece_file(number), "replay", rings.export(since, until))
-            pieces.append((number, since := until))
+    def _read(self, pieces: list[Piece], faults: dict[int, StorageError]) -> Iterator[Tree | None]:
+        """None for a piece that is missing or damaged. One that may yet be read is never given up."""
+        for number, counts in pieces:
+            try:
+                with storage.reading(file := self._piece_file(number)):
+                    piece = storage.load(file, "replay")
+                    if piece["end"].tolist() != counts:
+                        raise ValueError("it belongs to another checkpoint")
+            except StorageError as error:
+                if isinstance(error, storage.NewerFormat) or isinstance(error.__cause__, OSError):
+                    raise
+                faults[number] = error
+            yield None if number in faults else piece
+
+    def _write_pieces(self, rings: Rings) -> list[Piece]:
+        oldest, counts, step_bytes = rings.oldest, rings.counts, rings.row_bytes * rings.n_envs
+        most = max(min(rings.capacity // PIECES_PER_BUFFER, PIECE_BYTES // step_bytes), 1)
+        pieces = [piece for piece in self._pieces if (piece[1] > oldest).any()]
+        ends = [oldest, *(np.maximum(end, oldest) for _, end in pieces)]
+        # As in a binary counter, so that frequent checkpoints leave few files, and a row is written only a few times.
+        while (
+            pieces
+            and (ends[-1] - ends[-2]).sum() <= 2 * (counts - ends[-1]).sum()
+            and (counts - ends[-2]).max() <= min(most, MERGED_BYTES // step_bytes)
+        ):
+            del pieces[-1], ends[-1]
+        since = ends[-1].tolist()
+        while since != counts.tolist():
+            until = np.minimum(np.add(since, most), counts).tolist()
+            self._last_number += 1
+            storage.save(self._piece_file(self._last_number), "replay", rings.export(since, until))
+            pieces.append((self._last_number, since := until))
         return pieces
 
     def _piece_file(self, number: int) -> Path:

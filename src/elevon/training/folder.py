@@ -61,14 +61,14 @@ def discard(folder: PathLike) -> None:
 
 
 class RunFolder(Watcher):
-    """Writes the files that are for people. `metrics_lines` is how much of the metrics a checkpoint vouches for."""
+    """Writes the files that are for people. A checkpoint at `steps` vouches for `metrics_lines` of the metrics."""
 
-    def __init__(self, path: PathLike, config: Config, metrics_lines: int) -> None:
+    def __init__(self, path: PathLike, config: Config, metrics_lines: int, steps: int = 0) -> None:
         self._folder = path
         with storage.writing(file := Path(path, CONFIG_FILE)):
             write_config(file, config, Path(path, STATE_FILE))
         self._best_score = _read_score(Path(path, BEST_FILE))
-        self._metrics = metrics.MetricsWriter(path, metrics_lines)
+        self._metrics = metrics.MetricsWriter(path, metrics_lines, steps)
 
     @property
     def path(self) -> Path:

@@ -1,0 +1,42 @@
+import io
+import os
+import sys
+
+import pytest
+from sample_envs import Point, train
+
+from elevon.reports.progress import ProgressWatcher, say
+from elevon.settings.tables import RunSettings
+from elevon.training.report import Progress
+
+
+def broken_pipe():
+    reading, writing = os.pipe()
+    os.close(reading)
+    return os.fdopen(writing, "w")
+
+
+def closed():
+    (stream := io.StringIO()).close()
+    return stream
+
+
+@pytest.mark.parametrize("stream", [broken_pipe, closed, lambda: None])
+def test_training_goes_on_when_nobody_reads_its_progress(stream, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stdout := stream())
+    assert train(Point, steps=30, eval_every=10, eval_episodes=1, progress=True).steps == 30
+    if stdout:
+        stdout.close()  # which flushes, as Python does at its exit
+
+
+def test_text_that_the_stream_cannot_encode_is_escaped():
+    say("runs/腕", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert stream.buffer.getvalue() == b"runs/\\u8155\n"
+
+
+@pytest.mark.parametrize(("steps", "left"), [(None, "0:01:30"), (400, "0:00:20")])
+def test_the_time_left_is_that_of_the_budget_that_ends_first(steps, left, capsys):
+    watcher = ProgressWatcher(RunSettings(minutes=2, steps=steps), [])
+    for done, seconds in ((100, 20), (200, 30)):
+        watcher.on_tick(Progress(steps=done, updates=0, episodes=0, seconds=seconds, losses={}, evaluation=None))
+    assert capsys.readouterr().out.splitlines()[-1] == f"200 steps | 10/s | {left} left"
