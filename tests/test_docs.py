@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import jax
 import pytest
 
 from elevon import cli
@@ -45,7 +46,8 @@ def test_a_pages_examples_work(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for language, text in blocks(page):
         if language == "python":
-            exec(shrink(text), names)
+            with jax.numpy_rank_promotion("allow" if "keras" in text else "raise"):
+                exec(shrink(text), names)
         elif language == "sh":
             for line in shrink(text).splitlines():
                 run_command(line)

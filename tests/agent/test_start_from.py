@@ -34,7 +34,7 @@ def test_networks_scaling_and_settings_carry_over(earlier, source):
 def test_fine_tuning_learns_a_changed_task_and_leaves_the_earlier_run_alone():
     first = train(Aim(0.5, 0), "ddpg", 1000)
     before, env = networks(first), Aim(0, 0, action_space=Box(0, 10, (1,), np.float32))
-    tuned = elevon.train(env, start_from=first, steps=1500, eval_every=0, progress=False)
+    tuned = elevon.train(env, start_from=first, steps=2500, eval_every=0, progress=False)
     assert np.mean(env.actions[:100]) == pytest.approx(7.5, abs=0.7)  # no random warm-up, in the new bounds
     assert tuned.policy([1])[0] == pytest.approx(5, abs=0.5)
     np.testing.assert_equal(networks(first), before)
@@ -59,8 +59,59 @@ def test_an_images_scaling_cannot_change():
         elevon.Agent(camera, UNIT, start_from=small_agent("ddpg", camera), scale_inputs=True)
 
 
-def test_other_spaces_and_a_bare_policy_are_refused(earlier):
+def test_other_spaces_and_other_things_are_refused(earlier):
     with pytest.raises(elevon.ElevonError, match="does not fit this env"):
         elevon.Agent(Box(-1, 1, (2,)), UNIT, start_from=earlier["run"])
-    with pytest.raises(elevon.ElevonError, match="needs a critic too"):
-        elevon.Agent(UNIT, UNIT, start_from=earlier["run"].policy)
+    with pytest.raises(elevon.ElevonError, match="takes a run, an agent, a policy"):
+        elevon.Agent(UNIT, UNIT, start_from=3)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [("ddpg", {"actor_norm": "batch"}), ("sac", {"history": 2, "actor_norm": "layer"}), ("ppo", {"hidden": (8, 4, 2)})],
+)
+def test_a_policys_file_alone_is_a_start(algorithm, settings, tmp_path):
+    source = small_agent(algorithm, **SCALED, **settings)
+    drive(source, Drift(), 100)
+    source._learner._rescale(source._learner.memory.inputs.weights())
+    source.policy.save(tmp_path / "policy")
+    agent = elevon.Agent(UNIT, UNIT, start_from=tmp_path / "policy")
+    assert agent.policy([0.4]) == source.policy([0.4])
+    assert agent.config.started_from == str(tmp_path / "policy")
+    for key, value in agent._learner.memory.inputs.weights().items():
+        assert value == pytest.approx(source._learner.updater.scaling[key], rel=1e-4)
+    with pytest.raises(elevon.ElevonError, match="start_from has other networks"):
+        elevon.Agent(UNIT, UNIT, start_from=source.policy, actor_hidden=5)
+
+
+def test_fine_tuning_begins_with_no_more_noise_or_penalty_than_its_source_ended_with():
+    fading = {"noise_final_scale": 0.1, "noise_decay_steps": 100, "saturation_penalty": 0.1, "warmup_steps": 10**9}
+    source = small_agent("ddpg", **fading)
+    assert elevon.Agent(UNIT, UNIT, start_from=source).config.noise_sigma == 0.1
+    drive(source, Drift(), 100)
+    assert elevon.Agent(UNIT, UNIT, start_from=source).config.noise_sigma == 0.03
+    assert elevon.Agent(UNIT, UNIT, start_from=source, noise_sigma=0.5).config.noise_sigma == 0.5
+    source = small_agent("ddpg", auxiliary_final_scale=0, auxiliary_decay_steps=100)
+    drive(source, Drift(), 250)
+    config = elevon.Agent(UNIT, UNIT, start_from=source).config
+    assert (config.auxiliary_final_scale, config.auxiliary_decay_steps) == (0.5, 1)
+
+
+@pytest.mark.parametrize("algorithm", ["ddpg", "ppo"])
+def test_the_critic_is_fitted_before_the_actor_moves(algorithm):
+    source = small_agent(algorithm)
+    agent = elevon.Agent(UNIT, UNIT, start_from=source, actor_warmup_steps=200)
+    drive(agent, Drift(), 256 if algorithm == "ppo" else 400)
+    assert agent.policy([0.4]) == source.policy([0.4]) and agent.value([0.4], [0]) != source.value([0.4], [0])
+    drive(agent, Drift(), 128)
+    assert agent.policy([0.4]) != source.policy([0.4])
+
+
+def test_the_best_policy_is_never_worse_than_the_start(tmp_path):
+    first = train(Aim(0.5, 0), "ddpg", 1000)
+    harmful = {"actor_warmup_steps": 0, "actor_lr": 0.03, "critic_lr": 1e-9, "critic_l2": 1}
+    options = {"steps": 300, "eval_every": 300, "progress": False, **harmful}
+    tuned = elevon.train(
+        Aim(0.5, 0), start_from=first.policy, out=tmp_path, warmup_steps=100, hidden=32 * np.ones(2), **options
+    )
+    assert elevon.load_policy(tmp_path, best=True)([1]) == first.policy([1]) != tuned.policy([1])

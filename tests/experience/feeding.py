@@ -8,7 +8,8 @@ from elevon.experience.scaling import InputScaling, RewardScaling
 
 class Feeder(Memory):
     def __init__(self, rings, leaves=(), gamma=0.0):
-        super().__init__(rings, InputScaling(leaves, running=True), RewardScaling(rings.n_envs, gamma, enabled=True))
+        rewards = RewardScaling(rings.n_envs, gamma, enabled=True)
+        super().__init__(rings, InputScaling(leaves, running=True), rewards, clips=False)
 
     def begin(self, env, frame):
         super().begin(np.array([env]), as_row(frame))

@@ -1,6 +1,7 @@
 """All that a learner has seen: the rings, and the running statistics of what went into them."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from elevon.storage import Tree
 BACKLOG_BYTES, BACKLOG_CALLS = 2**20, 128
 
 
+class _Waiting(NamedTuple):
+    env: np.ndarray
+    frames: Leaves
+    action: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray  # or NO_STEP - STEP, so that adding STEP gives each row's kind
+
+
 class Memory:
     """Steps wait in a backlog, and are stored many at a time, since an array operation costs as much for one row as
     for a hundred. Reading anything stores them first, and when that happens changes no result.
@@ -19,22 +28,24 @@ class Memory:
     One thread may add steps while another reads.
     """
 
-    def __init__(self, rings: Rings, inputs: InputScaling, rewards: RewardScaling) -> None:
+    def __init__(self, rings: Rings, inputs: InputScaling, rewards: RewardScaling, *, clips: bool) -> None:
+        """With `clips`, actions are stored as the env got them, within [-1, 1]."""
+        self._clips = clips
         self._rings, self._inputs, self._rewards = rings, inputs, rewards
         self.steps, self.row_bytes = 0, rings.row_bytes
-        self._backlog: deque[Arrivals | Leaves] = deque()
+        self._backlog: deque[_Waiting | Leaves] = deque()
         self._most = max(min(BACKLOG_BYTES // (self.row_bytes * rings.n_envs), BACKLOG_CALLS, rings.capacity - 1), 1)
 
     def begin(self, envs: np.ndarray, frames: Leaves) -> None:
         """Start episodes. One that was open ends as if at a time limit."""
         action = np.zeros((len(envs), self._rings.action.shape[1]), np.float32)
-        self._backlog.append(Arrivals(envs, frames, action, np.zeros(len(envs)), np.full(len(envs), NO_STEP)))
+        self._backlog.append(_Waiting(envs, frames, action, np.zeros(len(envs)), np.full(len(envs), NO_STEP - STEP)))
 
     def record(
         self, envs: np.ndarray, action: np.ndarray, reward: np.ndarray, frames: Leaves, terminated: np.ndarray
     ) -> None:
         """A step of each of these envs, which are ascending. The arrays must not change afterwards."""
-        self._backlog.append(Arrivals(envs, frames, action, reward, terminated + STEP))
+        self._backlog.append(_Waiting(envs, frames, action, reward, terminated))
         self.steps += len(envs)
 
     def revise(self, frames: Leaves) -> None:
@@ -46,14 +57,13 @@ class Memory:
         return len(self._backlog) >= self._most
 
     def store_backlog(self) -> None:
-        run: list[Arrivals] = []
+        run: list[_Waiting] = []
         for left in reversed(range(len(self._backlog))):
-            if isinstance(item := self._backlog.popleft(), Arrivals):
+            if isinstance(item := self._backlog.popleft(), _Waiting):
                 run.append(item)
             if run and (len(run) == self._most or not left or isinstance(item, dict)):
-                new, run = _joined(run), []
-                self._inputs.add(new.frames)
-                self._rings.extend(new._replace(reward=self._rewards.add(new.env, new.reward, new.kind != NO_STEP)))
+                self._store(run[0] if len(run) == 1 else _joined(run))
+                run = []
             if isinstance(item, dict):
                 self._rings.revise(item)
 
@@ -80,10 +90,15 @@ class Memory:
         self._inputs.load_state(state["inputs"])
         self._rewards.load_state(state["rewards"])
 
+    def _store(self, new: _Waiting) -> None:
+        kind = new.terminated + STEP
+        action = np.minimum(np.maximum(new.action, -1), 1) if self._clips else new.action
+        self._inputs.add(new.frames)
+        reward = self._rewards.add(new.env, new.reward, kind != NO_STEP)
+        self._rings.extend(Arrivals(new.env, new.frames, action, reward, kind))
 
-def _joined(parts: list[Arrivals]) -> Arrivals:
-    if len(parts) == 1:
-        return parts[0]
+
+def _joined(parts: list[_Waiting]) -> _Waiting:
     env, frames, *step = zip(*parts, strict=True)
     leaves = {name: np.concatenate([part[name] for part in frames]) for name in frames[0]}
-    return Arrivals(np.concatenate(env), leaves, *map(np.concatenate, step))
+    return _Waiting(np.concatenate(env), leaves, *map(np.concatenate, step))

@@ -48,9 +48,14 @@ class Noise:
         if self._block[0] != (stream, block):
             source, shape = generator(self._seed, stream, 0, block), (len(self._last), _BLOCK, self._n_actions)
             values = source.uniform(-1, 1, shape) if stream is Stream.RANDOM_ACTIONS else source.standard_normal(shape)
-            self._block = (stream, block), values.swapaxes(0, 1).astype(np.float32, order="C")
+            values = values.swapaxes(0, 1).astype(np.float32, order="C")
+            self._block = (stream, block), values if stream is Stream.RANDOM_ACTIONS else self._shaped(values)
         self._draws += 1
         return self._block[1][row]
+
+    def _shaped(self, normal: np.ndarray) -> np.ndarray:
+        """As much as can be worked out for a whole block at once."""
+        return normal
 
 
 class ActionNoise(Noise):
@@ -61,7 +66,6 @@ class ActionNoise(Noise):
         self._settings, self.custom = settings, custom
         self._mu = per_dimension("noise_mu", settings.noise_mu, n_actions).astype(np.float32)[None]
         self._sigma = per_dimension("noise_sigma", settings.noise_sigma, n_actions).astype(np.float32)[None]
-        self._kick = math.sqrt(settings.noise_dt) * self._sigma
 
     def restart(self, envs: np.ndarray) -> None:
         self._last[envs] = 0 if self.custom else self._mu
@@ -73,12 +77,17 @@ class ActionNoise(Noise):
             self._draws += 1
         elif settings.exploration == "ou":
             pull = settings.noise_theta * settings.noise_dt * (self._mu - self._last)
-            value = self._last[...] = self._last + pull + self._kick * self._draw(Stream.EXPLORATION)
+            value = self._last[...] = self._last + pull + self._draw(Stream.EXPLORATION)
         else:
-            value = self._mu + self._sigma * self._draw(Stream.EXPLORATION)
+            value = self._draw(Stream.EXPLORATION)
         if settings.noise_final_scale == 1:
             return value
         return value * (1 + (settings.noise_final_scale - 1) * min(steps / settings.noise_decay_steps, 1))
+
+    def _shaped(self, normal: np.ndarray) -> np.ndarray:
+        if self._settings.exploration == "ou":
+            return math.sqrt(self._settings.noise_dt) * self._sigma * normal
+        return self._mu + self._sigma * normal
 
     def _from_user(self, custom: NoiseFunction, env: int) -> np.ndarray:
         given = custom(self._last[env].copy(), generator(self._seed, Stream.CUSTOM_NOISE, env, self._draws))

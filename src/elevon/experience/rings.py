@@ -61,11 +61,15 @@ class Rings:
 
     def extend(self, new: Arrivals) -> None:
         """No env may gain as many rows as its ring holds."""
-        counts = self.counts + np.bincount(new.env, minlength=self.n_envs)
+        order: slice | np.ndarray
+        if self.n_envs == 1:  # the usual case, and the one with the fewest rows to spread its cost over
+            counts, order = self.counts + len(new.env), slice(None)
+            index = np.arange(self.counts.item(), counts.item())
+        else:
+            counts, order = self.counts + np.bincount(new.env, minlength=self.n_envs), new.env.argsort(kind="stable")
+            index = np.empty(len(new.env), np.int64)
+            index[order] = self.between(self.counts, counts)[1]
         self._reserve(max(counts.tolist()), room_to_grow=True)
-        index = np.empty(len(new.env), np.int64)
-        order = new.env.argsort(kind="stable")
-        index[order] = self.between(self.counts, counts)[1]
         slots, stepped = self.slots(new.env, index), new.kind != NO_STEP
         self.age[slots] = self._ages(new.env, index, stepped, order) if self.history > 1 else stepped
         for name, column in self.frames.items():
@@ -96,6 +100,17 @@ class Rings:
         slots = self.slots(*self.between(start, end))
         return {"start": start, "end": end, "columns": {name: column[slots] for name, column in self.columns.items()}}
 
+    def views(self) -> list[Tree]:
+        """The rows of a single env as pieces that are no copies, and so hold only until the next rows arrive."""
+        start, end = self.oldest.item(), self.counts.item()
+        wrap = min(start - start % self.capacity + self.capacity, end)
+        pieces = []
+        for first, last in ((start, wrap), (wrap, end)):
+            rows = slice(first % self.capacity, first % self.capacity + last - first)
+            columns = {name: column[rows] for name, column in self.columns.items()}
+            pieces.append({"start": np.array([first]), "end": np.array([last]), "columns": columns})
+        return pieces
+
     def restore(self, tree: Tree) -> None:
         """Take in what `export` gave, oldest first."""
         start, end, stored = tree["start"], tree["end"], tree["columns"]
@@ -110,7 +125,7 @@ class Rings:
             column[slots] = stored[name]
         self.counts = np.array(end, np.int64)
 
-    def _ages(self, env: np.ndarray, index: np.ndarray, stepped: np.ndarray, order: np.ndarray) -> np.ndarray:
+    def _ages(self, env: np.ndarray, index: np.ndarray, stepped: np.ndarray, order: slice | np.ndarray) -> np.ndarray:
         """`order` sorts the new rows by env, which lets one running maximum find where each one's episode began."""
         newest = np.maximum(self.counts - 1, 0)
         earlier = newest - self.age[self.slots(np.arange(self.n_envs), newest)]

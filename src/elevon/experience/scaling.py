@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from elevon.storage import Tree
 
 DENSE_SHARE = 0.9  # an input that is nonzero this often is simply standardised
 RAREST_SIZE = 0.25  # of a very rare input's nonzero values, once scaled
+ASSUMED_COUNT = 50_000  # frames behind a policy's scaling
 OUTLIER, TAMED = 1e4, 10.0  # times the largest reward so far
 USUAL_AFTER = 20  # steps, before which too little is known of the rewards' size
 
@@ -62,6 +64,14 @@ class InputScaling:
                 continue
             weights[name + ".mean"], weights[name + ".scale"] = mean.astype(np.float32), scale.astype(np.float32)
         return weights
+
+    def take_over(self, weights: Mapping[str, np.ndarray]) -> None:
+        """Go on from statistics of which only the result is known."""
+        self._count = ASSUMED_COUNT
+        for name, sums in self._sums.items():
+            mean, scale = (weights[f"{name}.{role}"].astype(np.float64) for role in ("mean", "scale"))
+            variance = np.divide(1, scale**2, out=np.zeros_like(scale), where=scale > 0)
+            sums[...] = ASSUMED_COUNT * np.array([mean, variance + mean**2, scale > 0])
 
     def state(self) -> Tree:
         return {"count": self._count, "sums": {name: sums.copy() for name, sums in self._sums.items()}}

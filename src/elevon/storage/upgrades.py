@@ -37,7 +37,7 @@ def _learner_2(tree: Tree) -> Tree:
 
 
 def _agent_2(tree: Tree) -> Tree:
-    return _learner_2(tree) | {"rows": tree["rows"] and _rows_2(tree["rows"]), "detect_resets": True}
+    return _learner_2(tree) | {"rows": [_rows_2(tree["rows"])] if tree["rows"] else [], "detect_resets": True}
 
 
 def _sweep_2(tree: Tree) -> Tree:

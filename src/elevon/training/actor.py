@@ -12,8 +12,6 @@ from elevon.networks.layers import Weights
 from elevon.observations import Leaves
 from elevon.settings.algorithms import OffPolicy
 
-_LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)  # NumPy would convert a scalar at every call
-
 
 def diverged(steps: int, sign: str) -> DivergenceError:
     return DivergenceError(
@@ -31,13 +29,12 @@ class Actor:
         self._prepared: tuple[Weights, Weights] = {}, {}  # the latest weights that acted, and the form in which they do
         settings = algorithm.settings
         self._random_steps = settings.random_steps if isinstance(settings, OffPolicy) else 0
-        self._clips = isinstance(settings, OffPolicy)  # PPO's ratio needs the action as it was sampled
 
     def explore(self, windows: Leaves, steps: int) -> np.ndarray:
+        """Actions that may lie outside [-1, 1]."""
         if steps < self._random_steps:
             return self.noise.uniform_actions()
-        actions = self._act(self.weights, windows, self.noise.next(steps), steps)
-        return np.minimum(np.maximum(actions, _LOW), _HIGH) if self._clips else actions
+        return self._act(self.weights, windows, self.noise.next(steps), steps)
 
     def exploit(self, weights: Weights, windows: Leaves, steps: int) -> np.ndarray:
         """The noise-free actions of these weights."""
@@ -47,7 +44,6 @@ class Actor:
         if weights is not self._prepared[0]:
             self._prepared = weights, self._algorithm.acting_weights(weights)
         actions = self._algorithm.explore(weights, self._network(NUMPY, self._prepared[1], windows), noise)
-        flat = actions.ravel()
-        if not math.isfinite(flat.dot(flat)):
+        if not math.isfinite(np.vdot(actions, actions)):
             raise diverged(steps, "the actor's output is not finite")
         return actions

@@ -4,7 +4,7 @@ import math
 import numbers
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from elevon.settings.config import Config
 from elevon.settings.fields import COUNT_OR_ZERO, read_count
 from elevon.settings.files import AlgorithmLike
 from elevon.storage import PathLike
-from elevon.training.background import Background, Foreground
+from elevon.training.background import Background, Foreground, Result
 from elevon.training.checkpoint import describe_learner, read_stored
 from elevon.training.collector import check_reward
 from elevon.training.configuration import complete_config, gather_config, read_start
@@ -109,7 +109,7 @@ class Agent:
     @property
     def policy(self) -> Policy:
         """A snapshot, which later learning does not change."""
-        return self._runner.call(self._learner.policy)
+        return self._call(self._learner.policy)
 
     def act(self, observation: Any, *, explore: bool = True) -> np.ndarray:
         """An action in the env's units. It is computed in NumPy, so it never waits for a compiler."""
@@ -162,7 +162,7 @@ class Agent:
         if not (seconds is None or (isinstance(seconds, numbers.Real) and seconds >= 0)):
             raise SettingError(f"seconds must be a number, and at least 0, not {seconds!r}.")
         end = math.inf if seconds is None else time.monotonic() + seconds
-        while self.updates < last and time.monotonic() < end and self._runner.call(self._learner.learn_block):
+        while self.updates < last and time.monotonic() < end and self._call(self._learner.learn_block):
             pass
         return self.updates - before
 
@@ -181,7 +181,7 @@ class Agent:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
         frame = self._frame(observation)
         window = self._window if self._window and _ends_with(self._window, frame) else self._window_for(frame)
-        return self._runner.call(lambda: estimate_value(self._learner, window, action))
+        return self._call(lambda: estimate_value(self._learner, window, action))
 
     def save(self, path: PathLike) -> None:
         """Write one file with all that is needed to go on learning, replay included."""
@@ -190,10 +190,10 @@ class Agent:
         own = {"episode": episode, "detect_resets": self._detect_resets}
 
         def write() -> None:
-            rows = learner.rings.export() if learner.keeps_replay else None
+            rows = learner.rings.views() if learner.keeps_replay else []
             storage.save(path, "agent", describe_learner(self._config, learner) | own | {"rows": rows})
 
-        self._runner.call(write)
+        self._call(write)
 
     @classmethod
     def load(
@@ -212,13 +212,16 @@ class Agent:
             revive(stored, stored.config, UserCode(noise, networks, implementation)),
         )
         with storage.reading(path):
-            if agent._learner.keeps_replay:
-                agent._learner.rings.restore(stored.tree["rows"])
+            for piece in stored.tree["rows"]:
+                agent._learner.rings.restore(piece)
             episode = stored.tree["episode"]
             agent._window, agent._stored, agent._sample = episode["window"], episode["stored"], episode["sample"]
             detect_resets = stored.tree["detect_resets"]
         agent._open(detect_resets, background)
         return agent
+
+    def _call(self, work: Callable[[], Result]) -> Result:
+        return self._runner.call(work)
 
     def _open(self, detect_resets: bool, background: bool) -> None:
         self._detect_resets, self._breaks = bool(detect_resets), 0

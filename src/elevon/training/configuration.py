@@ -1,59 +1,38 @@
 """From what the user gave to a complete config, for `train`, `Agent` and sweeps alike. Nothing here starts JAX."""
 
 import dataclasses
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from elevon.actions import read_action_space
 from elevon.envs.host import Description
 from elevon.envs.limits import warn_of_rescaling
 from elevon.envs.names import continuous_version
-from elevon.errors import EnvError, SettingError
+from elevon.errors import EnvError
 from elevon.observations import read_space
 from elevon.policy.env_spec import EnvSpec
-from elevon.settings.algorithms import OffPolicy
+from elevon.settings.algorithms import ActorCritic
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, as_config, load_config
 from elevon.settings.sizing import choose_recipe
 from elevon.storage import PathLike
-from elevon.training.checkpoint import Stored, describe_learner, read_stored
-from elevon.training.learner import Learner
+from elevon.training.checkpoint import Stored
+from elevon.training.fine_tuning import gentle, inherited_config, read_start
 
-FINE_TUNING_WARMUP = 1000
-
-
-def read_start(start_from: Any) -> Stored | None:
-    """A run's folder, an agent's file, or a `Run` or `Agent` itself."""
-    if start_from is None:
-        return None
-    if isinstance(start_from, str | os.PathLike):
-        return read_stored(start_from, "checkpoint", "agent")
-    if not isinstance(learner := getattr(start_from, "_learner", None), Learner):
-        raise SettingError("start_from needs a critic too, so it takes a run, an agent, or the path of either.")
-    config = start_from.config
-    return Stored(Path("start_from"), config, learner.spec, describe_learner(config, learner))
+__all__ = ["complete_config", "gather_config", "read_start"]
 
 
 def gather_config(
     algorithm: AlgorithmLike | None, file: PathLike | None, values: Mapping[str, Any], start: Stored | None
 ) -> Config:
     """Values beat the file, and the file beats the preset. With no preset, fine-tuning keeps the earlier settings."""
-    default: AlgorithmLike = "auto"
-    if start:
-        earlier = start.config
-        default = dataclasses.replace(as_config(earlier.algorithm), observation=earlier.observation)
+    default = inherited_config(start) if start else "auto"
     config = as_config(algorithm or default) if file is None else load_config(file, algorithm, default)
-    config = config.replace(**values)
-    if not (start and isinstance(config.algorithm, OffPolicy)):
-        return config
-    # Networks that already work need no random steps, and only a short wait for fresh ones. The user's values stand.
-    tuning = {"random_steps": 0, "warmup_steps": min(config.algorithm.warmup_steps, FINE_TUNING_WARMUP)}
-    given = set(config.chosen)
-    if isinstance(algorithm, OffPolicy):
-        given |= {name for name in tuning if getattr(algorithm, name) != getattr(type(algorithm)(), name)}
-    return config.replace(**{name: value for name, value in tuning.items() if name not in given})
+    if start and isinstance(algorithm, ActorCritic):  # the values that it was given are the user's choice too
+        usual = vars(type(algorithm)())
+        given = {name for name, value in vars(algorithm).items() if value != usual[name]}
+        config = dataclasses.replace(config, chosen=config.chosen | given)
+    return config.replace(**{**values, "started_from": str(start.path) if start else ""})
 
 
 def complete_config(config: Config, description: Description, start: Stored | None) -> tuple[Config, EnvSpec]:
@@ -68,4 +47,5 @@ def complete_config(config: Config, description: Description, start: Stored | No
         if cause := start.spec.mismatch(leaves, bounds.shape):
             raise EnvError(f"start_from does not fit this env: {cause}.")
         warn_of_rescaling(start.spec.bounds, bounds)
+        config = gentle(config, start)
     return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from elevon.experience.memory import Memory
 from elevon.experience.noise import Noise
 from elevon.experience.rings import Rings
 from elevon.networks.backend import NUMPY
-from elevon.networks.layers import Weights
+from elevon.networks.layers import Layer, Weights
 from elevon.observations import Leaves
 from elevon.policy import Policy
 from elevon.policy.env_spec import EnvSpec
@@ -25,6 +26,10 @@ from elevon.training.updater import ACTING_GROUPS, Block, Updater
 from elevon.training.user_code import UserCode
 
 BLOCK_BYTES = 16 * 2**20  # of batches sent to one compiled call
+
+
+def _unnamed(layer: Layer) -> tuple[str, dict[str, object]]:
+    return layer.kind, vars(layer) | {"name": ""}
 
 
 class Parts(NamedTuple):
@@ -112,6 +117,9 @@ class Learner(ABC):
 
     def start_from(self, state: Tree) -> None:
         """Take over another learner's networks and scaling. Optimisers and counters start afresh."""
+        if "policy" in state:
+            self._start_from_policy(state["policy"])
+            return
         ours, theirs = self.updater.weights(), state["networks"]["online"] | state["scaling"]
         differences = {key for key in ours.keys() & theirs.keys() if ours[key].shape != theirs[key].shape}
         differences |= ours.keys() ^ theirs.keys()
@@ -126,6 +134,25 @@ class Learner(ABC):
         targets = self.algorithm.layout.values(theirs | state["networks"]["target"], fresh.target)
         self.updater.adopt(fresh._replace(target=targets))
         self._load_scaling(state)
+
+    def _start_from_policy(self, policy: Policy) -> None:
+        """The critic is fresh. Layers are matched by place, since folding batch norm leaves gaps in their names."""
+        ours, theirs = self.policy()._network.placed, policy._network.placed
+        weights = dict(self.updater.weights())
+        for mine, other in zip_longest(ours, theirs):
+            keys = [[key for key, _, _ in placed.weights()] for placed in (mine, other) if placed]
+            if not (mine and other and _unnamed(mine.layer) == _unnamed(other.layer)) or any(
+                weights[key].shape != policy._weights[source].shape for key, source in zip(*keys, strict=True)
+            ):
+                raise SettingError(
+                    f"start_from has other networks than these settings describe (they differ at {(other or mine)[0]})."
+                    " Name no preset, and give the encoders that it was trained with, or else start from its run."
+                )
+            weights |= {key: policy._weights[source] for key, source in zip(*keys, strict=True)}
+        self.updater.adopt(self.algorithm.initial_state(weights))
+        scaling = {key: weights[key] for key in self.updater.scaling}
+        self.memory.inputs.take_over(scaling)
+        self._rescale(scaling)
 
     def _load_scaling(self, state: Tree) -> None:
         self.memory.load_statistics(state)

@@ -1,7 +1,6 @@
 """The training loop. It knows no algorithm: it steps envs, lets the learner learn, evaluates and saves."""
 
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from math import inf
 from types import MappingProxyType
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from elevon.errors import DivergenceError, ElevonWarning
+from elevon.errors import DivergenceError
 from elevon.evaluation import Evaluation
 from elevon.settings.config import Config
 from elevon.settings.tables import RunSettings
@@ -25,7 +24,6 @@ from elevon.training.report import Progress, Report, Watcher
 Callback = Callable[[Report], Any]
 
 TICK_SECONDS = 0.25
-SATURATION_ALARM, SATURATION_PATIENCE = 0.95, 2000  # a share of the actions, for this many steps
 
 
 class Loop:
@@ -46,7 +44,6 @@ class Loop:
         self.history, self.checkpoints, self.folder, self._watchers = history, checkpoints, folder, watchers
         self.saved_steps = learner.steps
         self._began = time.monotonic() - history.seconds
-        self._unsaturated_at: float = learner.steps
         self._interrupts = Interrupts()
         self._whole = True  # whether everything is between two steps, and so can be saved
 
@@ -110,7 +107,6 @@ class Loop:
             ended = self.collector.step()
             if learner.due:
                 learner.learn()
-                self._watch_saturation()
             reports = [self._announce(episode) for episode in ended] if ended else ()
             self._whole = True
             if callback:
@@ -171,21 +167,6 @@ class Loop:
         counters = {"steps": learner.steps, "updates": learner.updates, "episodes": len(self.returns)}
         latest = {"losses": MappingProxyType(learner.losses), "evaluation": self.evaluation}
         return {**counters, **latest, "seconds": self.seconds}
-
-    def _watch_saturation(self) -> None:
-        steps = self.learner.steps
-        if self.learner.losses.get("saturation", 0) < SATURATION_ALARM:
-            self._unsaturated_at = max(self._unsaturated_at, steps)
-        elif steps - self._unsaturated_at > SATURATION_PATIENCE:
-            self._unsaturated_at = np.inf  # once is enough
-            cures = {"scale_inputs": "turn on scale_inputs", "saturation_penalty": "set saturation_penalty to 1e-3"}
-            untried = [cure for name, cure in cures.items() if not getattr(self.config.algorithm, name, True)]
-            warnings.warn(
-                f"By step {steps:,} nearly every action is saturated at a bound. Unless full throttle is right for "
-                f"this task, {' or '.join([*untried, 'lower actor_lr'])}.",
-                ElevonWarning,
-                stacklevel=2,
-            )
 
 
 def is_spent(run: RunSettings, steps: int, episodes: int, seconds: float) -> bool:

@@ -38,7 +38,8 @@ class OffPolicyLearner(Learner):
             raise SettingError(f"buffer_size must be at least {least} for this history and number of envs.")
         rings = Rings(spec.leaves, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
         inputs = InputScaling(spec.leaves, settings.scale_inputs)
-        super().__init__(algorithm, parts, Memory(rings, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards)))
+        memory = Memory(rings, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), clips=True)
+        super().__init__(algorithm, parts, memory)
         self.settings = settings
         self.replay = (
             PrioritisedReplay(rings, settings.gamma, settings.n_step, settings.priority, settings.newest_of)

@@ -28,7 +28,8 @@ class OnPolicyLearner(Learner):
         spec, n_envs = parts.spec, parts.n_envs
         rings = Rings(spec.leaves, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
         inputs = InputScaling(spec.leaves, settings.scale_inputs)
-        memory = Memory(rings, inputs, RewardScaling(n_envs, settings.gamma, settings.scale_rewards))
+        rewards = RewardScaling(n_envs, settings.gamma, settings.scale_rewards)
+        memory = Memory(rings, inputs, rewards, clips=False)  # the ratio needs each action as it was sampled
         super().__init__(algorithm, parts, memory)
         self.settings = settings
         self._assess = jax.jit(algorithm.assess, compiler_options=compiler_options())
