@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from elevon.settings.files import AlgorithmLike, plain_env_kwargs
 from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
 from elevon.storage import PathLike, reading
 from elevon.storage.folders import Folder
+from elevon.training.advice import Advisor, recent_motion
 from elevon.training.agent import estimate_value
 from elevon.training.checkpoint import Checkpoints, Stored, read_stored
 from elevon.training.collector import Collector
@@ -133,7 +135,7 @@ def train(
             checkpoints.save(describe_run(resolved, learner, collector, history), None)
             folder = RunFolder(out, resolved, metrics_lines=0)
         tell("\n".join(opening(resolved, learner, budget_was_given=budget_was_given)))
-        watchers = [*filter(None, [folder]), *watchers, *_display(resolved, history, progress)]
+        watchers = [*filter(None, [folder]), *watchers, *_own_watchers(resolved, learner, history, progress)]
         loop = Loop(resolved, learner, collector, evaluator, history, checkpoints, folder, watchers)
         return _run(loop, watchers, callback, progress, is_new=True)
 
@@ -201,7 +203,7 @@ def resume(
                 warnings.warn(note.text, ElevonWarning, stacklevel=2)
         watchers = _optional_watchers(config, source, evaluator, run)
         folder = RunFolder(run, config, metrics_lines, learner.steps)
-        watchers = [folder, *watchers, *_display(config, history, progress)]
+        watchers = [folder, *watchers, *_own_watchers(config, learner, history, progress)]
         loop = Loop(config, learner, collector, evaluator, history, checkpoints, folder, watchers)
         if budget:
             loop.save()  # so that the new total survives a kill
@@ -258,8 +260,9 @@ def _optional_watchers(
     return watchers
 
 
-def _display(config: Config, history: History, progress: bool) -> list[Watcher]:
-    return [ProgressWatcher(config.run, history.returns)] if progress else []
+def _own_watchers(config: Config, learner: Learner, history: History, progress: bool) -> list[Watcher]:
+    advisor = Advisor(config.algorithm, learner.first_update_step, history.returns, partial(recent_motion, learner))
+    return [advisor, ProgressWatcher(config.run, history.returns)] if progress else [advisor]
 
 
 def _run(

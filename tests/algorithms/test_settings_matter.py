@@ -15,7 +15,15 @@ import elevon
 from elevon.settings.fields import field_types
 
 SPACE = Dict(camera=Box(0, 255, (8, 8), np.uint8), place=UNIT)
-ENV_ONLY = {"pixels", "image_size", "action_repeat", "stack_repeats"}  # they change the env, not the learner
+ENV_ONLY = {
+    "camera",
+    "critic_only",
+    "action_history",
+    "pixels",
+    "image_size",
+    "action_repeat",
+    "stack_repeats",
+}  # they change the env, not the learner
 
 # Bases in which every setting applies.
 SHARED = {"hidden": (2, 2), "activation": "tanh", "batch_size": 4, "actor_lr": 0.05, "critic_lr": 0.05}

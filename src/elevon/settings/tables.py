@@ -23,7 +23,7 @@ class EnvSettings(Table):
     sensor_noise: float | tuple[float, ...] = setting(
         0.0, "Spread of Gaussian noise added to the observation, in its units: one, or one each.", NON_NEGATIVE
     )
-    n_envs: int = setting(1, "Copies of the env to step side by side.", Range(1, 4096))
+    n_envs: int = setting(1, "Copies of the env to step side by side.", Range(1, 65_536))
     workers: bool = setting(False, "Step each copy in a process of its own, which pays for slow envs.")
 
 
@@ -34,6 +34,9 @@ class ObservationSettings(Table):
     action_repeat: int = setting(1, "Env steps for which each action is held.", Range(1, 1000))
     stack_repeats: bool = setting(False, "With pixels, observe the frame of every repeated step.")
     history: int = setting(1, "Number of recent observations that the networks see.", Range(1, MAX_HISTORY))
+    action_history: int = setting(0, "Number of its own last actions that the policy sees.", Range(0, MAX_HISTORY))
+    critic_only: tuple[str, ...] = setting((), "Leaves of the observation that the policy neither sees nor asks for.")
+    camera: int = setting(0, "With pixels, dm_control's camera: 0 is the task's own, -1 the free one.", Range(-1, 1000))
     read_as: dict[str, str] = setting({}, "How to read a leaf, by its name: vector, or its axes, such as chw.")
     image_encoder: tuple[str, ...] = setting(
         ("conv 16 kernel=4 stride=4", "relu", "conv 32 kernel=3 stride=2", "relu", "dense 64", "layer_norm", "tanh"),

@@ -9,9 +9,21 @@ import numpy as np
 Tree = dict[str, Any]
 
 
-def _only_additions(tree: Tree) -> Tree:
-    """Whatever is new in the next version has a default."""
+def _keep_free_camera(tree: Tree) -> Tree:
+    """Pixels came from dm_control's free camera. `tree` has an observation table, as a config and an env spec do."""
+    observation = tree.get("observation")
+    if isinstance(observation, dict) and observation.get("pixels") is True:
+        return tree | {"observation": {"camera": -1} | observation}
     return tree
+
+
+def _config_2(tree: Tree) -> Tree:
+    """A file that names no format was written by hand, and so means today's camera."""
+    return _keep_free_camera(tree) if "format" in tree else tree
+
+
+def _policy_2(tree: Tree) -> Tree:
+    return tree | {"interface": _keep_free_camera(tree["interface"])}
 
 
 def _rows_2(tree: Tree) -> Tree:
@@ -33,7 +45,7 @@ def _learner_2(tree: Tree) -> Tree:
         learner["rollout"] = _rows_2(learner["rollout"])
     else:
         learner |= {"lagging": None, "idle": 0}
-    return tree | {"engine": "jax", "code": {"networks": [], "implementation": ""}}
+    return _policy_2(tree) | {"engine": "jax", "code": {"networks": [], "implementation": ""}}
 
 
 def _agent_2(tree: Tree) -> Tree:
@@ -50,11 +62,11 @@ def _study_2(tree: Tree) -> Tree:
 
 
 _STEPS: dict[str, tuple[Callable[[Tree], Tree], ...]] = {
-    "policy": (_only_additions,),
+    "policy": (_policy_2,),
     "checkpoint": (_learner_2,),
     "replay": (_rows_2,),
     "agent": (_agent_2,),
-    "config": (),
+    "config": (_config_2,),
     "sweep": (_sweep_2,),
     "study": (_study_2,),
     "result": (),
