@@ -12,7 +12,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import elevon
 from elevon.experiments import statistics  # noqa: F401  (so that importing SciPy is charged to no run)
@@ -55,7 +54,7 @@ def main() -> None:
             result = sweep(options.table)
         with timed("Writing their runs.csv", 10):
             for _ in range(10):
-                write_runs(Path(result.out), result.runs)
+                write_runs(result.out, result.out, result.runs)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from experiments.project import ENV, TINY, TINY_FLAGS, lingering, press_ctrl_c, 
 from runs.records import checkpoint
 
 import elevon
+from elevon.algorithms.ddpg import DDPGAlgorithm
 from elevon.cli import main
 from elevon.envs.source import Source
 from elevon.experiments.curves import group_runs
@@ -176,3 +177,22 @@ def test_a_signal_leaves_no_process_and_a_run_that_resumes(scheduler, project, f
         assert "Resuming at step 7" in (folder / "log.txt").read_text()
         assert same_weights(folder, finished.runs[0].out)
         assert run.evaluation == finished.runs[0].evaluation
+
+
+def test_every_run_gets_the_start_and_the_users_code_and_the_sweep_asks_for_them_again(project, finished, tmp_path):
+    class Mine(DDPGAlgorithm):
+        pass
+
+    (source,) = finished.runs
+    options = {"algorithm": None, "steps": 10, "eval_every": 0, "start_from": source.out, "implementation": Mine}
+    (run,) = sweep(project, tmp_path, **options).runs
+    assert same_weights(run.out, source.out)  # it has made no update yet
+    assert checkpoint(run.out)["code"]["implementation"] == "Mine"
+    assert sweep(project, tmp_path, **options).runs == [run]
+    for change, message in (
+        ({"implementation": None}, "implementation=Mine"),
+        ({"start_from": source.out / "policy.safetensors"}, "from other weights"),
+        ({"start_from": None}, "from other weights"),
+    ):
+        with pytest.raises(elevon.ElevonError, match=message):
+            sweep(project, tmp_path, **options | change)

@@ -54,14 +54,14 @@ def test_values_keep_their_order_shape_and_type(tmp_path):
 
 def test_arrays_are_written_without_a_copy_as_the_library_reads_them(tmp_path):
     table = np.arange(4_000_000.0).reshape(-1, 4)
-    arrays, slots = [np.ones(3, bool), table, table[1::2, 1:], np.float16([0.5])], np.arange(len(table))[::-1]
+    arrays = [np.ones(3, bool), table, table[1::2, 1:], np.float16([0.5])]
     tracemalloc.start()
-    storage.save(tmp_path / "file", "agent", {"arrays": arrays, "rows": storage.Rows(table, slots)})
+    storage.save(tmp_path / "file", "agent", {"arrays": arrays})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < table.nbytes / 3
     read = safetensors.numpy.load_file(tmp_path / "file")
-    assert all(np.array_equal(read[str(number)], array) for number, array in enumerate([*arrays, table[slots]]))
+    assert all(np.array_equal(read[str(number)], array) for number, array in enumerate(arrays))
 
 
 def test_a_change_to_any_stored_byte_is_noticed(tmp_path):

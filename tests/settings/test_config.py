@@ -5,6 +5,7 @@ import pytest
 import elevon
 from elevon.errors import SettingError
 from elevon.settings.config import TABLES
+from elevon.settings.fields import Range, Table, setting
 from elevon.settings.files import (
     MAX_CONFIG_CHARACTERS,
     from_record,
@@ -106,3 +107,14 @@ def test_an_env_argument_comes_back_as_it_was_given(load, value):
     config = elevon.preset("ddpg", id="Arm-v0", env_kwargs={"goal": value})
     for stored in (load(to_toml(config)), from_record(to_document(config), "checkpoint")):
         assert (stored.id, repr(stored.env_kwargs)) == ("Arm-v0", repr({"goal": value}))
+
+
+def test_a_setting_may_be_a_switch_or_a_count():
+    @dataclasses.dataclass(frozen=True)
+    class Pool(Table):
+        workers: bool | int = setting(False, "", Range(1, 8))
+
+    assert repr([Pool(given).workers for given in (False, "True", 1, "1", 4.0)]) == "[False, True, 1, 1, 4]"
+    for given, message in (("yes", "one of true, false"), (9, "at most 8"), ("1.5", "whole number")):
+        with pytest.raises(SettingError, match=message):
+            Pool(given)

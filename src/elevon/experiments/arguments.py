@@ -48,5 +48,6 @@ class RunArguments:
     def _start_checksum(self) -> str | None:
         if self.start is None:
             return None
-        weights = self.start.tree["learner"]["networks"]["online"].values()
+        learner = self.start.tree["learner"]
+        weights = (learner["policy"]._weights if "policy" in learner else learner["networks"]["online"]).values()
         return f"{sum(zlib.crc32(array.tobytes()) for array in weights):x}"  # whatever their names and order

@@ -13,6 +13,8 @@ from elevon.settings.env_kwargs import plain_env_kwargs
 from elevon.settings.files import from_record, setting_values, to_document
 from elevon.storage import PathLike
 
+_NOT_COMPARED = {"id", "seed", "started_from"}  # a start is known by its weights, wherever it lies
+
 
 def describe_recipe(variant: Variant) -> dict[str, Any]:
     return {"sized": True, "chosen": sorted(variant.given), "config": to_document(variant.config)}
@@ -36,6 +38,6 @@ def take_stored_recipe(asked: Variant, stored: Mapping[str, Any], folder: PathLi
                 given -= {"steps", "episodes", "eval_every"}
     given |= asked.given
     before, now = setting_values(config), setting_values(asked.config) | {"env_kwargs": comparable}
-    compared = [name for name in before if name in {*given, "env_kwargs"} - {"id", "seed"}]
+    compared = [name for name in before if name in {*given, "env_kwargs"} - _NOT_COMPARED]
     refuse_changes(folder, kind, *({name: values.get(name) for name in compared} for values in (before, now)))
     return dataclasses.replace(asked, config=config.replace(env_kwargs=env_kwargs), given=frozenset(given))

@@ -55,7 +55,7 @@ class Table:
             value = _read(field.name, getattr(self, field.name), field_types(type(self))[field.name])
             within = field.metadata["within"]
             for item in value if isinstance(value, tuple) else (value,):
-                if isinstance(item, int | float) and item not in within:
+                if isinstance(item, int | float) and not isinstance(item, bool) and item not in within:
                     raise SettingError(f"{field.name} must be {within}, not {item}.")
             object.__setattr__(self, field.name, value)
 
@@ -84,6 +84,8 @@ def _read(name: str, value: Any, kind: Any) -> Any:
         value = value.tolist()
     if origin is types.UnionType and arguments[1] is type(None):
         return None if value is None else _read(name, value, arguments[0])
+    if arguments == (bool, int):  # a switch, or a count
+        return _read(name, value, bool if str(value).strip().isalpha() else int)
     if origin is types.UnionType:  # one number, or one for each dimension
         values = _read(name, value, arguments[1])
         return values[0] if len(values) == 1 else values

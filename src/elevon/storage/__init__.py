@@ -9,7 +9,7 @@ import numpy as np
 import safetensors
 
 from elevon.errors import StorageError
-from elevon.storage.arrays import Rows, check_arrays, write_arrays
+from elevon.storage.arrays import check_arrays, write_arrays
 from elevon.storage.disk import PathLike, reading, replacing, write_atomically, writing
 from elevon.storage.upgrades import VERSIONS, upgrade
 
@@ -17,7 +17,6 @@ __all__ = [
     "VERSIONS",
     "NewerFormat",
     "PathLike",
-    "Rows",
     "Tree",
     "check_storable",
     "check_version",
@@ -42,7 +41,7 @@ def check_storable(value: Any) -> None:
 
 def save(path: PathLike, kind: str, tree: Tree) -> None:
     """Store nested dicts, lists, tuples, numbers, text and arrays as one safetensors file."""
-    arrays: dict[str, np.ndarray | Rows] = {}
+    arrays: dict[str, np.ndarray] = {}
     header = {"elevon": kind, "version": str(VERSIONS[kind]), "tree": json.dumps(_encode(tree, arrays))}
     with replacing(path) as file:
         write_arrays(file, arrays, header)
@@ -73,10 +72,10 @@ def check_version(path: PathLike, kind: str, version: int) -> None:
         )
 
 
-def _encode(value: Any, arrays: dict[str, np.ndarray | Rows]) -> Any:
-    if isinstance(value, np.ndarray | np.generic | Rows) and value.dtype.kind in "biuf" and value.dtype.itemsize <= 8:
+def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and value.dtype.itemsize <= 8:
         key = str(len(arrays))
-        arrays[key] = value if isinstance(value, Rows) else np.asarray(value)
+        arrays[key] = np.asarray(value)
         return {"scalar" if isinstance(value, np.generic) else "array": key}
     if isinstance(value, Mapping):
         return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}

@@ -1,10 +1,8 @@
 """Writing a safetensors file piece by piece. The library's own writer holds two more copies of every array."""
 
 import json
-import math
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,30 +12,13 @@ CHECKSUMS = "checksums"  # a last array, with the CRC-32 of the header's tree an
 _VALUES_AT_A_TIME = 2**18
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Is stored as the array `column[slots]`, which is never made whole."""
-
-    column: np.ndarray
-    slots: np.ndarray
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.column.dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.slots), *self.column.shape[1:])
-
-
-def write_arrays(file: BinaryIO, arrays: Mapping[str, np.ndarray | Rows], metadata: Mapping[str, str]) -> None:
-    widest_first = sorted(arrays, key=lambda key: -arrays[key].dtype.itemsize)  # which keeps each one aligned
+def write_arrays(file: BinaryIO, arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str]) -> None:
+    widest_first = sorted(arrays, key=lambda key: -arrays[key].itemsize)  # which keeps each one aligned
     header: dict[str, object] = {"__metadata__": metadata}
     end = 0
     for key, array in [*((key, arrays[key]) for key in widest_first), (CHECKSUMS, np.empty(4 + 4 * len(arrays), "u1"))]:
-        size = array.dtype.itemsize
-        dtype = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * size}"
-        offsets = [end, end := end + size * math.prod(array.shape)]
+        dtype = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        offsets = [end, end := end + array.nbytes]
         header[key] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
@@ -58,13 +39,8 @@ def check_arrays(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str]) 
             raise ValueError("its contents do not match their checksum")
 
 
-def _pieces(array: np.ndarray | Rows) -> Iterator[bytes]:
+def _pieces(array: np.ndarray) -> Iterator[bytes]:
     """In C's order and little-endian, whatever the array's own layout is."""
-    if isinstance(array, Rows):
-        count = max(_VALUES_AT_A_TIME // max(math.prod(array.shape[1:]), 1), 1)
-        for start in range(0, len(array.slots), count):
-            yield from _pieces(array.column[array.slots[start : start + count]])
-        return
     little = array.dtype.newbyteorder("<")
     flags: Any = ("external_loop", "buffered", "zerosize_ok")
     for piece in np.nditer(array, flags, op_dtypes=little, order="C", buffersize=_VALUES_AT_A_TIME):
