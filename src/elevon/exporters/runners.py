@@ -118,4 +118,7 @@ class CRunner(Runner):
         answer = process.stdout.read(4 * bounds.size)
         if len(answer) < 4 * bounds.size:
             raise ElevonError(f"The compiled policy stopped with status {process.wait()}. {_UNCHECKED}")
-        return np.frombuffer(answer, np.float32).astype(bounds.dtype).reshape(bounds.shape), {}
+        action = np.frombuffer(answer, np.float32).astype(np.float64)
+        if bounds.dtype.kind in "iu":  # the float that is nearest to the type's largest number lies past it
+            action = np.minimum(action, np.iinfo(bounds.dtype).max)
+        return action.astype(bounds.dtype).reshape(bounds.shape), {}

@@ -131,8 +131,10 @@ def _named_leaves(tree: Any) -> tuple[dict[str, Any], Any]:
 
 
 def _floats(leaves: dict[str, Any]) -> dict[str, np.ndarray]:
-    return {
+    """An array that holds an infinity is a mask, and so stays a constant."""
+    floats = {
         name: np.array(leaf, np.float32)
         for name, leaf in leaves.items()
         if isinstance(leaf, jax.Array | np.ndarray) and jnp.issubdtype(leaf.dtype, jnp.floating)
     }
+    return {name: array for name, array in floats.items() if not np.isinf(array).any()}

@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend import source_info_util
 
 from elevon.modules import primitives
-from elevon.modules.values import MAX_LAYERS, Graph, Known, Varying
+from elevon.modules.values import Graph, Known, Varying, check_length
 from elevon.networks.backend import Array
 from elevon.networks.graph import Node, to_network
 from elevon.networks.layers import Shape, Weights
@@ -49,8 +49,7 @@ def lower(
     if isinstance(output, _Unstorable):
         raise ValueError(output.reason)
     network = to_network(graph.node(output, output.shape[1:]))
-    if len(network.layers) > MAX_LAYERS:
-        raise ValueError(f"it has more than {MAX_LAYERS:,} operations, which is the limit")
+    check_length(len(network.layers))
     used = network.shapes(trained=True)
     return Lowered(network, {key: _finite(known) for key, known in graph.weights.items() if key in used})
 
@@ -104,6 +103,7 @@ def _step(graph: Graph, equation: Any, values: list[Any], caller: Any) -> list[A
 
 
 def _unroll(graph: Graph, params: dict[str, Any], values: list[Any]) -> list[Any]:
+    check_length(params["length"])
     fixed, carried = params["num_consts"], params["num_carry"]
     constants, carry, sequences = values[:fixed], values[fixed : fixed + carried], values[fixed + carried :]
     direction, outputs = -1 if params["reverse"] else 1, []

@@ -195,9 +195,13 @@ class Graph:
 
     def _node(self, layer: Layer, *inputs: Node) -> Node:
         self._count += 1
-        if self._count > 2 * MAX_LAYERS:  # some are never used, so this only stops a long loop early
-            raise ValueError(f"it has more than {MAX_LAYERS:,} operations, which is the limit")
+        check_length(self._count // 2)  # not all will be used, so this only stops long loops early
         return Node(layer, inputs)
+
+
+def check_length(layers: int) -> None:
+    if layers > MAX_LAYERS:
+        raise ValueError(f"it has more than {MAX_LAYERS:,} operations once its loops are unrolled, which is the limit")
 
 
 def _without_ones(shape: Shape) -> Shape:
