@@ -21,7 +21,7 @@ def compare_with_numpy(policy: Policy, other: Policy) -> float:
     unrounded = replace(spec, bounds=ActionBounds(bounds.low, bounds.high))
     reference, generator = Policy(unrounded, policy._network, policy._weights), np.random.default_rng(0)
     expected, actions = [], []
-    for steps in (min(spec.history, LONGEST_FILL) + EPISODE_STEPS, 2):
+    for steps in (min(spec.history + spec.observation.action_history, LONGEST_FILL) + EPISODE_STEPS, 2):
         reference.reset()
         other.reset()
         for _ in range(steps):

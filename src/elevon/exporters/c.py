@@ -62,7 +62,7 @@ static int all_finite(const float *x, size_t n) {{
 }}
 
 void {name}_reset({name}_state *s) {{
-    s->started = 0;
+    s->started = 0;{forget_actions}
 }}
 
 void {name}_act({name}_state *s, const float *obs, float *action) {{
@@ -70,7 +70,7 @@ void {name}_act({name}_state *s, const float *obs, float *action) {{
     if (sound) {{
 {calls}
         s->started = 1;
-        sound = all_finite(s->scratch + {output}, {size});
+        sound = all_finite(s->scratch + {output}, {size});{keep_action}
     }}
     for (size_t i = 0; i < {size}; i++) {{
         float value = action_centre[i];
@@ -81,6 +81,16 @@ void {name}_act({name}_state *s, const float *obs, float *action) {{
     }}
 }}
 """
+
+_FORGET_ACTIONS = """
+    memset(s->actions, 0, sizeof s->actions);"""
+
+_KEEP_ACTION = """
+        memmove(s->actions, s->actions + {size}, {older} * sizeof(float));
+        for (size_t i = 0; i < {size}; i++) {{
+            const float unit = sound ? s->scratch[{output} + i] : 0.0f;
+            s->actions[{older} + i] = unit < -1.0f ? -1.0f : unit > 1.0f ? 1.0f : unit;
+        }}"""
 
 _HEADER = """\
 {banner} Compile it as C99 or later, or as C++, and link with libm.
@@ -99,7 +109,7 @@ extern "C" {{
 
 /* All the memory that acting changes. Each thread or robot needs its own. If it is large, make it static. */
 typedef struct {{
-    float scratch[{scratch}];{history}
+{arrays}
     int started;
 }} {name}_state;
 
@@ -151,7 +161,7 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
             calls.append(f"memcpy({output}, {sources[0]}, {math.prod(node.shape)} * sizeof(float));")
         arguments = [output] if isinstance(layer, c_layers.WITHOUT_SOURCES) else [output, *sources]
         if isinstance(layer, Input):
-            arguments.append(f"obs + {leaf_offsets[layer.source]}")
+            arguments.append(f"obs + {leaf_offsets[layer.source]}" if layer.source in leaf_offsets else "s->actions")
         elif isinstance(layer, Remember):
             arguments += [f"s->history + {history}", "s->started"]
             history += remembered_size(node.placed)
@@ -160,13 +170,15 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
     low, high = _inner_bounds(bounds)
     for role, values in {"centre": bounds.centre, "half_range": bounds.half_range, "low": low, "high": high}.items():
         functions.parts.append(array(f"action_{role}", values))
+    sizes, kept = {"size": bounds.size, "output": memory.offsets[nodes[-1]]}, spec.last_actions
     entry_points = _ENTRY_POINTS.format(
         name=name,
         macro=name.upper(),
         calls="\n".join(8 * " " + call for call in calls),
-        size=bounds.size,
-        output=memory.offsets[nodes[-1]],
+        forget_actions=_FORGET_ACTIONS if kept else "",
+        keep_action=_KEEP_ACTION.format(older=kept.size - bounds.size, **sizes) if kept else "",
         rounded="rintf(value)" if bounds.integer else "value",
+        **sizes,
     )
     return "\n".join([*functions.parts, entry_points])
 
@@ -174,6 +186,7 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
 def _header(policy: Policy, network: Network, memory: Memory, name: str, checksum: str) -> str:
     spec, macro = policy._spec, name.upper()
     history = sum(map(remembered_size, network.placed))
+    arrays = {"scratch": memory.size, "history": history, "actions": spec.first_actions().size}
     weights = sum(map(math.prod, (network.shapes(trained=True) | network.shapes(trained=False)).values()))
     defines: dict[str, object] = {
         "OBS_SIZE": sum(leaf.size for leaf in spec.leaves),
@@ -188,7 +201,7 @@ def _header(policy: Policy, network: Network, memory: Memory, name: str, checksu
         word = next(each for each in _numbered(word) if f"OFFSET_{each}" not in defines)
         defines |= {f"OFFSET_{word}": offset, f"SIZE_{word}": leaf.size}
     notes += target_notes(spec)
-    notes.append(f"Memory: {4 * weights:,} bytes of constant weights, {4 * (memory.size + history + 1):,} of state")
+    notes.append(f"Memory: {4 * weights:,} bytes of constant weights, {4 * (sum(arrays.values()) + 1):,} of state")
     notes.append(f"Work: about {network.multiplications:,} multiplications for each action")
     return _HEADER.format(
         banner=BANNER,
@@ -196,8 +209,7 @@ def _header(policy: Policy, network: Network, memory: Memory, name: str, checksu
         macro=macro,
         notes="\n".join(f" * {line}" for line in notes),
         defines="\n".join(f"#define {macro}_{key} {value}" for key, value in defines.items()),
-        scratch=memory.size,
-        history=f"\n    float history[{history}];" if history else "",
+        arrays="\n".join(f"    float {member}[{size}];" for member, size in arrays.items() if size),
     )
 
 

@@ -30,6 +30,8 @@ def target_notes(spec: EnvSpec) -> list[str]:
     lines += [f"  [{index}] {low!s} to {high!s}" for index, (low, high) in enumerate(pairs)]
     lines.append(f"Action repeat: {seen.action_repeat} (the env steps for which to hold each action)")
     lines.append(f"History: {seen.history} (pass only the newest observation)")
+    if seen.action_history:
+        lines.append(f"Action history: {seen.action_history} (kept inside; send each action on unchanged)")
     if seen.pixels:
         frames = "the frame after each held step, oldest first," if seen.stack_repeats else "the latest frame"
         lines.append(f"Pixels: {frames} in RGB, shrunk to {seen.image_size}x{seen.image_size} by averaging")

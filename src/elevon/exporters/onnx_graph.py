@@ -55,7 +55,7 @@ def generate(policy: Policy) -> bytes:
 
 def input_names(spec: EnvSpec) -> dict[str, str]:
     """Each leaf's input has the leaf's name, with underscores after it if that is taken."""
-    names, taken = {}, {ACTION, *((STATE, NEXT_STATE) if spec.history > 1 else ())}
+    names, taken = {}, {ACTION, *((STATE, NEXT_STATE) if spec.history > 1 or spec.last_actions else ())}
     for leaf in spec.leaves:
         name = leaf.name if leaf.name.isprintable() else ascii(leaf.name)[1:-1]
         while name in taken:
@@ -74,7 +74,7 @@ def _element_type(dtype: Any) -> int:
 
 
 class _Graph:
-    """The state's first column is 1 once an episode has begun. The remembered frames follow it."""
+    """The state's first column is 1 once an episode has begun. Any last actions follow it, and then the frames."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy, self._inputs = policy, input_names(policy._spec)
@@ -84,13 +84,16 @@ class _Graph:
         self.constants: list[onnx.TensorProto] = []
         self._constant_names: dict[bytes, str] = {}
         self.kept: list[str] = []
-        self.state_size = 1
+        self._actions_size = policy._spec.first_actions().size
+        self.state_size = 1 + self._actions_size
 
     def layer(self, placed: Placed, *inputs: str) -> str:
         (layer, shapes, output), node = placed, self._node
         x = inputs[0] if inputs else ""
         weights = {role: self._policy._weights[key] for key, role, _ in placed.weights()}
         match layer:
+            case layers.Input() if layer.source not in self._inputs:
+                return self._reshape(self._columns(STATE, 1, self._actions_size), *output)
             case layers.Input():
                 return self._reshape(node("Cast", self._inputs[layer.source], to=onnx.TensorProto.FLOAT), *output)
             case layers.Latest():
@@ -148,6 +151,10 @@ class _Graph:
 
     def action(self, unit: str) -> None:
         bounds, node = self._policy._spec.bounds, self._node
+        if self._actions_size:
+            older = self._actions_size - bounds.size
+            newest = node("Clip", unit, np.float32(-1), np.float32(1))
+            self.kept[:0] = [self._columns(STATE, 1 + bounds.size, older), newest] if older else [newest]
         # Doubles only where the bounds need them, since many accelerators have none.
         dtype = np.float32 if np.can_cast(bounds.dtype, np.float32) else np.float64
         centre, half_range, low, high = np.array([bounds.centre, bounds.half_range, bounds.low, bounds.high], dtype)

@@ -22,13 +22,22 @@ _PLAIN = ("relu", "tanh", "elu", "pool", "latest", "layer_norm", "rms_norm", "af
 Step = tuple[str, dict[str, Any]]
 
 
+class LastActions(Leaf):
+    """The leaf that no env gives, since a policy keeps it itself."""
+
+    def describe(self) -> str:
+        return f"its last {self.shape[0]} actions"
+
+
 def scaling_name(index: int) -> str:
     """The name of the layer that scales the leaf at `index`."""
     return f"scaling.{index}"
 
 
 def as_observation(leaves: tuple[Leaf, ...], values: Mapping[str, Any]) -> Any:
-    """The leaves' values, nested as the env nests them. Keys that count up from 0 make a tuple."""
+    """The leaves' values, nested as the env nests them, and paired with any last actions."""
+    if isinstance(leaves[-1], LastActions):
+        return as_observation(leaves[:-1], values), values[leaves[-1].name]
 
     def nest(group: list[Leaf], depth: int) -> Any:
         if len(group[0].path) == depth:
@@ -40,14 +49,14 @@ def as_observation(leaves: tuple[Leaf, ...], values: Mapping[str, Any]) -> Any:
 
 
 def build_encoder(
-    leaves: tuple[Leaf, ...], settings: ObservationSettings, scale_inputs: bool, prefix: str = "encoder"
+    leaves: tuple[Leaf, ...], settings: ObservationSettings, scale_inputs: bool, prefix: str = "encoder", first: int = 0
 ) -> Network:
-    """One branch for each image, and one for all other leaves together."""
+    """One branch for each image, and one for all other leaves together. `first` is the first leaf's index."""
     builder = Builder(prefix)
     image_steps = [_parse("image_encoder", text) for text in settings.image_encoder]
     vector_steps = [_parse("vector_encoder", text) for text in settings.vector_encoder]
-    images = [(index, leaf) for index, leaf in enumerate(leaves) if leaf.axes]
-    vectors = [(index, leaf) for index, leaf in enumerate(leaves) if not leaf.axes]
+    images = [(index, leaf) for index, leaf in enumerate(leaves, first) if leaf.axes]
+    vectors = [(index, leaf) for index, leaf in enumerate(leaves, first) if not leaf.axes]
     for index, leaf in images:
         builder.add(Input(leaf.name, (settings.history, *leaf.shape)))
         _channels_last(builder, leaf.axes, stacked=not _reads_frames(image_steps))

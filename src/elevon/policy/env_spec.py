@@ -1,22 +1,28 @@
 """What a policy expects of its env."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 
 from elevon.actions import ActionBounds
+from elevon.errors import SettingError, nearest
+from elevon.networks.encoder import LastActions
 from elevon.observations import MAX_LEAVES, MAX_NESTING, Leaf
 from elevon.settings.files import plain_env_kwargs, stored_id
 from elevon.settings.tables import EnvSettings, ObservationSettings
 from elevon.storage import Tree
 
-_FRAME_SETTINGS = ("pixels", "image_size", "action_repeat", "stack_repeats", "history")
+_FRAME_SETTINGS = ("pixels", "image_size", "action_repeat", "stack_repeats", "history", "camera")
+_OBSERVATION_SETTINGS = (*_FRAME_SETTINGS, "action_history", "critic_only")
+_ENV_SETTINGS = ("max_episode_steps", "seed_episodes", "action_delay", "sensor_noise")
 
 
 @dataclass(frozen=True)
 class EnvSpec:
-    leaves: tuple[Leaf, ...]
+    leaves: tuple[Leaf, ...]  # those that the env gives
     bounds: ActionBounds
     observation: ObservationSettings = field(default_factory=ObservationSettings)
     env: EnvSettings = field(default_factory=EnvSettings)  # the one that it was trained on
@@ -27,12 +33,57 @@ class EnvSpec:
     def history(self) -> int:
         return self.observation.history
 
+    @cached_property
+    def private(self) -> tuple[Leaf, ...]:
+        """The leaves that only the critic sees."""
+        return tuple(filter(self._is_private, self.leaves))
+
+    @cached_property
+    def last_actions(self) -> Leaf | None:
+        """With `action_history`, the leaf that holds the last actions: oldest first, and in [-1, 1]."""
+        name, taken = "action_history", {*(leaf.name for leaf in self.leaves), *self.observation.critic_only}
+        while name in taken:
+            name += "_"
+        count = self.observation.action_history
+        return LastActions(name, (), (count, self.bounds.size)) if count else None
+
+    @cached_property
+    def public(self) -> tuple[Leaf, ...]:
+        """What the policy's network sees."""
+        return (*filterfalse(self._is_private, self.leaves), *filter(None, [self.last_actions]))
+
+    @property
+    def inputs(self) -> tuple[Leaf, ...]:
+        """All that the networks see. A leaf's scaling is named by its place here, so the policy's come first."""
+        return self.public + self.private
+
+    def for_policy(self) -> "EnvSpec":
+        return replace(self, leaves=tuple(filterfalse(self._is_private, self.leaves))) if self.private else self
+
+    def first_actions(self, *leading: int) -> np.ndarray:
+        """The last actions at an episode's start."""
+        return np.zeros((*leading, self.observation.action_history, self.bounds.size), np.float32)
+
+    @staticmethod
+    def next_actions(last: np.ndarray, unit: np.ndarray) -> np.ndarray:
+        newest = np.minimum(np.maximum(unit, -1), 1)[..., None, :]
+        return np.concatenate([last[..., 1:, :], newest], axis=-2, dtype=np.float32)
+
+    def check_critic_only(self) -> None:
+        known = {name for leaf in self.leaves for name in _names(leaf)}
+        for name in sorted(set(self.observation.critic_only) - known):
+            raise SettingError(
+                f"critic_only names {name!r}, which is no leaf of the observation.{nearest(name, known)}"
+            )
+        if self.private == self.leaves:
+            raise SettingError("critic_only names every leaf of the observation, which leaves the policy none.")
+
     def to_tree(self) -> Tree:
-        env = {"id": stored_id(self.env), "max_episode_steps": self.env.max_episode_steps}
+        env = {"id": stored_id(self.env), **{name: getattr(self.env, name) for name in _ENV_SETTINGS}}
         return {
             "leaves": [asdict(leaf) for leaf in self.leaves],
             "bounds": self.bounds.to_tree(),
-            "observation": {name: getattr(self.observation, name) for name in _FRAME_SETTINGS},
+            "observation": {name: getattr(self.observation, name) for name in _OBSERVATION_SETTINGS},
             "env": env | {"env_kwargs": plain_env_kwargs(self.env.env_kwargs)},
             "wrappers": self.wrappers,
             "maker": self.maker,
@@ -52,13 +103,23 @@ class EnvSpec:
         return cls(leaves, bounds, observation, env, tuple(map(str, tree["wrappers"])), str(tree.get("maker", "")))
 
     def mismatch(self, leaves: tuple[Leaf, ...], action_shape: tuple[int, ...] | None) -> str:
-        """How another env's spaces differ from these, or nothing if they fit."""
+        """How another env's spaces differ from these, if they do. A policy's ignores the critic's leaves."""
+        if not self.private:
+            leaves = tuple(filterfalse(self._is_private, leaves))
         ours, theirs = _shapes(self.leaves), _shapes(leaves)
         if ours != theirs:
             return f"it observes {ours}, but the env gives {theirs}"
         if action_shape != self.bounds.shape:
             return f"its actions have shape {self.bounds.shape}, but the env's have {action_shape}"
         return ""
+
+    def _is_private(self, leaf: Leaf) -> bool:
+        return not _names(leaf).isdisjoint(self.observation.critic_only)
+
+
+def _names(leaf: Leaf) -> set[str]:
+    """Its own, and those of the Dicts and Tuples that hold it."""
+    return {leaf.name, *(".".join(map(str, leaf.path[:depth])) for depth in range(1, len(leaf.path)))}
 
 
 def _shapes(leaves: tuple[Leaf, ...]) -> dict[str, Any]:

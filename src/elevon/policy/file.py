@@ -54,7 +54,7 @@ def _policy_file(path: Path, best: bool) -> Path:
 
 def _check_fit(spec: EnvSpec, network: Network, weights: dict[str, np.ndarray]) -> None:
     inputs = {(layer.source, layer.shape) for layer in network.layers if isinstance(layer, Input)}
-    if not inputs <= {(leaf.name, (spec.history, *leaf.shape)) for leaf in spec.leaves}:
+    if not inputs <= {(leaf.name, (spec.history, *leaf.shape)) for leaf in spec.public}:
         raise ValueError("its operations do not fit its observation")
     if network.placed[-1].output != (spec.bounds.size,) or spec.bounds.high.shape != (network.size,):
         raise ValueError("its operations do not fit its actions")

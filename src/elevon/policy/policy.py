@@ -13,12 +13,14 @@ from elevon.policy.env_spec import EnvSpec
 from elevon.policy.file import read_policy, write_policy
 from elevon.storage import PathLike
 
+_COMING = ""  # in a state, the key of the last actions that the next frame will have. No leaf has this name
+
 
 class Policy:
     """A trained controller: a raw observation in, a noise-free action for the env out."""
 
     def __init__(self, spec: EnvSpec, network: Network, weights: Mapping[str, np.ndarray]) -> None:
-        self._spec, self._network, self._weights = spec, network, weights
+        self._spec, self._network, self._weights = spec.for_policy(), network, weights
         self._state: Leaves | None = None
 
     @property
@@ -32,7 +34,7 @@ class Policy:
         return self._spec.wrappers
 
     def reset(self) -> None:
-        """Forget the history. Call it at the start of each episode."""
+        """Forget the history and the last actions. Call it at the start of each episode."""
         self._state = None
 
     def __call__(self, observation: Any) -> np.ndarray:
@@ -45,10 +47,14 @@ class Policy:
             frame = split(self._spec.leaves, observation)
         except EnvError as error:
             raise EnvError(f"The policy cannot act: {error}.") from error
+        if kept := self._spec.last_actions:
+            frame[kept.name] = self._spec.first_actions() if state is None else state[_COMING]
         window = begin_window(frame, self._spec.history) if state is None else advance_window(state, frame)
         unit = self._network(NUMPY, self._weights, {name: frames[None] for name, frames in window.items()})[0]
         if not np.isfinite(unit).all():
             raise EnvError("The policy cannot act: the observation is so large that the network overflows.")
+        if kept:
+            window[_COMING] = self._spec.next_actions(frame[kept.name], unit)
         return self._spec.bounds.to_env(unit), window
 
     def save(self, path: PathLike) -> None:
@@ -56,7 +62,7 @@ class Policy:
         save_policy(self, path)
 
     def __repr__(self) -> str:
-        leaves = "; ".join(leaf.describe() for leaf in self._spec.leaves)
+        leaves = "; ".join(leaf.describe() for leaf in self._spec.public)
         return f"<Policy from {leaves} to actions {self._spec.bounds.describe()}>"
 
 
