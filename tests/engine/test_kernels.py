@@ -11,7 +11,6 @@ from elevon.algorithms.adam import Adam
 from elevon.algorithms.backend import JAX
 from elevon.algorithms.networks import build_networks
 from elevon.algorithms.state import ParameterLayout
-from elevon.engine import library
 from elevon.engine.backend import Native
 from elevon.networks.layers import Activation, Dense
 from elevon.networks.network import side_by_side
@@ -21,13 +20,7 @@ from elevon.settings.tables import ObservationSettings
 
 NATIVE = Native(1)
 
-
-@pytest.fixture(autouse=True)
-def loaded():
-    try:
-        library.load()
-    except library.Unavailable as reason:
-        pytest.skip(str(reason))
+pytestmark = pytest.mark.usefixtures("native")
 
 
 @pytest.mark.parametrize("nan", [False, True])

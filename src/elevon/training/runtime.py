@@ -55,20 +55,7 @@ def start_engine(
             f"JAX alone computes the updates, so their last bits differ. {advice}", ElevonWarning, stacklevel=2
         )
         advice = ""
-    return Engine(JAX, "jax", start_jax(threads, work, overlap), advice)
-
-
-def start_jax(threads: int | None, multiplications: int, overlap: bool = False) -> int:
-    """XLA's thread count, which is fixed once JAX has started, and can change the last bits of a result."""
-    in_use = _start_jax(threads or _threads_asked_of_xla() or _threads_by_size("jax", multiplications), overlap)
-    if threads not in (None, in_use):
-        warnings.warn(
-            f"threads is {threads}, but JAX has already started with {in_use} in this process, so results may differ "
-            "in their last bits. A new process can use any number.",
-            ElevonWarning,
-            stacklevel=2,
-        )
-    return in_use
+    return Engine(JAX, "jax", _xla_threads(threads, work, overlap), advice)
 
 
 def compiler_options() -> dict[str, bool | int | str]:
@@ -84,6 +71,19 @@ def compiler_options() -> dict[str, bool | int | str]:
 
 def device_name() -> str:
     return jax.devices()[0].device_kind
+
+
+def _xla_threads(threads: int | None, multiplications: int, overlap: bool) -> int:
+    """XLA's thread count, which is fixed once JAX has started, and can change the last bits of a result."""
+    in_use = _start_jax(threads or _threads_asked_of_xla() or _threads_by_size("jax", multiplications), overlap)
+    if threads not in (None, in_use):
+        warnings.warn(
+            f"threads is {threads}, but JAX has already started with {in_use} in this process, so results may differ "
+            "in their last bits. A new process can use any number.",
+            ElevonWarning,
+            stacklevel=2,
+        )
+    return in_use
 
 
 def _threads_by_size(engine: str, multiplications: int) -> int:
