@@ -11,7 +11,7 @@ from elevon.algorithms.algorithm import Batch, CriticPass
 from elevon.algorithms.networks import NetworkSet
 from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import Weights
-from elevon.networks.network import Network
+from elevon.networks.network import Network, side_by_side
 from elevon.settings.algorithms import OffPolicy
 
 SMALLEST_CHANGE = 0.01  # so that a feature that hardly moves is not magnified into noise
@@ -51,7 +51,7 @@ class ActionValues:
         statistics: dict[str, Array] = {}
         features = self._encoder(self._backend, weights, batch.obs)
         inputs = {"features": features, "action": batch.action}
-        outputs = [critic(self._backend, weights, inputs, statistics) for critic in self._critics]
+        outputs = side_by_side(self._critics, self._backend, weights, inputs, statistics)
         estimates = list(map(self._atoms, outputs))
         loss = sum(self._loss(atoms, target) for atoms in estimates)
         if self._settings.prediction_weight:
@@ -76,7 +76,8 @@ class ActionValues:
     def _estimates(self, weights: Weights, features: Array, action: Array, *, by_batch: bool) -> list[Array]:
         """A target needs `by_batch`, which gives batch norm the batch's own statistics, as the regression has them."""
         inputs, weights = {"features": features, "action": action}, self._without_predictions(weights)
-        return [self._atoms(net(self._backend, weights, inputs, {} if by_batch else None)) for net in self._critics]
+        outputs = side_by_side(self._critics, self._backend, weights, inputs, {} if by_batch else None)
+        return list(map(self._atoms, outputs))
 
     def _pessimistic(self, estimates: list[Array]) -> Array:
         lowest, pessimism = reduce(jnp.minimum, estimates), self._settings.pessimism

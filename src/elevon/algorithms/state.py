@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from elevon.algorithms.networks import AnyNetwork
+from elevon.algorithms.views import view
 from elevon.networks.backend import Array
 from elevon.networks.layers import Shape, Weights
 from elevon.storage import Tree
@@ -63,7 +64,8 @@ class ParameterLayout:
     def unpack(self, group: str, vector: Array) -> dict[str, Array]:
         named, start = {}, 0
         for key, shape in self.shapes[group].items():
-            named[key] = vector[start : (start := start + math.prod(shape))].reshape(shape)
+            named[key] = view(vector, start, shape)
+            start += math.prod(shape)
         return named
 
     def weights(self, values: Mapping[str, Values], scaling: Weights | None = None) -> dict[str, Array]:
