@@ -6,6 +6,7 @@ from gymnasium.spaces import Box, Dict
 
 import elevon
 from elevon.observations import read_space
+from elevon.settings.files import as_config
 from elevon.settings.sizing import choose_pixel_recipe, choose_recipe, choose_schedule
 
 CAMERA = Dict(camera=Box(0, 255, (32, 32, 3), np.uint8), speed=Box(-1, 1, (2,)))
@@ -58,3 +59,38 @@ def test_another_preset_is_left_alone():
 )
 def test_the_budget_follows_the_spaces_and_the_episode_limit(preset, observations, actions, limit, steps):
     assert choose_schedule(elevon.preset(preset), vector(observations), actions, limit).steps == steps
+
+
+def sized(config):
+    return choose_schedule(choose_recipe(config, vector(17), 6), vector(17), 6, 1000)
+
+
+@pytest.mark.parametrize("preset", ["auto", "ppo"])
+def test_a_few_envs_change_nothing(preset):
+    few, one = sized(elevon.preset(preset, n_envs=31)), sized(elevon.preset(preset))
+    assert (few.algorithm, few.run) == (one.algorithm, one.run)
+
+
+@pytest.mark.parametrize("n_envs", [32, 100, 1024, 4096])
+def test_with_many_envs_auto_makes_as_many_updates_from_more_steps(n_envs):
+    many, one = sized(elevon.preset("auto", n_envs=n_envs)), sized(elevon.preset("auto"))
+    assert 16 <= many.updates_per_step * n_envs < 32
+    for name in ("steps", "eval_every", "update_every", "lr_decay_steps"):
+        assert getattr(many, name) * many.updates_per_step == pytest.approx(getattr(one, name), rel=0.05)
+    assert sized(many) == many
+
+
+def test_with_many_envs_ppo_keeps_32_steps_of_each_and_32_batches():
+    config = sized(elevon.preset("ppo", n_envs=4096))
+    assert (config.rollout_steps, config.batch_size) == (32 * 4096, 4096)
+    assert config.steps >= 50 * config.rollout_steps > config.eval_every >= 5 * config.rollout_steps
+
+
+@pytest.mark.parametrize("config", [elevon.preset("ppo", rollout_steps=2048), as_config(elevon.PPO(rollout_steps=512))])
+def test_many_envs_leave_what_the_user_set(config):
+    assert sized(config.replace(n_envs=1024)).algorithm == config.algorithm
+
+
+def test_schedules_follow_the_users_own_rate_of_updates():
+    many, one = sized(elevon.preset("auto", n_envs=1024, updates_per_step=1)), sized(elevon.preset("auto"))
+    assert (many.steps, many.lr_decay_steps, many.batch_size) == (one.steps, one.lr_decay_steps, one.batch_size)
