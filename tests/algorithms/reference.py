@@ -103,13 +103,13 @@ class ActorCritic:
             )
             for name in ("actor", "critic")
         }
+        self.seen = slice(None)  # the columns of a state that the actor reads
         self.input_norm = "batch" if getattr(settings, "input_batch_norm", False) else "none"
 
     def actor(self, weights, state, moved=None):
         layers = Layers(weights, "actor", self.s.activation, moved)
-        return layers.last(
-            layers.hidden(layers.norm(state, self.input_norm), len(self.s.actor_layers), self.s.actor_norm)
-        )
+        x = layers.norm(state[:, self.seen], self.input_norm)
+        return layers.last(layers.hidden(x, len(self.s.actor_layers), self.s.actor_norm))
 
     def critic(self, weights, index, state, action, moved):
         s, layers = self.s, Layers(weights, f"critic{index}", self.s.activation, moved)

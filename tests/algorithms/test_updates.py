@@ -5,11 +5,16 @@ import numpy as np
 import pytest
 from algorithms import reference
 from algorithms.harness import build_algorithm
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 from probe_envs import SMALL
 
 import elevon
+from elevon.algorithms import catalogue
 from elevon.algorithms.algorithm import Batch, RolloutBatch
+from elevon.algorithms.backend import JAX
+from elevon.algorithms.networks import build_networks
+from elevon.networks.backend import NUMPY
+from elevon.observations import read_space
 
 SAMPLES, OBSERVATIONS, ACTIONS, UPDATES = 12, 3, 2, 4
 SPACE = Box(-np.inf, np.inf, (OBSERVATIONS,))
@@ -52,8 +57,8 @@ ON_POLICY = {
 class Pair:
     """An algorithm and its reference, from the same start."""
 
-    def __init__(self, config, reference_class):
-        self.algorithm, weights = build_algorithm(config, SPACE, ACTIONS)
+    def __init__(self, config, reference_class, built=None):
+        self.algorithm, weights = built or build_algorithm(config, SPACE, ACTIONS)
         self.state = self.algorithm.initial_state(weights)
         # Targets that differ from the trained networks, or one could stand in for the other.
         self.state = self.state._replace(target=jax.tree.map(lambda x: x * np.float32(0.8), self.state.target))
@@ -130,6 +135,42 @@ def test_ppo_updates_match_the_reference(case):
         arrays, following = (action, old, normal(generator), normal(generator)), normal(generator, OBSERVATIONS)
         metrics = pair.check_update(RolloutBatch(window(obs), *arrays, window(following)), (obs, *arrays, following))
         assert 0 < metrics["clip_fraction"] < 1
+
+
+def with_a_private_leaf(config):
+    *public, private = read_space(Dict(open=Box(-9, 9, (2,)), secret=Box(-9, 9, (1,))))
+    networks = build_networks(config.algorithm, tuple(public), config.observation, ACTIONS, private=(private,))
+    algorithm = catalogue.build_algorithm(config.algorithm, networks, JAX)
+    return algorithm, algorithm.initial_weights(np.random.default_rng(0))
+
+
+def two_leaves(obs):
+    return {"open": obs[:, None, :2], "secret": obs[:, None, 2:]}
+
+
+@pytest.mark.parametrize(("name", "reference_class"), [("ddpg", reference.DDPG), ("sac", reference.SAC)])
+def test_critics_that_see_more_than_the_actor_match_the_reference(name, reference_class):
+    config, generator = elevon.preset(name, **TINY, init="fan-in", prediction_weight=2), np.random.default_rng(1)
+    pair = Pair(config, reference_class, with_a_private_leaf(config))
+    pair.reference.seen = slice(2)
+    obs, next_obs = normal(generator, OBSERVATIONS), normal(generator, OBSERVATIONS)
+    action, reward, discount = np.tanh(normal(generator, ACTIONS)), normal(generator), np.ones(SAMPLES, np.float32)
+    noise = normal(generator, pair.algorithm.noise_draws, ACTIONS)
+    batch = Batch(two_leaves(obs), action, reward, discount, two_leaves(next_obs), noise)
+    pair.check_update(batch, (obs, action, reward, discount, next_obs, noise, next_obs))
+
+
+@pytest.mark.parametrize("name", ["ddpg", "sac", "ppo"])
+def test_a_private_leaf_reaches_the_value_and_not_the_policy(name):
+    algorithm, weights = with_a_private_leaf(SMALL[name].replace(vector_encoder=("dense 4",)))
+    obs = two_leaves(np.float32([[1, 2, 3], [1, 2, -3]]))
+    one, other = algorithm.value(NUMPY, weights, obs, np.zeros((2, ACTIONS)))
+    assert abs(one - other) > 1e-3
+    network, acting_weights = algorithm.policy(weights)
+    assert network(NUMPY, acting_weights, {"open": obs["open"]}).shape == (2, ACTIONS)
+    private = {key for key in weights if key.startswith("private_encoder")}
+    assert private and private <= algorithm.critic_adam.parameters(weights).keys()
+    assert not private & algorithm.actor_adam.parameters(weights).keys()
 
 
 def test_only_the_critic_trains_an_off_policy_encoder():

@@ -17,27 +17,33 @@ from elevon.settings.algorithms import OffPolicy
 SMALLEST_CHANGE = 0.01  # so that a feature that hardly moves is not magnified into noise
 MOVING_SHARE = 0.5  # of a batch. A feature that changes less often, such as a contact force, is not predicted
 
+Observations = Mapping[str, Array]
+
 
 class ActionValues:
-    """A critic's estimate has the shape (batch, atoms): one value, or each of its quantiles."""
+    """A critic's estimate has the shape (batch, atoms): one value, or each of its quantiles.
+
+    `features` are the encoder's, which the actor reads too. `obs` is there for the leaves that only critics see.
+    """
 
     def __init__(self, settings: OffPolicy, networks: NetworkSet, backend: Backend) -> None:
         self._settings, self._backend = settings, backend
         self._encoder, self._critics = networks.critic_encoder, networks.critics
+        self._with_private = networks.with_private
 
-    def __call__(self, weights: Weights, features: Array, action: Array) -> Array:
+    def __call__(self, weights: Weights, obs: Observations, features: Array, action: Array) -> Array:
         """The first critic's value."""
-        inputs = {"features": features, "action": action}
+        inputs = {"features": self._with_private(self._backend, weights, obs, features), "action": action}
         return self._atoms(self._critics[0](self._backend, self._without_predictions(weights), inputs)).mean(axis=1)
 
-    def clipped_double_q(self, weights: Weights, features: Array, action: Array) -> Array:
+    def clipped_double_q(self, weights: Weights, obs: Observations, features: Array, action: Array) -> Array:
         """The lowest of the critics' values, or with less pessimism something nearer their mean."""
-        return self._pessimistic(self._estimates(weights, features, action, by_batch=False)).mean(axis=1)
+        return self._pessimistic(self._estimates(weights, obs, features, action, by_batch=False)).mean(axis=1)
 
-    def target_atoms(self, targets: Weights, features: Array, action: Array) -> Array:
+    def target_atoms(self, targets: Weights, obs: Observations, features: Array, action: Array) -> Array:
         """What a target is made of: the clipped double Q, or all critics' quantiles less the highest (TQC)."""
         settings = self._settings
-        estimates = self._estimates(targets, features, action, by_batch=True)
+        estimates = self._estimates(targets, obs, features, action, by_batch=True)
         if not settings.quantiles:
             return self._pessimistic(estimates)
         lowest = reduce(jnp.minimum, estimates)
@@ -50,22 +56,25 @@ class ActionValues:
         """The sum over critics of their loss against the target's atoms, and of their second task's."""
         statistics: dict[str, Array] = {}
         features = self._encoder(self._backend, weights, batch.obs)
-        inputs = {"features": features, "action": batch.action}
+        inputs = {"features": self._with_private(self._backend, weights, batch.obs, features), "action": batch.action}
         outputs = side_by_side(self._critics, self._backend, weights, inputs, statistics)
         estimates = list(map(self._atoms, outputs))
         loss = sum(self._loss(atoms, target) for atoms in estimates)
         if self._settings.prediction_weight:
-            change = jax.lax.stop_gradient(self._encoder(self._backend, weights, batch.next_obs) - features)
+            change = jax.lax.stop_gradient(self._read(self._backend, weights, batch.next_obs) - inputs["features"])
             predictions = [output[:, self._settings.value_outputs :] for output in outputs]
             loss += auxiliary * self._settings.prediction_weight * _prediction_error(predictions, change)
         errors = reduce(jnp.maximum, (jnp.abs(atoms.mean(axis=1) - target.mean(axis=1)) for atoms in estimates))
         return loss, CriticPass({"value": estimates[0].mean()}, errors, features, statistics)
 
-    def mean(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
+    def mean(self, backend: Backend, weights: Weights, obs: Observations, action: Array) -> Array:
         """Of all the critics' values."""
-        inputs = {"features": self._encoder(backend, weights, obs), "action": action}
+        inputs = {"features": self._read(backend, weights, obs), "action": action}
         values = [self._atoms(critic(backend, weights, inputs)).mean(axis=1) for critic in self._critics]
         return sum(values) / len(values)
+
+    def _read(self, backend: Backend, weights: Weights, obs: Observations) -> Array:
+        return self._with_private(backend, weights, obs, self._encoder(backend, weights, obs))
 
     def _loss(self, atoms: Array, target: Array) -> Array:
         if self._settings.quantiles:
@@ -73,9 +82,12 @@ class ActionValues:
         # Loss-adjusted priorities are unbiased only with the Huber loss.
         return jnp.mean(_huber(atoms - target) if self._settings.priority else (atoms - target) ** 2)
 
-    def _estimates(self, weights: Weights, features: Array, action: Array, *, by_batch: bool) -> list[Array]:
+    def _estimates(
+        self, weights: Weights, obs: Observations, features: Array, action: Array, *, by_batch: bool
+    ) -> list[Array]:
         """A target needs `by_batch`, which gives batch norm the batch's own statistics, as the regression has them."""
-        inputs, weights = {"features": features, "action": action}, self._without_predictions(weights)
+        inputs = {"features": self._with_private(self._backend, weights, obs, features), "action": action}
+        weights = self._without_predictions(weights)
         outputs = side_by_side(self._critics, self._backend, weights, inputs, {} if by_batch else None)
         return list(map(self._atoms, outputs))
 

@@ -48,7 +48,7 @@ class CriticPass(NamedTuple):
 
     metrics: Metrics
     errors: Array  # their size, for each sample
-    features: Array
+    features: Array  # the encoder's, for an actor that steps after the critic
     statistics: dict[str, Array]  # batch norm's new running ones
 
 
@@ -70,8 +70,8 @@ class Algorithm(ABC):
     noise_draws = 0  # action-sized normal draws that each sample of a batch needs
 
     def __init__(self, settings: ActorCritic, networks: NetworkSet, backend: Jax) -> None:
-        self.settings, self.backend = settings, backend
-        self.encoder, self.actor, self.critics, self.critic_encoder, self.n_actions = networks
+        self.settings, self.networks, self.backend = settings, networks, backend
+        self.encoder, self.actor, self.critics, self.critic_encoder, self.private_encoders, self.n_actions = networks
 
     @abstractmethod
     def update(self, state: State, batch: Any, scaling: Weights) -> tuple[State, Metrics, Array]:
@@ -104,6 +104,8 @@ class Algorithm(ABC):
         weights |= self.initialise(self.actor, generator, settings.actor_last_init)
         for critic in self.critics:
             weights |= self.initialise(critic, generator, settings.critic_last_init)
+        for encoder in self.private_encoders:
+            weights |= self.initialise(encoder, generator)
         return weights
 
     def initialise(

@@ -25,7 +25,8 @@ class DDPGAlgorithm(Algorithm):
         super().__init__(settings, networks, backend)
         self.noise_draws, self.policy_is_target = int(settings.target_noise > 0), settings.averaged_policy
         self.q = ActionValues(settings, networks, backend)
-        self.layout = ParameterLayout({"encoder": [self.encoder], "actor": [self.actor], "critic": self.critics})
+        critic = *self.critics, *self.private_encoders
+        self.layout = ParameterLayout({"encoder": [self.encoder], "actor": [self.actor], "critic": critic})
         self.actor_adam = self.adam("actor", ("actor",), settings.updates_per_step / settings.actor_every)
         self.critic_adam = self.adam("critic", ("encoder", "critic"), settings.updates_per_step)
         self.optimisers = self.actor_adam, self.critic_adam
@@ -37,7 +38,8 @@ class DDPGAlgorithm(Algorithm):
         if self.settings.target_noise:
             reach = self.settings.target_noise_clip
             action = (action + (self.settings.target_noise * batch.noise[:, 0]).clip(-reach, reach)).clip(-1, 1)
-        return batch.reward[:, None] + batch.discount[:, None] * self.q.target_atoms(targets, features, action)
+        value = self.q.target_atoms(targets, batch.next_obs, features, action)
+        return batch.reward[:, None] + batch.discount[:, None] * value
 
     def critic_loss(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array) -> tuple[Array, CriticPass]:
         """(Q(s, a) - target) ** 2."""
@@ -50,7 +52,7 @@ class DDPGAlgorithm(Algorithm):
         statistics: dict[str, Array] = {}
         output = self.actor(self.backend, weights, {"features": features}, statistics)
         action = jnp.tanh(output)
-        loss = -self.q(weights, features, action).mean()
+        loss = -self.q(weights, batch.obs, features, action).mean()
         if settings.saturation_penalty:
             loss += auxiliary * settings.saturation_penalty * jnp.mean(output**2)
         if settings.smoothness:

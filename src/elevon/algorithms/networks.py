@@ -1,11 +1,14 @@
 """The networks that an algorithm is given."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from elevon.modules.network import ModuleNetwork, actor_role, critic_role, encoder_role
+from elevon.networks.backend import Array, Backend
 from elevon.networks.custom import Networks
 from elevon.networks.encoder import build_encoder
 from elevon.networks.heads import build_action_critic, build_actor, build_state_critic
+from elevon.networks.layers import Weights
 from elevon.networks.network import Network
 from elevon.observations import Leaf
 from elevon.settings.algorithms import PPO, SAC, ActorCritic, OffPolicy
@@ -19,13 +22,20 @@ class NetworkSet(NamedTuple):
     actor: AnyNetwork
     critics: tuple[AnyNetwork, ...]
     critic_encoder: AnyNetwork  # the encoder itself, unless the critic has one of its own
+    private_encoders: tuple[Network, ...]  # one, if there are leaves that only the critics see
     n_actions: int
 
     @property
     def each(self) -> tuple[Network, ...]:
         """Those that are Elevon's own."""
         own_encoder = () if self.critic_encoder is self.encoder else (self.critic_encoder,)
-        return tuple(net for net in (self.encoder, self.actor, *self.critics, *own_encoder) if isinstance(net, Network))
+        every = self.encoder, self.actor, *self.critics, *own_encoder, *self.private_encoders
+        return tuple(net for net in every if isinstance(net, Network))
+
+    def with_private(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], features: Array) -> Array:
+        """What the critics read: the features, and then those of the leaves that only they see."""
+        private = [encoder(backend, weights, obs) for encoder in self.private_encoders]
+        return backend.xp.concatenate([features, *private], axis=1) if private else features
 
 
 def build_networks(
@@ -34,8 +44,10 @@ def build_networks(
     observation: ObservationSettings,
     n_actions: int,
     custom: Networks | None = None,
+    *,
+    private: tuple[Leaf, ...] = (),
 ) -> NetworkSet:
-    """Building those of the user's, which are `custom`, starts JAX."""
+    """`private` leaves are for the critics alone. Building the user's networks, which are `custom`, starts JAX."""
     given, off_policy = custom or Networks(), isinstance(settings, OffPolicy)
 
     def an_encoder(prefix: str) -> AnyNetwork:
@@ -64,4 +76,10 @@ def build_networks(
     encoder = critic_encoder = an_encoder("encoder")
     if isinstance(settings, PPO) and not settings.shared_trunk:
         critic_encoder = an_encoder("critic_encoder")
-    return NetworkSet(encoder, an_actor(encoder.size), critics(critic_encoder.size), critic_encoder, n_actions)
+    private_encoders = (
+        (build_encoder(private, observation, settings.scale_inputs, "private_encoder", len(leaves)),) if private else ()
+    )
+    critic_features = sum(network.size for network in (critic_encoder, *private_encoders))
+    return NetworkSet(
+        encoder, an_actor(encoder.size), critics(critic_features), critic_encoder, private_encoders, n_actions
+    )

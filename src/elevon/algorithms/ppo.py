@@ -33,7 +33,8 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         lowest, highest = LOG_SIGMA_RANGE
         self._log_sigma_range = np.minimum(self._first_log_sigma, lowest), np.maximum(self._first_log_sigma, highest)
         trunk, own_encoder = (("encoder",), []) if settings.shared_trunk else ((), [self.critic_encoder])
-        groups = {"encoder": [self.encoder], "actor": [self.actor], "critic": [*self.critics, *own_encoder]}
+        critic = [*self.critics, *own_encoder, *self.private_encoders]
+        groups = {"encoder": [self.encoder], "actor": [self.actor], "critic": critic}
         self.layout = ParameterLayout(groups, actor={"log_sigma": (self.n_actions,)} if settings.learn_sigma else {})
         batches = math.ceil(settings.rollout_steps / settings.batch_size)
         updates_per_step = settings.epochs * batches / settings.rollout_steps
@@ -61,7 +62,8 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         return jnp.sum(-0.5 * deviation**2 - log_sigma - 0.5 * math.log(2 * math.pi), axis=-1)
 
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array = None) -> Array:
-        return self.critics[0](backend, weights, {"features": self.critic_encoder(backend, weights, obs)})[:, 0]
+        features = self.networks.with_private(backend, weights, obs, self.critic_encoder(backend, weights, obs))
+        return self.critics[0](backend, weights, {"features": features})[:, 0]
 
     def assess(self, state: State, obs: Mapping[str, Array], action: Array, scaling: Weights) -> tuple[Array, Array]:
         weights = self.layout.weights(state.online, scaling)
@@ -106,10 +108,9 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     def critic_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, CriticPass]:
         """(V(s) - target) ** 2."""
-        features = self.critic_encoder(self.backend, weights, batch.obs)
-        value = self.critics[0](self.backend, weights, {"features": features})[:, 0]
+        value = self.value(self.backend, weights, batch.obs)
         errors = value - batch.value_target
-        return jnp.mean(errors**2), CriticPass({"value": value.mean()}, jnp.abs(errors), features, {})
+        return jnp.mean(errors**2), CriticPass({"value": value.mean()}, jnp.abs(errors), None, {})
 
     def update(self, state: State, batch: RolloutBatch, scaling: Weights) -> tuple[State, Metrics, Array]:
         """Both gradients are taken at the same weights. A shared trunk is moved by both optimisers."""

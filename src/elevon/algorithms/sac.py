@@ -32,7 +32,7 @@ class SACAlgorithm(Algorithm):
     def __init__(self, settings: SAC, networks: NetworkSet, backend: Jax) -> None:
         super().__init__(settings, networks, backend)
         self.q = ActionValues(settings, networks, backend)
-        groups = {"encoder": [self.encoder], "actor": [self.actor], "critic": list(self.critics)}
+        groups = {"encoder": [self.encoder], "actor": [self.actor], "critic": [*self.critics, *self.private_encoders]}
         self.layout = ParameterLayout(groups, temperature={"log_temperature": ()})
         self.actor_adam = self.adam("actor", ("actor",), settings.updates_per_step)
         self.critic_adam = self.adam("critic", ("encoder", "critic"), settings.updates_per_step)
@@ -58,7 +58,7 @@ class SACAlgorithm(Algorithm):
         output = self.actor(self.backend, weights, {"features": features}, batch_statistics={})
         action, log_probability = self.sample(output, batch.noise[:, 0])
         bonus = -jnp.exp(weights["log_temperature"]) * log_probability
-        value = self.q.target_atoms(targets, features, action) + bonus[:, None]
+        value = self.q.target_atoms(targets, batch.next_obs, features, action) + bonus[:, None]
         return batch.reward[:, None] + batch.discount[:, None] * value
 
     def critic_loss(self, weights: Weights, batch: Batch, target: Array) -> tuple[Array, CriticPass]:
@@ -71,7 +71,8 @@ class SACAlgorithm(Algorithm):
         output = self.actor(self.backend, weights, {"features": features}, statistics)
         action, log_probability = self.sample(output, batch.noise[:, 1])
         temperature = jnp.exp(weights["log_temperature"])
-        loss = jnp.mean(temperature * log_probability - self.q.clipped_double_q(weights, features, action))
+        value = self.q.clipped_double_q(weights, batch.obs, features, action)
+        loss = jnp.mean(temperature * log_probability - value)
         if self.settings.smoothness:
             following = {"features": self.encoder(self.backend, weights, batch.following_obs)}
             change = jnp.tanh(self.actor(self.backend, weights, following, batch_statistics={})) - jnp.tanh(output)
