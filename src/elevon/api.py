@@ -20,7 +20,7 @@ from elevon.errors import DivergenceError, ElevonWarning, EnvError, SettingError
 from elevon.evaluation import Evaluation
 from elevon.experience.noise import NoiseFunction
 from elevon.networks.custom import Networks
-from elevon.observations import begin_window, read_space, split
+from elevon.observations import read_space, split
 from elevon.policy import Policy
 from elevon.reports.progress import ProgressWatcher, say
 from elevon.reports.summary import closing_line, opening, resume_advice, row
@@ -34,6 +34,7 @@ from elevon.training.agent import estimate_value
 from elevon.training.checkpoint import Checkpoints, Stored, read_stored
 from elevon.training.collector import Collector
 from elevon.training.configuration import complete_config, gather_config, read_start
+from elevon.training.episode import first_window
 from elevon.training.evaluator import Evaluator
 from elevon.training.factory import new_learner, revive
 from elevon.training.folder import RunFolder, claim, command_for, discard, refuse_taken
@@ -65,7 +66,7 @@ class Run:
     def value(self, observation: Any, action: Any = None) -> float:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
         spec = self._learner.spec
-        window = begin_window(split(spec.leaves, observation), spec.history)
+        window = first_window(spec, split(spec.leaves, observation))
         return estimate_value(self._learner, window, action)
 
     def __repr__(self) -> str:

@@ -42,6 +42,7 @@ CHANGES = {
     **dict.fromkeys(("image_encoder", "vector_encoder"), ("dense 3",)),
     **dict.fromkeys(("actor_clip_norm", "critic_clip_norm", "actor_clip_value", "critic_clip_value"), 1e-8),
     "buffer_size": 5,
+    "critic_only": ("place",),
     "clip": 1e-3,
     "target_kl": 1e-9,
     "target_entropy": 5,

@@ -34,6 +34,7 @@ CASES = {
         | {"newest_of": 2, "lr_final_scale": 0.1, "lr_decay_steps": 100, "averaged_policy": True},
     ),
     "lagging": (POINT, "ddpg", {"policy_lag": 1, "priority": 0.6, "scale_inputs": True, "checkpoint_every": 7}),
+    "past-actions": (POINT, "ppo", {"action_history": 3, "history": 2, "n_envs": 2}),
     "workers": (POINT, "ddpg", {"n_envs": 2, "workers": True}),
 }
 

@@ -49,7 +49,8 @@ def _learner_2(tree: Tree) -> Tree:
 
 
 def _agent_2(tree: Tree) -> Tree:
-    return _learner_2(tree) | {"rows": [_rows_2(tree["rows"])] if tree["rows"] else [], "detect_resets": True}
+    rows = [_rows_2(tree["rows"])] if tree["rows"] else []
+    return _learner_2(tree) | {"rows": rows, "episode": tree["episode"] | {"detect_resets": True}}
 
 
 def _sweep_2(tree: Tree) -> Tree:

@@ -43,7 +43,7 @@ class Collector:
         spec, size = learner.spec, pool.size
         self.restorer = EnvRestorer(pool, spec, enabled=resumable)
         self._idle = set(range(size))
-        self._windows = {leaf.name: np.zeros((size, spec.history, *leaf.shape), leaf.dtype) for leaf in spec.leaves}
+        self._windows = {leaf.name: np.zeros((size, spec.history, *leaf.shape), leaf.dtype) for leaf in spec.inputs}
         self._totals = np.zeros(size)
         self._rounds = 0  # steps of the pool. A running env takes part in each
         self._first_rounds = np.zeros(size, np.int64)
@@ -72,6 +72,9 @@ class Collector:
         if not len(envs):
             return []
         rows = envs if self._idle else slice(None)
+        self.restorer.stepped(sent, frames, steps)
+        if leaf := self._spec.last_actions:
+            frames[leaf.name] = self._spec.next_actions(self._windows[leaf.name][rows, -1], chosen[rows])
         memory.record(envs, chosen[rows], steps.reward, frames, steps.terminated)
         if memory.backlog_is_full:
             memory.store_backlog()
@@ -80,7 +83,6 @@ class Collector:
             if self._spec.history > 1:
                 window[:, :-1] = window[:, 1:]
             window[rows, -1] = frames[name]
-        self.restorer.stepped(sent, frames, steps)
         if not steps.ended:
             return []
         self._idle.update(steps.ended)
@@ -125,6 +127,9 @@ class Collector:
         self.in_env = False
         if not observations:
             return
+        self.restorer.began(seeds, envs, frames)
+        if leaf := self._spec.last_actions:
+            frames[leaf.name] = self._spec.first_actions(len(envs))
         learner.memory.begin(envs, frames)
         learner.noise.restart(envs)
         self._totals[envs], self._first_rounds[envs] = 0, self._rounds
@@ -133,7 +138,6 @@ class Collector:
         for env in observations:
             self._idle.remove(env)
             self._begun[env] += 1
-        self.restorer.began(seeds, envs, frames)
 
     def _checked(self, observations: Observations, reward: np.ndarray | None = None) -> Leaves:
         try:

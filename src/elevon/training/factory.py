@@ -1,5 +1,7 @@
 """Making the learner that a complete config describes: a new one, or a stored one again."""
 
+from functools import partial
+
 from elevon import storage
 from elevon.algorithms.algorithm import OnPolicyAlgorithm
 from elevon.algorithms.catalogue import build_algorithm
@@ -44,11 +46,12 @@ def _build(config: Config, spec: EnvSpec, code: UserCode, engine_name: str) -> L
     settings, n_envs, n_actions = config.algorithm, config.env.n_envs, spec.bounds.size
     code.to_tree()  # refuses what is no such code
     noise = build_noise(settings, config.run.seed, n_envs, n_actions, code.noise)
-    networks = build_networks(settings, spec.leaves, config.observation, n_actions)
+    build = partial(build_networks, settings, spec.public, config.observation, n_actions, private=spec.private)
+    networks = build()
     overlap = isinstance(settings, OffPolicy) and settings.policy_lag > 0
     engine = start_engine(engine_name, config.run.threads, networks.each, settings.batch_size, overlap=overlap)
     if code.networks:  # only now, since a user's module starts JAX. Elevon's own stood in for them, to size the engine
-        networks = build_networks(settings, spec.leaves, config.observation, n_actions, code.networks)
+        networks = build(code.networks)
     algorithm = build_algorithm(settings, networks, engine.backend, code.implementation)
     parts = Parts(spec, engine, code, noise, config.run.seed, n_envs)
     if isinstance(settings, OffPolicy):

@@ -23,12 +23,13 @@ def check_size(config: Config, spec: EnvSpec, episode_limit: int | None = None) 
     for name in ("hidden", "actor_hidden", "critic_hidden", "image_encoder", "vector_encoder"):
         if len(getattr(config, name)) > MAX_LAYERS:
             raise SettingError(f"{name} has {len(getattr(config, name)):,} layers; the limit is {MAX_LAYERS}.")
-    networks = build_networks(settings, spec.leaves, config.observation, spec.bounds.size)
+    spec.check_critic_only()
+    networks = build_networks(settings, spec.public, config.observation, spec.bounds.size, private=spec.private)
     parameters = sum(math.prod(shape) for network in networks.each for shape in network.shapes(trained=True).values())
     if parameters > MAX_PARAMETERS:
         raise SettingError(f"The networks would have {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.")
 
-    row_bytes = Rings(spec.leaves, spec.bounds.size, 1, 1, 1).row_bytes
+    row_bytes = Rings(spec.inputs, spec.bounds.size, 1, 1, 1).row_bytes
     if isinstance(settings, OffPolicy):
         setting, rows, batch, windows = "buffer_size", settings.buffer_size, settings.batch_size, 2
     else:
@@ -37,7 +38,7 @@ def check_size(config: Config, spec: EnvSpec, episode_limit: int | None = None) 
     most_steps = run.steps or (run.episodes and episode_limit and run.episodes * episode_limit)
     steps = min(rows, most_steps or rows) * row_bytes
     # A window is held as it was sampled and again as floats, and its rows' indices take 8 bytes each, twice.
-    window = spec.history * (row_bytes + 4 * sum(leaf.size for leaf in spec.leaves) + 16)
+    window = spec.history * (row_bytes + 4 * sum(leaf.size for leaf in spec.inputs) + 16)
     sample = windows * window + 4 * _values_kept([networks.critic_encoder, *networks.critics])
     weights, present = 4 * COPIES_OF_A_PARAMETER * parameters, usable_memory()
     if (needed := steps + batch * sample + weights) <= present:

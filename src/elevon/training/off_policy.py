@@ -36,8 +36,8 @@ class OffPolicyLearner(Learner):
         least = n_envs * (spec.history + 2)
         if settings.buffer_size < least:
             raise SettingError(f"buffer_size must be at least {least} for this history and number of envs.")
-        rings = Rings(spec.leaves, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
-        inputs = InputScaling(spec.leaves, settings.scale_inputs)
+        rings = Rings(spec.inputs, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
+        inputs = InputScaling(spec.inputs, settings.scale_inputs)
         memory = Memory(rings, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), clips=True)
         super().__init__(algorithm, parts, memory)
         self.settings = settings
@@ -78,8 +78,8 @@ class OffPolicyLearner(Learner):
 
     def compile(self) -> None:
         """Compile now what the first block of updates would have to."""
-        rings = Rings(self.spec.leaves, self.spec.bounds.size, 1, 3, self.spec.history)
-        frames = {leaf.name: np.zeros((2, *leaf.shape), leaf.dtype) for leaf in self.spec.leaves}
+        rings = Rings(self.spec.inputs, self.spec.bounds.size, 1, 3, self.spec.history)
+        frames = {leaf.name: np.zeros((2, *leaf.shape), leaf.dtype) for leaf in self.spec.inputs}
         kind = np.array([NO_STEP, STEP])
         rings.extend(Arrivals(np.zeros(2, int), frames, np.zeros((2, self.spec.bounds.size)), np.zeros(2), kind))
         batches, _ = self._sample(Replay(rings, self.settings.gamma, 1))
@@ -124,6 +124,6 @@ class OffPolicyLearner(Learner):
         following = replay.following(slots) if self.settings.smoothness else None
         if self.settings.image_shift:
             for windows in filter(None, (obs, next_obs, following)):
-                shift_images(windows, self.spec.leaves, self.settings.image_shift, source)
+                shift_images(windows, self.spec.inputs, self.settings.image_shift, source)
         noise = source.standard_normal((*shape, self.algorithm.noise_draws, action.shape[-1]), np.float32)
         return Batch(obs, action, reward / self.updater.reward_unit, discount, next_obs, noise, following), slots

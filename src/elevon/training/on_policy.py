@@ -26,8 +26,8 @@ class OnPolicyLearner(Learner):
 
     def __init__(self, settings: PPO, algorithm: OnPolicyAlgorithm, parts: Parts) -> None:
         spec, n_envs = parts.spec, parts.n_envs
-        rings = Rings(spec.leaves, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
-        inputs = InputScaling(spec.leaves, settings.scale_inputs)
+        rings = Rings(spec.inputs, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
+        inputs = InputScaling(spec.inputs, settings.scale_inputs)
         rewards = RewardScaling(n_envs, settings.gamma, settings.scale_rewards)
         memory = Memory(rings, inputs, rewards, clips=False)  # the ratio needs each action as it was sampled
         super().__init__(algorithm, parts, memory)
