@@ -1,9 +1,10 @@
-"""Elevon's own tasks. MuJoCo is imported only when one of them is made."""
+"""Elevon's own tasks. MuJoCo is imported only when one that needs it is made."""
 
 import gymnasium
 
 QUADCOPTER_STEPS = 84  # the first step of 0.06 s that completes 5 s
 COURSE_STEPS = 600
+MULTIROTOR_STEPS = 400
 
 
 def register() -> None:
@@ -11,9 +12,11 @@ def register() -> None:
     for task in ("Takeoff", "Hover", "Land", "Reach"):
         _register(f"Quadcopter{task}", f"quadcopter:{task}", QUADCOPTER_STEPS)
     _register("DroneCourse", "course:DroneCourse", COURSE_STEPS)
+    _register("Multirotor", "multirotor.envs:Multirotor", MULTIROTOR_STEPS, "multirotor.envs:Multirotors")
 
 
-def _register(name: str, entry_point: str, steps: int) -> None:
+def _register(name: str, entry_point: str, steps: int, vector_entry_point: str | None = None) -> None:
     env_id = f"elevon/{name}-v0"
     if env_id not in gymnasium.registry:
-        gymnasium.register(env_id, f"elevon.tasks.{entry_point}", max_episode_steps=steps)
+        vector = vector_entry_point and f"elevon.tasks.{vector_entry_point}"
+        gymnasium.register(env_id, f"elevon.tasks.{entry_point}", max_episode_steps=steps, vector_entry_point=vector)

@@ -1,0 +1,121 @@
+"""How an episode starts, what is seen and what is rewarded. An episode is a drone's column, and its target's."""
+
+import math
+from typing import NamedTuple
+
+import gymnasium
+import numpy as np
+
+from elevon.tasks.multirotor import physics
+from elevon.tasks.multirotor.datasheet import Datasheet
+from elevon.tasks.multirotor.physics import (
+    AIRFRAME,
+    AUTHORITY,
+    DRAG,
+    FORCE,
+    LAG,
+    POSITION,
+    QUATERNION,
+    RATES,
+    ROTATION,
+    ROTORS,
+    STEP,
+    TOP_SPEED,
+    TORQUE,
+    VELOCITY,
+)
+
+# The target swings along each axis like a mass on a spring.
+TARGET_POSITION, TARGET_VELOCITY, TARGET_SPRING = (slice(physics.ROWS + k, physics.ROWS + k + 3) for k in (0, 3, 6))
+ROWS = TARGET_SPRING.stop
+
+START_DISTANCE, START_SPEED, START_ANGLE, START_RATE = 0.3, 1.0, math.pi / 2, 1.0  # along or about each axis
+MOST_FORCE = np.array([[0.5], [0.5], [1.0]])  # m/s²
+MOST_IMBALANCE = 0.03  # the torque of a weight that is off centre by this share of the rotors' lever
+MOST_DRAG = 0.5
+MOVING_SHARE = 0.5  # of the targets
+TARGET_SPEED, TARGET_FREQUENCIES = np.array([[1.5], [1.5], [0.5]]), (0.8, 2.5)  # m/s and rad/s
+SENSOR_NOISE = np.repeat(np.float32([0.002, 0.002, 0.01, 0.02]), [3, 9, 3, 3])  # standard deviations
+
+LOST_DISTANCE, LOST_UPRIGHTNESS, LOST_RATE = 2.0, -0.5, 35.0
+SUCCESS_DISTANCE = 0.2
+
+# The approach that the reward favours is that of a damped spring whose pull has a limit, in m/s².
+STIFFNESS, DAMPING, MOST_PULL = np.array([[20.0], [20.0], [36.0]]), np.array([[7.0], [7.0], [10.0]]), 7.0
+HEADING_RATE = 3.0  # per second
+# Each of the reward's terms is halved by this error: in acceleration, in position and in body rates.
+HALVED_AT, WEIGHTS = np.array([[4.0], [0.15], [3.0]]), np.array([0.6, 0.2, 0.2])
+
+_HIDDEN = slice(ROTORS.start, LAG + 1)
+_HIDDEN_FORCE = slice(FORCE.start - _HIDDEN.start, FORCE.stop - _HIDDEN.start)
+_SUM_BY_THREE = np.kron(np.eye(4), np.ones(3))
+
+
+class Outcome(NamedTuple):
+    reward: np.ndarray
+    lost: np.ndarray
+    near: np.ndarray
+
+
+def observation_space() -> gymnasium.spaces.Dict:
+    sizes = {"state": len(SENSOR_NOISE), "hidden": _HIDDEN.stop - _HIDDEN.start}
+    return gymnasium.spaces.Dict({name: gymnasium.spaces.Box(-np.inf, np.inf, (size,)) for name, size in sizes.items()})
+
+
+def draw_episodes(datasheet: Datasheet, random: np.random.Generator, count: int) -> np.ndarray:
+    def within(most: float | np.ndarray) -> np.ndarray:
+        return most * random.uniform(-1, 1, (3, count))
+
+    episodes = np.empty((ROWS, count))
+    episodes[AIRFRAME] = datasheet.draw(random, count)
+    episodes[FORCE], episodes[TORQUE] = within(MOST_FORCE), within(MOST_IMBALANCE) * episodes[AUTHORITY]
+    episodes[DRAG] = random.uniform(0, MOST_DRAG, count)
+
+    speed = within(TARGET_SPEED) * (random.random(count) < MOVING_SHARE)
+    frequency, phase = random.uniform(*TARGET_FREQUENCIES, (3, count)), within(math.pi)
+    episodes[TARGET_POSITION], episodes[TARGET_VELOCITY] = speed / frequency * np.sin(phase), speed * np.cos(phase)
+    episodes[TARGET_SPRING] = -(frequency**2)
+
+    episodes[POSITION] = episodes[TARGET_POSITION] + within(START_DISTANCE)
+    episodes[VELOCITY] = episodes[TARGET_VELOCITY] + within(START_SPEED)
+    axis = random.standard_normal((3, count))
+    axis[2] /= 2  # tilting is what is hard to recover from
+    half_angle = START_ANGLE / 2 * np.sqrt(random.random(count))
+    episodes[QUATERNION] = np.vstack([axis * np.sin(half_angle) / np.linalg.norm(axis, axis=0), np.cos(half_angle)])
+    episodes[ROTATION], episodes[RATES] = physics.rotation_of(episodes[QUATERNION]), within(START_RATE)
+    episodes[ROTORS] = np.minimum(random.uniform(0.7, 1.1, count), episodes[TOP_SPEED])
+    return episodes
+
+
+def advance(episodes: np.ndarray, action: np.ndarray) -> Outcome:
+    """One step, in place.
+
+    Most of the reward is for the acceleration that would close the gap. That answers the rotors long before position
+    does, so a learner soon sees what an action did. Every term has a cusp at zero, so a small offset still costs.
+    """
+    position, velocity = episodes[TARGET_POSITION], episodes[TARGET_VELOCITY]
+    target_acceleration = episodes[TARGET_SPRING] * (position + velocity * (STEP / 2))
+    physics.glide(position, velocity, target_acceleration)
+    acceleration = physics.advance(episodes, action) - target_acceleration
+
+    offset, rotation, rates = episodes[POSITION] - position, episodes[ROTATION], episodes[RATES]
+    pull = STIFFNESS * offset + DAMPING * (episodes[VELOCITY] - velocity)
+    pull /= np.sqrt(1 + np.einsum("ij,ij->j", pull, pull) / MOST_PULL**2)
+    errors = np.concatenate([acceleration + pull, offset, rates, rates])
+    errors[8] += (rotation[3] - rotation[1]) * (HEADING_RATE / 2)  # twice the heading's sine, when level
+    sizes = np.sqrt(_SUM_BY_THREE @ (errors * errors))
+    distance, spin = sizes[1], sizes[3]
+    lost = (distance > LOST_DISTANCE) | (rotation[8] < LOST_UPRIGHTNESS) | (spin > LOST_RATE)
+    return Outcome(WEIGHTS @ (HALVED_AT / (HALVED_AT + sizes[:3])), lost, (distance < SUCCESS_DISTANCE) & ~lost)
+
+
+def observe(episodes: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
+    """With a row for each episode."""
+    offset, drift = episodes[POSITION] - episodes[TARGET_POSITION], episodes[VELOCITY] - episodes[TARGET_VELOCITY]
+    state = random.standard_normal((episodes.shape[1], len(SENSOR_NOISE)), np.float32)
+    state *= SENSOR_NOISE
+    state += np.concatenate([offset, episodes[ROTATION], drift, episodes[RATES]], dtype=np.float32).T
+    hidden = episodes[_HIDDEN].astype(np.float32)
+    # Seen from the target, its acceleration is one more force.
+    hidden[_HIDDEN_FORCE] -= episodes[TARGET_SPRING] * episodes[TARGET_POSITION]
+    return {"hidden": hidden.T.copy(), "state": state}
