@@ -16,7 +16,9 @@ from jax import lax
 
 import elevon
 from elevon.actions import ActionBounds
+from elevon.algorithms.backend import JAX
 from elevon.exporters.runners import CRunner, OnnxRunner
+from elevon.modules.convolution import call_with_products
 from elevon.modules.network import ModuleNetwork, encoder_role
 from elevon.networks.backend import NUMPY
 from elevon.networks.network import Network
@@ -150,3 +152,18 @@ def test_the_layers_do_what_the_module_does(name, target, tmp_path):
         with CRunner(policy, path, flags) if target == "c" else OnnxRunner(policy, path) as runner:
             outputs = list(map(runner, episode))
     np.testing.assert_allclose(outputs, expected, rtol=1e-5, atol=2e-5)
+
+
+def test_convolutions_keep_their_values_and_gradients_when_training_makes_products_of_them():
+    def convolutions(x, kernel):
+        same = lax.conv(x, kernel, (2, 2), "SAME")
+        grouped = lax.conv_general_dilated(x, kernel[:, :1], (1, 2), ((0, 2), (-1, 3)), (2, 1), (1, 2), None, 2)
+        line = jax.jit(lambda x, kernel: lax.conv_transpose(x[0], kernel[:, 0].swapaxes(1, 2)[:, :, :2], (2,), "VALID"))
+        return jnp.sin(flat(same, grouped, line(x[..., :3], kernel))).sum()
+
+    generator = np.random.default_rng(0)
+    arguments = [np.float32(generator.normal(size=shape) / 3) for shape in ((2, 2, 5, 6), (4, 2, 3, 3))]
+    rewritten = functools.partial(call_with_products, JAX, convolutions)
+    assert "conv_general" not in str(jax.make_jaxpr(rewritten)(*arguments))
+    ours, theirs = (jax.jit(jax.value_and_grad(each, (0, 1)))(*arguments) for each in (rewritten, convolutions))
+    np.testing.assert_allclose(flat(*jax.tree.leaves(ours)), flat(*jax.tree.leaves(theirs)), atol=1e-4)

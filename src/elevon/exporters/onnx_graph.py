@@ -227,7 +227,8 @@ class _Graph:
     def _node(self, operator: str, *inputs: Any, outputs: list[str] | None = None, **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         outputs = outputs or [next(self._fresh_names)]
-        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        name = outputs[0]  # onnxruntime 1.20 cannot fuse nodes that have none
+        self.nodes.append(helper.make_node(operator, names, outputs, name, **attributes))
         return outputs[-1]
 
     def _constant(self, values: np.ndarray) -> str:

@@ -12,6 +12,7 @@ from jax.extend.core import jaxprs_in_params
 
 from elevon.errors import ElevonError, ElevonWarning, SettingError
 from elevon.modules.adapters import Module, build_module
+from elevon.modules.convolution import call_with_products
 from elevon.modules.lowering import Lowered, lower, place_in_source
 from elevon.networks.backend import NUMPY, Array, Backend
 from elevon.networks.custom import Factory, signature
@@ -109,7 +110,10 @@ class ModuleNetwork:
         arrays = {key: weights[key] for key in self._arrays(self._module)}
         if backend is NUMPY:
             return np.asarray(self._compiled(arrays, batches))
-        output, statistics = self._apply(arrays, batches, training=batch_statistics is not None)
+        apply = partial(self._apply, training=batch_statistics is not None)
+        output, statistics = (
+            call_with_products(backend, apply, arrays, batches) if self._rewrites else apply(arrays, batches)
+        )
         if batch_statistics is not None:
             batch_statistics.update(statistics)
         return output
@@ -140,7 +144,8 @@ class ModuleNetwork:
         shapes = " and ".join(map(str, role.shapes))
         with _noting(f"Elevon was calling your {part} on {shapes}, with a batch axis first for Flax and Keras."):
             traced, output = jax.make_jaxpr(train, return_shape=True)(self._arrays(self._module), self._trial)
-        for equation in filter(_draws_random_numbers, traced.eqns):
+        self._rewrites = jax.default_backend() == "cpu" and any(_using(traced, "conv_general_dilated"))
+        for equation in _using(traced, "random_bits", "random_gamma"):
             raise SettingError(
                 f"Your {part} draws random numbers, as dropout does, at {place_in_source(equation)}. Elevon cannot "
                 "train that. Remove it, or set its rate to 0."
@@ -203,9 +208,12 @@ class ModuleNetwork:
         return {f"{self._prefix}/{name}": array for name, array in arrays.items()}
 
 
-def _draws_random_numbers(equation: Any) -> bool:
-    inner = (each for program in jaxprs_in_params(equation.params) for each in program.eqns)
-    return equation.primitive.name in ("random_bits", "random_gamma") or any(map(_draws_random_numbers, inner))
+def _using(program: Any, *primitives: str) -> Iterator[Any]:
+    """The equations that are, or somewhere hold, one of these primitives."""
+    for equation in program.eqns:
+        inner = (any(_using(each, *primitives)) for each in jaxprs_in_params(equation.params))
+        if equation.primitive.name in primitives or any(inner):
+            yield equation
 
 
 def _wrong_output(role: Role, output: Any) -> str:
