@@ -7,7 +7,7 @@ import pytest
 import elevon
 from elevon.cli import main
 from elevon.envs.remote import check_address
-from elevon.experiments.variants import list_variants
+from elevon.experiments.variants import check, list_variants
 
 
 def variants(env="Pendulum-v1", algorithm=None, files=None, vary=None, **settings):
@@ -83,6 +83,12 @@ def test_what_is_wrong_is_refused_before_anything_is_written(arguments, message,
     with pytest.raises(elevon.ElevonError, match=message):
         elevon.sweep(**{"env": "Pendulum-v1", "seeds": 1, "out": tmp_path / "out", **arguments})
     assert not (tmp_path / "out").exists()
+
+
+def test_a_vector_env_gets_the_recipe_for_its_number_of_envs():
+    (vector,) = check(variants(lambda: gymnasium.make_vec("Pendulum-v1", 16, "sync"), "ppo"))
+    several, one = check(variants(algorithm="ppo", vary={"n_envs": [16, 1]}))
+    assert vector.config.algorithm == several.config.algorithm != one.config.algorithm
 
 
 def test_a_folder_with_other_things_is_refused(tmp_path, capsys):

@@ -96,7 +96,7 @@ def check(variants: Iterable[Variant], start: "Stored | None" = None, *, here: b
     from elevon.training.configuration import complete_config
     from elevon.training.limits import check_size
 
-    described: dict[str, Description] = {}
+    described: dict[str, tuple[Description, int]] = {}
     completed = []
     for variant in variants:
         config = choose_pixel_recipe(variant.config)
@@ -105,8 +105,10 @@ def check(variants: Iterable[Variant], start: "Stored | None" = None, *, here: b
         if key not in described:
             # The env may change the working folder, and the runs must start from the user's.
             with chdir("."), closing(Source(variant.env, settings, config.observation).open()) as pool:
-                described[key] = pool.description
-        description = described[key]
+                described[key] = pool.description, pool.size
+        description, size = described[key]
+        if config.env.n_envs == 1:  # a vector env brings its own number, by which the recipe is sized
+            config = config.replace(n_envs=size)
         config, spec = complete_config(config.replace(id=_env_name(variant.env)), description, start)
         build_noise(config.algorithm, 0, 1, spec.bounds.size, None)
         build_encoder(spec.leaves, config.observation, config.algorithm.scale_inputs)

@@ -5,7 +5,7 @@ import textwrap
 from elevon.envs.names import is_code
 from elevon.evaluation import format_return
 from elevon.networks.network import Network
-from elevon.settings.algorithms import OffPolicy
+from elevon.settings.algorithms import PPO
 from elevon.settings.config import Config
 from elevon.settings.files import stored_id
 from elevon.training.folder import STATE_FILE, command_for
@@ -76,7 +76,12 @@ def _recipe(config: Config, critic: object) -> str:
     settings = config.algorithm
     parts = [type(settings).__name__, f"batch {settings.batch_size}"]
     parts.append(f"rates {settings.actor_lr:g} and {settings.critic_lr:g}")
-    if isinstance(settings, OffPolicy):
+    parts += [f"gamma {settings.gamma:g}"] * (settings.gamma != 0.99)
+    parts += [f"smoothness {settings.smoothness:g}"] * bool(settings.smoothness)
+    if isinstance(settings, PPO):
+        parts += [f"rollouts of {settings.rollout_steps:,}"]
+    else:
+        parts += [f"{settings.quantiles} quantiles"] * bool(settings.quantiles)
         parts += [f"{settings.n_step}-step returns"]
         parts += [f"{settings.updates_per_step:g} updates a step"] * (settings.updates_per_step != 1)
         parts += ["prioritised replay"] * bool(settings.priority) + ["recent steps favoured"] * (settings.newest_of > 1)
