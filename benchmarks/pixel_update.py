@@ -1,19 +1,20 @@
-"""The time of one DDPG update from pixels, beside PyTorch's for the same network, each on one core.
+"""The time of one update from pixels, beside PyTorch's for the same network, on the same cores.
 
-    python benchmarks/pixel_update.py [--repeats N]
+    python benchmarks/pixel_update.py [--cores 1 2] [--repeats N]
 
-Elevon's time includes sampling from replay. PyTorch is given one batch of bytes that is ready, and runs in whichever
-of its two memory formats is faster. Both share the encoder between actor and critic and train it through the critic.
+Elevon's time includes sampling from replay or the rollout. PyTorch is given one batch that is ready, and runs in
+whichever of its two memory formats is faster. In DDPG, actor and critic share the encoder, and the critic trains it.
+In `ppo-depth-gru` both train it, each with its own Adam, which takes one pass forward and two back.
 """
 
 import argparse
-import json
 import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
-from peers.launch import LAST_CORE, peers_python, run_pinned
+from peers.launch import CORES, peers_python, run_pinned
 
 SIDE, CHANNELS, FRAMES, ACTIONS, UPDATES = 64, 3, 3, 2, 32
 
@@ -22,6 +23,17 @@ NETWORKS = {
     "default encoder": ([(16, 4, 4), (32, 3, 2)], 64, 128, 64),
     "ddpg-paper-pixels": ([(32, 4, 2), (32, 4, 2), (32, 5, 2)], 0, 200, 16),
 }
+DEPTH_GRU, DEPTH_SHAPE, DEPTH_FRAMES, DEPTH_BATCH, DEPTH_VECTOR = "ppo-depth-gru", (72, 128, 1), 5, 64, 3
+
+
+def median_seconds(update, count):
+    update()
+    times = []
+    for _ in range(count):
+        start = time.perf_counter()
+        update()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def time_elevon(convolutions, features, width, batch_size):
@@ -45,16 +57,27 @@ def time_elevon(convolutions, features, width, batch_size):
     return statistics.median(times[1:])
 
 
-def time_torch(convolutions, features, width, batch_size):
-    import torch
+def time_elevon_depth_gru():
+    import gymnasium
 
-    return min(
-        time_torch_in(layout, convolutions, features, width, batch_size)
-        for layout in (torch.contiguous_format, torch.channels_last)
-    )
+    import elevon
+
+    box = partial(gymnasium.spaces.Box, seed=0)
+    space = gymnasium.spaces.Dict({"depth": box(0, 1, DEPTH_SHAPE), "goal": box(-1, 1, (DEPTH_VECTOR,))}, seed=0)
+    epochs = 2  # few, so the pass that assesses the rollout weighs more here than with the preset's ten
+    agent = elevon.Agent(space, box(-1, 1, (3,)), DEPTH_GRU, rollout_steps=DEPTH_BATCH, epochs=epochs)
+    observation, times = space.sample(), []
+    while len(times) < 2:
+        agent.observe(
+            observation, agent.act(observation), 1.0, observation := space.sample(), False, False, learn=False
+        )
+        start = time.perf_counter()
+        if updates := agent.learn():
+            times.append((time.perf_counter() - start) / updates)
+    return times[-1]
 
 
-def time_torch_in(layout, convolutions, features, width, batch_size):
+def time_torch(layout, convolutions, features, width, batch_size):
     import copy
 
     import torch
@@ -95,31 +118,82 @@ def time_torch_in(layout, convolutions, features, width, batch_size):
             for old, new in zip(targets.parameters(), online.parameters(), strict=True):
                 old.lerp_(new, 0.01)
 
-    times = []
-    for _ in range(UPDATES):
-        start = time.perf_counter()
-        update()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return median_seconds(update, UPDATES)
+
+
+def time_torch_depth_gru(layout):
+    import torch
+    from torch import nn
+
+    class Affine(nn.Module):
+        def __init__(self, size):
+            super().__init__()
+            self.gain, self.shift = nn.Parameter(torch.ones(size)), nn.Parameter(torch.zeros(size))
+
+        def forward(self, x):
+            return x * self.gain + self.shift
+
+    def head(outputs):
+        hidden = [layer for inputs in (48, 32) for layer in (nn.Linear(inputs, 32), Affine(32), nn.ELU())]
+        return nn.Sequential(*hidden, nn.Linear(32, outputs))
+
+    frames = torch.rand(DEPTH_BATCH * DEPTH_FRAMES, 1, *DEPTH_SHAPE[:2]).contiguous(memory_format=layout)
+    goal, action, advantage = torch.rand(DEPTH_BATCH, DEPTH_VECTOR), torch.rand(DEPTH_BATCH, 3), torch.rand(DEPTH_BATCH)
+    convolutions, channels = nn.Sequential(Affine(1)), 1
+    for step in [(16, 3, 1, 1), (16, 3), (16, 3), 0, (16, 3), (16, 3), 0, (32, 3), (32, 4), 0, (16, 3), (8, 1)]:
+        convolutions.extend([nn.Conv2d(channels, *step), nn.ELU(inplace=True)] if step else [nn.MaxPool2d(2)])
+        channels = step[0] if step else channels
+    convolutions.append(nn.Flatten()).to(memory_format=layout)
+    gru = nn.GRU(convolutions(frames[:1]).shape[1], 48, bias=False, batch_first=True)
+    after_gru = nn.Sequential(Affine(48), nn.Tanh())
+    of_goal = nn.Sequential(nn.Linear(DEPTH_VECTOR, 48, bias=False), Affine(48), nn.Tanh())
+    trunk, actor, critic = nn.ModuleList([convolutions, gru, after_gru, of_goal]), head(3), head(1)
+    trained = [[*trunk.parameters(), *network.parameters()] for network in (actor, critic)]
+    adams = [torch.optim.Adam(parameters, 5e-5, fused=True) for parameters in trained]
+
+    def update():
+        features = after_gru(gru(convolutions(frames).reshape(DEPTH_BATCH, DEPTH_FRAMES, -1))[1][0]) + of_goal(goal)
+        ratio = torch.exp(-((action - actor(features)) ** 2).sum(1))
+        surrogate = torch.minimum(ratio * advantage, ratio.clip(0.8, 1.2) * advantage)
+        losses = -surrogate.mean(), nn.functional.mse_loss(critic(features)[:, 0], advantage)
+        gradients = [torch.autograd.grad(*pair, retain_graph=True) for pair in zip(losses, trained, strict=True)]
+        for adam, parameters, found in zip(adams, trained, gradients, strict=True):
+            for parameter, gradient in zip(parameters, found, strict=True):
+                parameter.grad = gradient
+            adam.step()
+
+    return median_seconds(update, 1)
+
+
+def run(library, name):
+    if library == "elevon":
+        return time_elevon_depth_gru() if name == DEPTH_GRU else time_elevon(*NETWORKS[name])
+    import torch
+
+    layouts = torch.contiguous_format, torch.channels_last
+    return min(time_torch_depth_gru(one) if name == DEPTH_GRU else time_torch(one, *NETWORKS[name]) for one in layouts)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--networks", nargs="+", choices=[*NETWORKS, DEPTH_GRU], default=[*NETWORKS, DEPTH_GRU])
+    parser.add_argument("--cores", type=int, nargs="+", choices=range(1, len(CORES) + 1), default=[1], metavar="N")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--job", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.job:
-        library, name = options.job
-        print(json.dumps({"elevon": time_elevon, "torch": time_torch}[library](*NETWORKS[name])))
+        print(run(*options.job))
         return
     pythons = {"elevon": sys.executable, "torch": peers_python()}
-    for name in NETWORKS:
-        times = {library: [] for library in pythons}
-        for _ in range(options.repeats):
-            for library, python in pythons.items():
-                times[library].append(float(run_pinned([python, Path(__file__), "--job", library, name], LAST_CORE)[0]))
-        ours, theirs = (statistics.median(each) * 1000 for each in times.values())
-        print(f"{name}: Elevon {ours:.1f} ms, PyTorch {theirs:.1f} ms, which is {theirs / ours:.2f} times as long")
+    for name in options.networks:
+        for cores in options.cores:
+            times = {library: [] for library in pythons}
+            for _ in range(options.repeats):
+                for library, python in pythons.items():
+                    command = [python, Path(__file__), "--job", library, name]
+                    times[library].append(float(run_pinned(command, CORES[-cores:])[0]))
+            ours, theirs = (statistics.median(each) * 1000 for each in times.values())
+            print(f"{name} on {cores}: Elevon {ours:.1f} ms, PyTorch {theirs:.1f} ms ({theirs / ours:.2f})", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,25 @@
 """Seeded cases for the native kernels, with JAX's results."""
 
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from elevon.algorithms.backend import JAX, Trained
-from elevon.networks.layers import Activation, Affine, Dense, Input, Norm
+from elevon.networks.layers import (
+    Activation,
+    Affine,
+    Conv,
+    Dense,
+    Input,
+    MaxPool,
+    Norm,
+    Reshape,
+    Standardise,
+    Transpose,
+)
 from elevon.networks.network import Network
 
 WIDTHS = (1, 2, 5, 8, 17, 32, 400)
@@ -21,7 +33,17 @@ FOLLOWERS = (
     ("affine", Activation("tanh")),
     (),
 )
-SEEDS = range(2 * len(FOLLOWERS))
+RELU, ELU, SCALE = Activation("relu"), Activation("elu"), Standardise("scaling", 1, 1.5)
+SCALING = {"scaling.mean": np.float32([120]), "scaling.scale": np.float32([1 / 60])}
+# Rows, a sample's shape and the layers. Those that begin with scaling get bytes.
+IMAGES = {
+    "pools": (3, (11, 39, 1), (Conv("a", 17, 3, 1, 1), RELU, MaxPool(), ELU, Conv("b", 8, 2), MaxPool())),
+    "strides": (33, (13, 12, 3), (Conv("a", 5, 5, 2, 4), Activation("tanh"), Conv("b", 33, 2, 3), Conv("c", 1, 1))),
+    "groups": (35, (70, 66, 1), (Conv("a", 15, 3, 1, 1), ELU, Conv("b", 2, 3, 2))),
+    "stacked": (17, (2, 21, 18, 3), (Transpose((1, 2, 0, 3)), Reshape((21, 18, 6)), SCALE, Conv("a", 16, 4, 4), RELU)),
+    "frames": (1, (3, 2, 5, 7), (Transpose((0, 2, 3, 1)), SCALE, Conv("a", 2, 3, 2, 1))),
+}
+CASES = (*range(2 * len(FOLLOWERS)), *IMAGES)
 
 
 class Case(NamedTuple):
@@ -31,25 +53,29 @@ class Case(NamedTuple):
     y_gradient: np.ndarray
 
 
-def draw(seed, nan=False):
+def draw(name, nan=False):
     """Every width meets every kind of layer within a few seeds. With `nan`, one input of the last sample is one."""
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(seed := CASES.index(name))
+    if name in IMAGES:
+        return _fill(*IMAGES[name], generator, nan)
     layers = [*FOLLOWERS[-seed % len(FOLLOWERS)]] * (seed % 3 == 0)
     for depth in range(1 + seed % 3):
         layers.append(Dense(f"dense{depth}", WIDTHS[(seed + 3 * depth) % len(WIDTHS)], bias=(seed + depth) % 4 > 0))
         layers += FOLLOWERS[(seed // 2 + 2 * depth) % len(FOLLOWERS)]
     layers = [Affine(f"affine{index}") if layer == "affine" else layer for index, layer in enumerate(layers)]
-    return _fill(layers, ROWS[seed % len(ROWS)], (WIDTHS[(3 * seed + 4) % len(WIDTHS)],), generator, nan)
+    return _fill(ROWS[seed % len(ROWS)], (WIDTHS[(3 * seed + 4) % len(WIDTHS)],), layers, generator, nan)
 
 
-def _fill(layers, rows, shape, generator, nan):
+def _fill(rows, shape, layers, generator, nan):
     network = Network((Input("x", shape), *layers))
     weights = {
         key: generator.standard_normal(size, np.float32) / np.float32(np.sqrt(np.prod(size[:-1])))
         for key, size in network.shapes(trained=True).items()
     }
     x = generator.standard_normal((rows, *shape), np.float32)
-    if nan:
+    if SCALE in layers:
+        x = generator.integers(256, size=x.shape, dtype=np.uint8)
+    elif nan:
         x[-1].flat[0] = np.nan
     return Case(tuple(layers), weights, x, generator.standard_normal((rows, *network.placed[-1].output), np.float32))
 
@@ -57,7 +83,7 @@ def _fill(layers, rows, shape, generator, nan):
 @cache
 def _passes(backend, layers):
     def passes(weights, x, y_gradient):
-        y, backward = jax.vjp(lambda x, weights: backend.stack(layers, weights, x), x, weights)
+        y, backward = jax.vjp(lambda x, weights: backend.stack(layers, weights | SCALING, backend.take(x)), x, weights)
         return y, *backward(y_gradient)
 
     return jax.jit(passes)
@@ -66,6 +92,7 @@ def _passes(backend, layers):
 def results(backend, case):
     """The output, and the gradients by the input and by each weight."""
     y, of_x, of_weights = _passes(backend, case.layers)(case.weights, case.x, case.y_gradient)
+    of_x = of_x if case.x.dtype == np.float32 else np.zeros(0)
     return [np.asarray(array) for array in (y, of_x, *(of_weights[key] for key in case.weights))]
 
 
@@ -80,11 +107,21 @@ def adam_results(backend, old, gradient):
     return jax.jit(backend.adam)(old, np.split(gradient, [len(gradient) // 3]), *ADAM_SCALARS)
 
 
+def _pool_keeping_nan(backend, weights, x):
+    """XLA's own maximum over axes drops a NaN on a CPU, where NumPy's keeps it."""
+    height, width = (side // 2 * 2 for side in x.shape[1:3])
+    corners = jnp.stack([x[:, top:height:2, left:width:2] for top in (0, 1) for left in (0, 1)])
+    chosen = 1 + jnp.sign(corners - reduce(jnp.maximum, corners)[None])
+    return jnp.sum(chosen / chosen.sum(axis=0, keepdims=True) * corners, axis=0)
+
+
 def expected(case):
+    if np.isnan(case.x).any():
+        case = case._replace(layers=tuple(_pool_keeping_nan if layer == MaxPool() else layer for layer in case.layers))
     return results(JAX, case)
 
 
 def assert_close(found, wanted):
     for ours, theirs in zip(found, wanted, strict=True):
-        scale = np.abs(np.nan_to_num(theirs)).max()
+        scale = np.abs(np.nan_to_num(theirs)).max(initial=0)
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5 + 1e-4 * scale)

@@ -30,7 +30,13 @@ void run_stack(const std::vector<int32_t>& program, int threads) {
     auto weight = [&](size_t) { return weights.emplace_back(read<float>()).data(); };
     auto gradient = [&](size_t index) { return gradients.emplace_back(weights[index].size()).data(); };
     Stack stack = read_stack(program.data(), threads, weight, gradient);
-    std::vector<float> y(y_gradient.size()), x_gradient(x.size()), tape(KERNELS.tape_size(stack));
+    std::vector<uint8_t> bytes;
+    if (!stack.bytes.axes.empty()) {
+        bytes.assign(x.begin(), x.end());
+        const auto scaling = read<float>();
+        stack.bytes = {stack.bytes.axes, bytes.data(), scaling[0], scaling[1], scaling[2]};
+    }
+    std::vector<float> y(y_gradient.size()), x_gradient(bytes.empty() ? x.size() : 0), tape(KERNELS.tape_size(stack));
     stack.twins[0] = {stack.twins[0].layers, x.data(), y.data(), tape.data(), y_gradient.data(), x_gradient.data()};
     KERNELS.forward(stack);
     KERNELS.backward(stack);

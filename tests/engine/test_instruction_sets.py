@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from engine_cases import ADAM_SCALARS, ADAM_SIZES, SEEDS, adam_results, assert_close, draw, draw_adam, expected
+from engine_cases import ADAM_SCALARS, ADAM_SIZES, CASES, SCALING, adam_results, assert_close, draw, draw_adam, expected
 
 from elevon.algorithms.backend import JAX
-from elevon.engine import calls
-from elevon.engine.backend import describe
+from elevon.engine.programs import byte_reading, describe
 
 HERE = Path(__file__).parent
 KERNELS = HERE.parents[1] / "src" / "elevon" / "engine" / "kernels"
@@ -31,15 +30,24 @@ def encode(arrays, dtype=np.float32):
     return b"".join(np.int32(np.size(array)).tobytes() + np.asarray(array, dtype).tobytes() for array in arrays)
 
 
+def encode_case(case):
+    if case.x.dtype == np.uint8:
+        reading = byte_reading(case.layers, case.x.shape[1:])
+        program, arrays = describe(case.layers[reading.length :], case.weights, reading.shape)
+        program = program._replace(byte_axes=reading.axes)
+        arrays.append([*SCALING["scaling.mean"], *SCALING["scaling.scale"], reading.scaling.limit])
+    else:
+        program, arrays = describe(case.layers, case.weights, case.x.shape)
+    words = program.words(1, case.x.size // np.prod(program.x_shape))
+    return encode([words], np.int32) + encode([case.x, case.y_gradient, *arrays])
+
+
 @pytest.fixture(scope="module")
 def cases():
     """The driver's input, and the arrays that JAX gives for it."""
     given, wanted = b"", []
-    for case in (draw(seed, nan) for seed in SEEDS for nan in (False, True)):
-        operations, arrays = describe(case.layers, case.weights, case.x.shape[-1])
-        given += encode([calls.Stack(1, case.x.shape, operations, (), 1).program()], np.int32) + encode(
-            [case.x, case.y_gradient, *arrays]
-        )
+    for case in (draw(name, nan) for name in CASES for nan in (False, True)):
+        given += encode_case(case)
         wanted += expected(case)
     for old, gradient in map(draw_adam, ADAM_SIZES):
         given += encode([[], *old, gradient, ADAM_SCALARS])

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from engine_cases import ADAM_SIZES, SEEDS, adam_results, assert_close, draw, draw_adam, expected, results
+from engine_cases import ADAM_SIZES, CASES, adam_results, assert_close, draw, draw_adam, expected, results
 from gymnasium.spaces import Box
 
 from elevon.algorithms.adam import Adam
@@ -24,9 +24,9 @@ pytestmark = pytest.mark.usefixtures("native")
 
 
 @pytest.mark.parametrize("nan", [False, True])
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_stack_agrees_with_jax(seed, nan):
-    case = draw(seed, nan)
+@pytest.mark.parametrize("name", CASES)
+def test_a_stack_agrees_with_jax(name, nan):
+    case = draw(name, nan)
     assert_close(results(NATIVE, case), expected(case))
 
 
@@ -38,9 +38,9 @@ def test_adam_agrees_with_jax(size, with_target):
     assert_close(*(jax.tree.leaves(adam_results(backend, old, gradient)) for backend in (NATIVE, JAX)))
 
 
-@pytest.mark.parametrize("by", [0, 1])
-def test_one_gradient_alone_is_the_same(by):
-    case = draw(5)
+@pytest.mark.parametrize(("name", "by"), [(5, 0), (5, 1), ("pools", 0), ("pools", 1)])
+def test_one_gradient_alone_is_the_same(name, by):
+    case = draw(name)
 
     def loss(x, weights):
         return jnp.vdot(NATIVE.stack(case.layers, weights, x), case.y_gradient)

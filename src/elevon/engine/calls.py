@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,38 +11,35 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 
 from elevon.engine import library
+from elevon.engine.programs import Program
 from elevon.networks.backend import Array
-
-KINDS = ("dense", "affine", "rms_norm", "layer_norm", "relu", "tanh", "elu")  # in the order of kernels.h
-
-
-class Operation(NamedTuple):
-    kind: str
-    outputs: int
-    arrays: int  # how many of the weights it takes
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Twin stacks of the same operations. Their weights follow each other, twin after twin."""
+    """Twins that run the same program. Their weights follow each other, twin after twin."""
 
+    program: Program
     twins: int
-    x_shape: tuple[int, ...]
-    operations: tuple[Operation, ...]
+    rows: int
     places: tuple[tuple[int, int], ...]  # for each weight, which source holds it and from where
     threads: int
 
     @property
-    def y_shape(self) -> tuple[int, ...]:
-        return self.x_shape[0], self.operations[-1].outputs
+    def x_shape(self) -> tuple[int, ...]:
+        return self.rows, *self.program.x_shape
 
-    def program(self) -> np.ndarray:
-        words = [word for kind, *sizes in self.operations for word in (KINDS.index(kind), *sizes)]
-        return np.array([self.twins, *self.x_shape, len(self.operations), *words], np.int32)
+    @property
+    def y_shape(self) -> tuple[int, ...]:
+        return self.rows, *self.program.y_shape
+
+    @property
+    def words(self) -> np.ndarray:
+        return self.program.words(self.twins, self.rows)
 
     def call(self, name: str, shapes: Sequence[tuple[int, ...]], *arrays: Array) -> Sequence[Array]:
         places = np.array(self.places, np.int64).ravel()
-        return _call(name, shapes, self.threads)(*arrays, program=self.program(), places=places)
+        return _call(name, shapes, self.threads)(*arrays, program=self.words, places=places)
 
 
 def _call(name: str, shapes: Sequence[tuple[int, ...]], threads: int, **options: Any) -> Any:
@@ -69,7 +66,7 @@ def _forward(stack: Stack, xs: Sequence[Any], weights: Sequence[Any], sources: S
     shapes = tuple(weight.value.shape for weight in weights) * any(weight.perturbed for weight in weights)
     wanted = _Wanted(any(x.perturbed for x in xs), shapes)
     xs, sources = custom_vjp_primal_tree_values((xs, sources))
-    tape_shape = (library.load().elevon_tape_size(stack.program()),)
+    tape_shape = (library.load().elevon_tape_size(stack.words),)
     results = stack.call("elevon_forward", [stack.y_shape] * stack.twins + [tape_shape] * stack.twins, *xs, *sources)
     return list(results[: stack.twins]), (wanted, results[stack.twins :], sources)
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 FILE_NAME = "elevon-kernels.so"
+INTERFACE = 1  # as in handlers.cpp
 HANDLERS = ("elevon_forward", "elevon_backward", "elevon_adam")
 
 REBUILD = "Install a C++ compiler (GCC or Clang), and then Elevon again, with pip's --no-cache-dir --force-reinstall."
@@ -25,6 +26,8 @@ def load() -> ctypes.CDLL:
         raise Unavailable(f"Elevon was installed without its native engine, which is faster. {REBUILD}")
     try:
         library = ctypes.CDLL(str(path))
+        if library.elevon_interface() != INTERFACE:
+            raise OSError("it was built from other sources")
         handlers = {name: jax.ffi.pycapsule(getattr(library, name)) for name in HANDLERS}
     except (OSError, AttributeError) as error:
         raise Unavailable(f"The native engine does not load ({error}). {REBUILD}") from error

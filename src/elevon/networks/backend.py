@@ -17,6 +17,10 @@ class Backend:
 
     xp: Any = np
 
+    def take(self, x: Array) -> Array:
+        """An input, as the layers get it."""
+        return self.xp.asarray(x, dtype=np.float32)
+
     def stack(self, layers: Sequence[Any], weights: Mapping[str, Array], x: Array) -> Array:
         """Apply layers of one input each, in turn."""
         for layer in layers:

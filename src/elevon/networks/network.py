@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import BatchNorm, Input, Layer, Recall, Shape, Weights
 from elevon.observations import MAX_VALUES
@@ -153,7 +151,7 @@ def _apply(
     batch_statistics: dict[str, Array] | None,
 ) -> None:
     if isinstance(layer, Input):
-        stack.append(backend.xp.asarray(inputs[layer.source], dtype=np.float32))
+        stack.append(backend.take(inputs[layer.source]))
     elif batch_statistics is not None and isinstance(layer, BatchNorm):
         stack[-1], statistics = layer.train(backend, weights, stack[-1])
         batch_statistics.update(statistics)

@@ -10,8 +10,9 @@ import jax
 
 from elevon.algorithms.backend import JAX, Jax
 from elevon.engine import library
-from elevon.engine.backend import Native, kind_of, prove
+from elevon.engine.backend import Native, prove
 from elevon.errors import ElevonWarning
+from elevon.networks.layers import Conv, Dense
 from elevon.networks.network import Network
 from elevon.processes import usable_cores
 from elevon.training.compilation_cache import open_cache
@@ -37,7 +38,7 @@ def start_engine(
     """What will compute the updates of these networks. `auto` goes by their sizes, so it always chooses alike."""
     placed = [layer for network in networks for layer in network.placed]
     work = batch_size * sum(layer.multiplications for layer in placed)
-    native_work = batch_size * sum(layer.multiplications for layer in placed if kind_of(layer.layer))
+    native_work = batch_size * sum(layer.multiplications for layer in placed if isinstance(layer.layer, Dense | Conv))
     advice = ""
     if asked == "native" or (asked == "auto" and 2 * native_work >= work):
         try:

@@ -58,7 +58,8 @@ Stack read_call(ffi::RemainingArgs arguments, size_t first_source, Program progr
     return read_stack(program.begin(), threads, weight, gradient);
 }
 
-// (inputs, sources) -> (outputs, perhaps tapes), with one of each but the sources for each twin.
+// (inputs, sources) -> (outputs, perhaps tapes), with one of each but the sources for each twin. If the input is
+// bytes, the last source is their mean, scale and limit.
 ffi::Error forward(ffi::RemainingArgs arguments, ffi::RemainingRets results, Program program, Places places,
                    int32_t threads) {
     return guarded([&] {
@@ -68,6 +69,11 @@ ffi::Error forward(ffi::RemainingArgs arguments, ffi::RemainingRets results, Pro
             stack.twins[i].x = values(arguments, i);
             stack.twins[i].y = values(results, i);
             stack.twins[i].tape = values(results, twins + i);
+        }
+        if (!stack.bytes.axes.empty()) {
+            const float* scaling = values(arguments, arguments.size() - 1);
+            stack.bytes = {stack.bytes.axes, reinterpret_cast<const uint8_t*>(stack.twins[0].x), scaling[0], scaling[1],
+                           scaling[2]};
         }
         kernels->forward(stack);
     });
@@ -121,6 +127,9 @@ ffi::Ffi* bind_stack(decltype(&forward) pass) {
 }
 
 }  // namespace
+
+// Raise it, here and in library.py, with any change to the programs or the handlers' arguments.
+EXPORT int elevon_interface() { return 1; }
 
 EXPORT bool elevon_runs_here() { return kernels; }
 

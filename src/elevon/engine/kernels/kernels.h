@@ -7,12 +7,22 @@
 
 namespace elevon {
 
-enum class Kind : int32_t { dense, affine, rms_norm, layer_norm, relu, tanh, elu };
+enum class Kind : int32_t { dense, affine, rms_norm, layer_norm, relu, tanh, elu, conv, max_pool };
+
+// How a convolution or a pool moves over an image. Other layers leave its size as it is.
+struct Window {
+    int64_t side = 1, stride = 1, pad = 0;
+    int64_t height = 1, width = 1;  // of the input
+
+    int64_t rows() const { return (height + 2 * pad - side) / stride + 1; }
+    int64_t columns() const { return (width + 2 * pad - side) / stride + 1; }
+};
 
 struct Layer {
     Kind kind;
-    int64_t inputs, outputs;
-    const float* weight = nullptr;  // a dense layer's kernel, or an affine one's gain
+    int64_t inputs, outputs;  // features, or an image's channels
+    Window window = {};
+    const float* weight = nullptr;  // a kernel, or an affine layer's gain
     const float* bias = nullptr;
     float* weight_gradient = nullptr;
     float* bias_gradient = nullptr;
@@ -28,11 +38,24 @@ struct Twin {
     float* x_gradient = nullptr;  // may be null, and so may the gradients of all the layers together
 };
 
+struct Axis {
+    int64_t size, stride;
+};
+
+// Images that come as bytes, in place of `x`. Each becomes (byte - mean) * scale, within ±limit.
+struct Bytes {
+    std::vector<Axis> axes;  // of one image, with their strides in the order (row, column, channel)
+    const uint8_t* values = nullptr;
+    float mean = 0, scale = 1, limit = 0;
+};
+
 // Networks of one shape, such as two critics. With a thread for each, their arrays never leave its cache.
+// A stack that begins with a convolution has one twin, and only convolutions and pools, each with up to one activation.
 struct Stack {
     std::vector<Twin> twins;
     int64_t rows;
     int threads;
+    Bytes bytes = {};
 };
 
 struct Piece {
@@ -55,24 +78,29 @@ struct Kernels {
     void (*adam)(const AdamStep&);
 };
 
-// A program is the number of twins, rows, inputs and layers, and then each layer's kind, outputs and number of arrays.
+// A program is these words: twins, rows, height, width, inputs, layers; for each layer its kind, outputs, arrays, side,
+// stride and pad; and the number of the bytes' axes, with each one's size and stride.
 // `weight` and `gradient` give the arrays of all the layers by index, twin after twin.
 template <typename Weight, typename Gradient>
 Stack read_stack(const int32_t* program, int threads, Weight weight, Gradient gradient) {
     Stack stack{std::vector<Twin>(program[0]), program[1], threads};
+    const int32_t* words = nullptr;
     size_t array = 0;
     for (Twin& twin : stack.twins) {
-        twin.layers.resize(program[3]);
-        int64_t inputs = program[2];
-        const int32_t* words = program + 4;
+        twin.layers.resize(program[5]);
+        int64_t height = program[2], width = program[3], inputs = program[4];
+        words = program + 6;
         for (Layer& layer : twin.layers) {
-            layer = {static_cast<Kind>(words[0]), inputs, words[1]};
+            layer = {static_cast<Kind>(words[0]), inputs, words[1], {words[3], words[4], words[5], height, width}};
             if (words[2] > 0) layer.weight = weight(array), layer.weight_gradient = gradient(array++);
             if (words[2] > 1) layer.bias = weight(array), layer.bias_gradient = gradient(array++);
+            if (layer.kind >= Kind::conv) height = layer.window.rows(), width = layer.window.columns();
             inputs = layer.outputs;
-            words += 3;
+            words += 6;
         }
     }
+    for (int32_t axis = 0; axis < words[0]; ++axis)
+        stack.bytes.axes.push_back({words[1 + 2 * axis], words[2 + 2 * axis]});
     return stack;
 }
 

@@ -112,6 +112,7 @@ void layer_forward(const Layer& layer, const float* x, float* y) {
         case Kind::relu: return map([](Vector value, int64_t) { return relu(value); });
         case Kind::tanh: return map([](Vector value, int64_t) { return hyperbolic_tangent(value); });
         case Kind::elu: return map([](Vector value, int64_t) { return elu(value); });
+        default: return;
     }
 }
 
@@ -124,7 +125,6 @@ void layer_backward(const Layer& layer, const float* y, float* gradient) {
         });
     };
     switch (layer.kind) {
-        case Kind::dense: return;
         case Kind::affine: return scale([=](int64_t feature, int64_t) { return gain[feature]; });
         case Kind::rms_norm:
         case Kind::layer_norm: return norm_backward(layer, y, gradient);
@@ -132,6 +132,7 @@ void layer_backward(const Layer& layer, const float* y, float* gradient) {
         case Kind::tanh: return scale([=](int64_t, int64_t at) { return (1 - load(y + at)) * (1 + load(y + at)); });
         case Kind::elu:
             return scale([=](int64_t, int64_t at) { return load(y + at) > 0 ? splat(1) : load(y + at) + 1; });
+        default: return;
     }
 }
 

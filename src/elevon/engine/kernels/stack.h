@@ -1,13 +1,13 @@
-// A stack of layers. Each panel of samples goes through all of it alone, and stays in the cache as it does. A weight's
-// gradient is summed over the whole batch by one thread. So no result depends on how the work is shared out.
+// A stack of dense layers. Each panel of samples goes through all of it alone, and stays in the cache as it does. A
+// weight's gradient is summed over the whole batch by one thread. So no result depends on how the work is shared out.
 #pragma once
 
-#include <memory>
 #include <utility>
 #include <vector>
 
 #include "kernels.h"
 #include "layers.h"
+#include "panels.h"
 #include "pool.h"
 
 namespace elevon {
@@ -19,22 +19,6 @@ constexpr int64_t LEAST_SHARED_WORK = 100'000;  // multiplications; less is done
 bool has_weights(const Layer& layer) { return layer.kind == Kind::dense || layer.kind == Kind::affine; }
 
 bool is_relu(const Twin& twin, size_t i) { return i < twin.layers.size() && twin.layers[i].kind == Kind::relu; }
-
-// Memory that is kept from kernel to kernel, aligned to a cache line.
-class Scratch {
-    struct alignas(64) Line {
-        float values[16];
-    };
-    std::vector<Line> lines;
-
-public:
-    float* at_least(int64_t size) {
-        if (static_cast<int64_t>(lines.size()) * 16 < size) lines.resize(parts(size, 16));
-        return reinterpret_cast<float*>(lines.data());
-    }
-};
-
-thread_local Scratch panel_scratch;
 
 // Where the values between the layers lie on the tape. Value i is layer i's input.
 class Tape {
@@ -77,23 +61,11 @@ int threads_for(const Stack& stack) {
     return work * stack.rows * int64_t(stack.twins.size()) < LEAST_SHARED_WORK ? 1 : stack.threads;
 }
 
-// Missing samples of the last panel are zeros. So are their gradients, which then add nothing to a weight's.
-void read_panel(const float* array, int64_t rows, int64_t features, int64_t panel, float* to) {
-    const int64_t samples = smaller(PANEL, rows - panel * PANEL);
-    if (samples < PANEL) std::memset(to, 0, features * PANEL * sizeof(float));
-    transpose(array + panel * PANEL * features, features, to, PANEL, samples, features);
-}
-
-void write_panel(const float* from, float* array, int64_t rows, int64_t features, int64_t panel) {
-    transpose(from, PANEL, array + panel * PANEL * features, features, features, smaller(PANEL, rows - panel * PANEL));
-}
-
-int64_t tape_size(const Stack& stack) { return Tape(stack).size; }
-
 void forward_panel(const Twin& twin, const Tape& tape, int64_t rows, int64_t panel) {
     float *const one = panel_scratch.at_least(2 * tape.widest), *const other = one + tape.widest;
     float* value = tape.find(twin.tape, 0, panel);
-    read_panel(twin.x, rows, twin.layers.front().inputs, panel, value = value ? value : one);
+    const int64_t inputs = twin.layers.front().inputs, outputs = twin.layers.back().outputs;
+    read_panel(twin.x, rows, inputs, inputs, panel, value = value ? value : one);
     for (size_t i = 0; i < twin.layers.size(); ++i) {
         const Layer& layer = twin.layers[i];
         const bool rectify = layer.kind == Kind::dense && is_relu(twin, i + 1);
@@ -103,43 +75,15 @@ void forward_panel(const Twin& twin, const Tape& tape, int64_t rows, int64_t pan
         rectify ? dense_forward(layer, value, next, true) : layer_forward(layer, value, next);
         value = next;
     }
-    write_panel(value, twin.y, rows, twin.layers.back().outputs, panel);
+    write_panel(twin.y, rows, outputs, outputs, panel, value);
 }
 
-void forward(const Stack& stack) {
+void dense_stack_forward(const Stack& stack) {
     const Tape tape(stack);
     parallel(stack.twins.size() * tape.panels, threads_for(stack), [&](int64_t item) {
         forward_panel(stack.twins[item / tape.panels], tape, stack.rows, item % tape.panels);
     });
 }
-
-// A gradient with the features along the vectors, as the sums over samples need it: [strip][sample][feature].
-struct Strips {
-    float* values;
-    int64_t samples, features;
-
-    int64_t count() const { return parts(features, PANEL); }
-    int64_t size() const { return count() * samples * PANEL; }
-    int64_t width(int64_t strip) const { return smaller(PANEL, features - strip * PANEL); }
-    float* operator[](int64_t strip) const { return values + strip * samples * PANEL; }
-
-    void write(int64_t panel, const float* from) const {
-        for (int64_t strip = 0; strip < count(); ++strip) {
-            float* to = (*this)[strip] + panel * PANEL * PANEL;
-            if (width(strip) < PANEL) std::memset(to, 0, PANEL * PANEL * sizeof(float));
-            transpose(from + strip * PANEL * PANEL, PANEL, to, PANEL, width(strip), PANEL);
-        }
-    }
-
-    void sum(float* to) const {
-        for (int64_t strip = 0; strip < count(); ++strip) {
-            Vector sums[VECTORS];
-            const float* from = (*this)[strip];
-            feature_sum(samples, sums, [=](int, int64_t at) { return load(from + at); });
-            std::memcpy(to + strip * PANEL, sums, width(strip) * sizeof(float));
-        }
-    }
-};
 
 // Rows of a dense layer's gradient. `x` is the first panel of its input, and the others follow at `stride`.
 void kernel_gradient(const float* x, int64_t stride, const Strips& gradient, int64_t rows, float* to) {
@@ -171,7 +115,8 @@ struct LayerGradient {
 
 void backward_panel(const Twin& twin, const Tape& tape, const LayerGradient* found, int64_t rows, int64_t panel) {
     float *gradient = panel_scratch.at_least(2 * tape.widest), *other = gradient + tape.widest;
-    read_panel(twin.y_gradient, rows, twin.layers.back().outputs, panel, gradient);
+    const int64_t inputs = twin.layers.front().inputs, outputs = twin.layers.back().outputs;
+    read_panel(twin.y_gradient, rows, outputs, outputs, panel, gradient);
     for (size_t i = twin.layers.size(); i--;) {
         const Layer& layer = twin.layers[i];
         const float* x = tape.find(twin.tape, i, panel);
@@ -189,10 +134,10 @@ void backward_panel(const Twin& twin, const Tape& tape, const LayerGradient* fou
             layer_backward(layer, tape.find(twin.tape, i + 1, panel), gradient);
         }
     }
-    write_panel(gradient, twin.x_gradient, rows, twin.layers.front().inputs, panel);
+    write_panel(twin.x_gradient, rows, inputs, inputs, panel, gradient);
 }
 
-void backward(const Stack& stack) {
+void dense_stack_backward(const Stack& stack) {
     const Tape tape(stack);
     const size_t depth = stack.twins[0].layers.size();
     const int threads = threads_for(stack);
