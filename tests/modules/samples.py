@@ -1,5 +1,6 @@
 """The example networks, and a task for the one that attends."""
 
+import importlib
 import runpy
 from pathlib import Path
 
@@ -7,8 +8,21 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from gymnasium import spaces
 from jax.tree_util import Partial
+
+
+def need_flax():
+    pytest.importorskip("flax.nnx", exc_type=ImportError)  # its latest release often fails under JAX's latest
+
+
+def in_flax(name):
+    def factory(*arguments):
+        need_flax()
+        return getattr(importlib.import_module("modules.in_flax"), name)(*arguments)
+
+    return factory
 
 
 def example(library, name):

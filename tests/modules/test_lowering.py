@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from exporters.cases import SANITISED, STRICT
 from exporters.needs import TARGETS
-from flax import nnx
 from gymnasium import spaces
 from jax import lax
+from modules.samples import in_flax
 
 import elevon
 from elevon.actions import ActionBounds
@@ -82,23 +82,6 @@ class EquinoxParts(eqx.Module):
         return flat(*(layer(x) for layer in (*self.convolutions, *self.norms, *pools)), attended, *state)
 
 
-class FlaxParts(nnx.Module):
-    def __init__(self, example, key):
-        rngs = nnx.Rngs(key)
-        self.convolution = nnx.Conv(2, 3, (3, 3), strides=2, rngs=rngs)
-        self.norm = nnx.LayerNorm(4, rngs=rngs)
-        self.attention = nnx.MultiHeadAttention(2, 4, decode=False, rngs=rngs)
-        self.token = nnx.Param(jnp.ones((1, 1, 4)))
-        self.gru = nnx.RNN(nnx.GRUCell(12, 4, rngs=rngs))
-
-    def __call__(self, frames):
-        batch = len(frames)
-        seen = nnx.max_pool(nnx.relu(self.convolution(frames)), (2, 2), padding="SAME")
-        states = self.gru(seen.reshape(batch, 3, -1))
-        tokens = jnp.concatenate([self.token[...].repeat(batch, axis=0), states], axis=1)
-        return (tokens + self.attention(self.norm(tokens))).reshape(batch, -1)
-
-
 def keras_parts(example, key):
     layers, x = keras.layers, keras.Input(example.shape)
     filtered = layers.Conv1D(4, 2, padding="causal", activation="gelu")(x)
@@ -112,7 +95,7 @@ ENCODERS = {  # with the shape of one frame
     "functions": (lambda example, key: functions, (4,)),
     "moves": (lambda example, key: moves, (4,)),
     "equinox": (EquinoxParts, (4, 5)),
-    "flax": (FlaxParts, (4, 3, 2)),
+    "flax": (in_flax("Parts"), (4, 3, 2)),
     "keras": (keras_parts, (4,)),
 }
 

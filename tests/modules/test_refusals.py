@@ -6,9 +6,8 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 import pytest
-from flax import linen, nnx
 from jax.tree_util import Partial
-from modules.samples import linear
+from modules.samples import in_flax, linear
 from sample_envs import Point, train
 
 import elevon
@@ -22,22 +21,22 @@ def after_linear(function):
     return lambda *arguments: Partial(lambda first, x: function(first(x)), linear(*arguments))
 
 
-def flax_norm():
-    return nnx.BatchNorm(2, rngs=nnx.Rngs(0))
-
-
 def long_loop(x):
     return jax.lax.fori_loop(0, 10**9, lambda _, x: jnp.sin(x), x)
 
 
 REFUSED = {
     "equinox dropout": ("actor", returning(lambda: eqx.nn.Sequential([eqx.nn.Dropout(0.1)])), "has Dropout"),
-    "flax dropout": ("actor", returning(lambda: nnx.Dropout(0.1, rngs=nnx.Rngs(0))), "random numbers.*Dropout"),
+    "flax dropout": ("actor", in_flax("dropout"), "random numbers.*Dropout"),
     "keras dropout": ("actor", returning(lambda: keras.layers.Dropout(0.1)), "random numbers, as dropout does"),
     "equinox batch norm": ("actor", returning(lambda: eqx.nn.BatchNorm(2, "batch", mode="ema")), "has a BatchNorm"),
-    "batch norm in an encoder": ("encoder", returning(flax_norm), "batch norm.*mean"),
-    "flax inside a pytree": ("actor", returning(lambda: Partial(lambda net, x: net(x), flax_norm())), "BatchNorm"),
-    "linen": ("actor", returning(lambda: linen.Dense(2)), r"Partial\(module.apply, variables\)"),
+    "batch norm in an encoder": ("encoder", in_flax("norm"), "batch norm.*mean"),
+    "flax inside a pytree": (
+        "actor",
+        returning(lambda: Partial(lambda net, x: net(x), in_flax("norm")())),
+        "BatchNorm",
+    ),
+    "linen": ("actor", in_flax("in_linen"), r"Partial\(module.apply, variables\)"),
     "linen's statistics": ("actor", returning(lambda: Partial(max, {"batch_stats": np.ones(2)})), "batch_stats"),
     "no module": ("critic", returning(dict), "gave a dict"),
     "too many outputs": ("actor", lambda n, m, key: linear(n, 5, key), r"shape \(5,\) for each.*shape \(2,\)"),
@@ -48,7 +47,7 @@ REFUSED = {
     "a computed index": ("actor", after_linear(lambda x: x[(x > 0) * 1]), "gather with a computed index"),
     "half floats": ("actor", after_linear(lambda x: x.astype(jnp.bfloat16) + x), "conversion to bfloat16"),
     "a long loop": ("actor", after_linear(long_loop), "more than 9,999 operations"),
-    "mixing samples": ("encoder", returning(lambda: nnx.Sequential(lambda x: x - x.mean(0))), "within a batch"),
+    "mixing samples": ("encoder", in_flax("centring"), "within a batch"),
 }
 
 
@@ -63,7 +62,7 @@ def test_a_module_is_refused_by_name_at_the_start(name, tmp_path):
 
 def test_ppo_refuses_batch_norm():
     with pytest.raises(elevon.ElevonError, match="batch norm"):
-        train(Point, "ppo", steps=1, networks=elevon.Networks(actor=returning(flax_norm)))
+        train(Point, "ppo", steps=1, networks=elevon.Networks(actor=in_flax("norm")))
 
 
 @pytest.mark.parametrize(

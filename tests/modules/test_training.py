@@ -11,9 +11,8 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 import pytest
-from flax import nnx
 from gymnasium import spaces
-from modules.samples import Obstacles, example, linear
+from modules.samples import Obstacles, example, in_flax, linear, need_flax
 from runs.records import assert_same_run, checkpoint, contents
 from sample_envs import Point, resume, tiny, train
 
@@ -26,30 +25,13 @@ _WITHOUT_JAX = """
 import sys
 sys.modules["jax"] = sys.modules["jaxlib"] = None
 import elevon
-for folder in sys.argv[1:]:
-    print(*(elevon.export(folder, f"{folder}/policy.{suffix}").difference or 0 for suffix in ("onnx", "c")))
+print(*(elevon.export(".", f"policy.{suffix}").difference or 0 for suffix in ("onnx", "c")))
 """
 
 
 def keras_actor(inputs, outputs, key):
     frozen = keras.layers.Dense(inputs, trainable=False)
     return keras.Sequential([keras.layers.BatchNormalization(momentum=0.5), frozen, keras.layers.Dense(outputs)])
-
-
-class FlaxCritic(nnx.Module):
-    def __init__(self, inputs, actions, outputs, key):
-        rngs = nnx.Rngs(key)
-        self.norm = nnx.BatchNorm(inputs + actions, momentum=0.5, rngs=rngs)
-        self.head = nnx.Linear(inputs + actions, outputs, rngs=rngs)
-
-    def __call__(self, features, action):
-        return self.head(self.norm(jnp.concatenate([features, action], axis=1)))
-
-
-CASES = {
-    "residual": (Point, "sac", example("flax", "residual")),
-    "attentive": (Obstacles, "ppo", replace(example("equinox", "attentive"), critic=linear)),
-}
 
 
 @pytest.fixture(scope="module")
@@ -59,20 +41,25 @@ def plain(tmp_path_factory):
     return folder
 
 
-def test_a_residual_actor_and_an_attending_encoder_train_resume_and_export_without_jax(tmp_path):
-    for name, (env, algorithm, networks) in CASES.items():
-        train(env, algorithm, steps=STOP, out=tmp_path / name, networks=networks)
-        stopped = checkpoint(tmp_path / name)["learner"]["networks"]["online"]
-        resume(tmp_path / name, env=env, steps=TOTAL, networks=networks)
-        run = train(env, algorithm, steps=TOTAL, out=tmp_path / f"whole-{name}", networks=networks)
-        assert_same_run(tmp_path / name, tmp_path / f"whole-{name}")
-        ended = checkpoint(tmp_path / name)["learner"]["networks"]["online"]
-        kernels = [key for key in ended if "/" in key and ended[key].ndim == 2]
-        assert kernels and not any(np.array_equal(stopped[key], ended[key]) for key in kernels)
-        assert np.isfinite(run.value(env().reset(seed=0)[0], np.zeros(2)))
-    done = subprocess.run([sys.executable, "-c", _WITHOUT_JAX, *CASES], cwd=tmp_path, check=True, capture_output=True)
-    differences = list(map(float, done.stdout.split()))
-    assert len(differences) == 4 and 0 < max(differences) < 5e-6  # of the range, which is 2
+@pytest.mark.parametrize("name", ["residual", "attentive"])
+def test_an_example_trains_resumes_exactly_and_exports_without_jax(name, tmp_path):
+    if name == "residual":
+        need_flax()
+        env, algorithm, networks = Point, "sac", example("flax", name)
+    else:
+        env, algorithm, networks = Obstacles, "ppo", replace(example("equinox", name), critic=linear)
+    resumed, whole = tmp_path / "resumed", tmp_path / "whole"
+    train(env, algorithm, steps=STOP, out=resumed, networks=networks)
+    stopped = checkpoint(resumed)["learner"]["networks"]["online"]
+    resume(resumed, env=env, steps=TOTAL, networks=networks)
+    run = train(env, algorithm, steps=TOTAL, out=whole, networks=networks)
+    assert_same_run(resumed, whole)
+    ended = checkpoint(resumed)["learner"]["networks"]["online"]
+    kernels = [key for key in ended if "/" in key and ended[key].ndim == 2]
+    assert kernels and not any(np.array_equal(stopped[key], ended[key]) for key in kernels)
+    assert np.isfinite(run.value(env().reset(seed=0)[0], np.zeros(2)))
+    printed = subprocess.check_output([sys.executable, "-c", _WITHOUT_JAX], cwd=resumed)
+    assert 0 < max(map(float, printed.split())) < 5e-6  # of the range, which is 2
 
 
 class Offset(Point):
@@ -87,7 +74,7 @@ class Offset(Point):
 
 
 def test_batch_norm_tracks_its_inputs_frozen_weights_stay_and_twins_differ(tmp_path):
-    networks = elevon.Networks(actor=keras_actor, critic=FlaxCritic)
+    networks = elevon.Networks(actor=keras_actor, critic=in_flax("Critic"))
     options = {"networks": networks, "scale_inputs": False, "critics": 2, "tau": 0.5}
     run = train(Offset, "ddpg", steps=TOTAL, out=tmp_path / "run", **options)
     train(Offset, steps=1, out=tmp_path / "fresh", **options)

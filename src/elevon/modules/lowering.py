@@ -90,7 +90,7 @@ def _step(graph: Graph, equation: Any, values: list[Any], caller: Any) -> list[A
         results = graph.derive(primitives.evaluate, values, equation)
         return [graph.derive(getitem, [results], index) for index in range(count)]
     if name == "scan":
-        return _unroll(graph, params, values)
+        return _unroll(graph, equation, values)
     for value in values:
         if isinstance(value, _Unstorable):
             return [value] * count
@@ -102,9 +102,15 @@ def _step(graph: Graph, equation: Any, values: list[Any], caller: Any) -> list[A
         return [_Unstorable(f"it uses {error}, at {place_in_source(caller)}")] * count
 
 
-def _unroll(graph: Graph, params: dict[str, Any], values: list[Any]) -> list[Any]:
+def _unroll(graph: Graph, equation: Any, values: list[Any]) -> list[Any]:
+    """A sequence has one axis more outside the loop than inside. JAX's own record of which they are varies."""
+    params, body = equation.params, equation.params["jaxpr"]
     check_length(params["length"])
-    fixed, carried = params["num_consts"], params["num_carry"]
+    carried = sum(outer.aval.ndim == inner.ndim for outer, inner in zip(equation.outvars, body.out_avals, strict=True))
+    fixed = (
+        sum(outer.aval.ndim == inner.ndim for outer, inner in zip(equation.invars, body.in_avals, strict=True))
+        - carried
+    )
     constants, carry, sequences = values[:fixed], values[fixed : fixed + carried], values[fixed + carried :]
     direction, outputs = -1 if params["reverse"] else 1, []
     for step in range(params["length"])[::direction]:
@@ -112,7 +118,7 @@ def _unroll(graph: Graph, params: dict[str, Any], values: list[Any]) -> list[Any
             each if isinstance(each, _Unstorable) else graph.reshape(graph.take(each, 0, step), each.shape[1:])
             for each in sequences
         ]
-        results = _run(graph, params["jaxpr"], [*constants, *carry, *items])
+        results = _run(graph, body, [*constants, *carry, *items])
         carry = results[:carried]
         outputs.append(results[carried:])
     stacked = [
