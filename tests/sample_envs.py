@@ -94,6 +94,21 @@ class Camera(Point):
         return {"image": image, "state": (super().observe(), self.age % 3 - 1)}
 
 
+class Saving(Point):
+    """Gets weaker with each episode, so that a seeded reset does not erase its past."""
+
+    def reset(self, *, seed=None, options=None):
+        self.gain *= 0.9
+        return super().reset(seed=seed)
+
+    def state_dict(self):
+        return {"values": (self.gain, self.position, self.age), "generator": self.np_random.bit_generator.state}
+
+    def load_state_dict(self, state):
+        self.gain, self.position, self.age = state["values"]
+        self.np_random.bit_generator.state = state["generator"]
+
+
 class Troubled(Point):
     """Calls `trouble` with the outcome of its `at`-th step, and returns what that gives if it gives anything."""
 

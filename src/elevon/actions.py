@@ -46,6 +46,13 @@ class ActionBounds:
         rounding = 1e-6 * np.maximum(np.abs(self.low), np.abs(self.high))
         return bool(((self.low + rounding < space.low.ravel()) | (self.high - rounding > space.high.ravel())).any())
 
+    def reach(self, space: spaces.Box) -> spaces.Box:
+        """What is left of these bounds once an env with this space is protected from them."""
+        low, high = (bound.reshape(self.shape) for bound in (self.low, self.high))
+        if self.exceeds(space):
+            low, high = low.clip(space.low, space.high), high.clip(space.low, space.high)
+        return spaces.Box(np.asarray(low, self.dtype), np.asarray(high, self.dtype), dtype=self.dtype.type)
+
     def describe(self) -> str:
         return f"{self.size} in {describe_ranges(self.low, self.high)}"
 

@@ -1,6 +1,7 @@
 """Observation spaces as named leaves, and the one rule for history."""
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from elevon.errors import EnvError, SettingError, nearest
+from elevon.errors import ElevonWarning, EnvError, SettingError, nearest
 
 Leaves = dict[str, np.ndarray]
 KeyPath = tuple[str | int, ...]
@@ -48,7 +49,9 @@ class Leaf:
         try:
             for key in self.path:
                 observation = observation[key]
-            value = np.array(observation, dtype=self.dtype, order="C")
+            value = self._pixels(observation) if self.axes else np.array(observation, dtype=self.dtype, order="C")
+        except EnvError:
+            raise
         except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise EnvError(f"the observation has no array for leaf {self.name!r} ({error!r})") from error
         if value.shape != self.shape:
@@ -58,6 +61,26 @@ class Leaf:
         if self.dtype != "uint8" and 0 in np.isfinite(value).tobytes():  # a third of the time that .all() takes
             raise EnvError(f"leaf {self.name!r} of the observation holds {value[~np.isfinite(value)][0]}")
         return value
+
+    def _pixels(self, image: Any) -> np.ndarray:
+        if self.dtype == "uint8":
+            return as_bytes(image, f"leaf {self.name!r}")
+        if self.peak == 1 and getattr(image, "dtype", None) == np.uint8 and image.max() > 1:
+            message = f"Leaf {self.name!r} is an image of float32, but it comes as uint8. Should it be divided by 255?"
+            warnings.warn(message, ElevonWarning, stacklevel=2)
+        return np.array(image, dtype=self.dtype, order="C")
+
+
+def as_bytes(image: Any, what: str) -> np.ndarray:
+    """A copy as uint8. Other types must hold the values of bytes, since a cast would turn 0.99 or NaN into black."""
+    given = np.asarray(image)
+    if given.dtype.kind in "iuf" and given.dtype != np.uint8:
+        low, high = given.min(), given.max()
+        if not -1 < low <= high < 256 or (high <= 1 and (given % 1).any()):
+            raise EnvError(
+                f"{what} must be an image of uint8, from 0 to 255, but it is {given.dtype} from {low:.3g} to {high:.3g}"
+            )
+    return np.array(given, dtype=np.uint8, order="C")
 
 
 def split(leaves: tuple[Leaf, ...], observation: Any) -> Leaves:
@@ -85,7 +108,7 @@ def read_space(space: spaces.Space[Any], read_as: Mapping[str, str] | None = Non
     """The leaves of a space. `read_as` overrides, by leaf name, how an array is read."""
     overrides = dict(read_as or {})
     leaves: dict[str, Leaf] = {}
-    for path, part in _walk(space, ()):
+    for path, part in walk(space):
         name = ".".join(map(str, path)) or "obs"
         while name in leaves:  # the key "a.b" beside a nested a and b
             name += "_"
@@ -100,15 +123,15 @@ def read_space(space: spaces.Space[Any], read_as: Mapping[str, str] | None = Non
     return filled
 
 
-def _walk(space: spaces.Space[Any], path: KeyPath) -> Iterator[tuple[KeyPath, spaces.Space[Any]]]:
+def walk(space: spaces.Space[Any], path: KeyPath = ()) -> Iterator[tuple[KeyPath, spaces.Space[Any]]]:
     if len(path) > MAX_NESTING:
         raise EnvError(f"The observation is nested more than {MAX_NESTING} deep, which is the limit.")
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():
-            yield from _walk(part, (*path, key))
+            yield from walk(part, (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
-            yield from _walk(part, (*path, index))
+            yield from walk(part, (*path, index))
     else:
         yield path, space
 

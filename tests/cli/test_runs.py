@@ -11,24 +11,13 @@ import pytest
 import sample_envs
 from runs.records import assert_same_run, checkpoint, contents
 
-from elevon.cli import main
+from elevon import cli
 from elevon.reports.progress import ProgressWatcher
 from elevon.settings.tables import RunSettings
 from elevon.training.report import Progress
 
 POINT = shlex.quote(f"{sample_envs.__file__}:Point")
 QUICK = "--steps 30 --max-episode-steps 9 --warmup-steps 1e3 --eval-episodes 1"
-
-
-@pytest.fixture
-def elevon(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, status=0):
-        assert main(shlex.split(command.removeprefix("elevon "))) == status, capsys.readouterr().err
-        return capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.filterwarnings("default")
@@ -39,6 +28,7 @@ def elevon(capsys, tmp_path, monkeypatch):
         ("train", "Name the env"),
         ("train Pendulm-v1", "Did you mean 'Pendulum-v1'?"),
         ("train Pendulum-v0", "Did you mean 'Pendulum-v1'?"),
+        ("train FetchReach-v4", "'FetchReach-v4'. An env from a package that must be imported first is named PACKAGE:"),
         ("train 'not an id!'", "There is no env"),
         ("train dm_control/cartpole-swingpu-v0", "Did you mean 'dm_control/cartpole-swingup-v0'?"),
         ("train MountainCar-v0", "Its continuous version is MountainCarContinuous-v0."),
@@ -83,6 +73,19 @@ def test_the_commands_that_a_run_prints_work_as_typed(elevon, env):
     refusal = elevon(f"train {env} {QUICK} --out 'my run'", status=2).err
     assert contents("my run") == before
     assert "Trained 45 steps" in elevon(refusal.rpartition("with: ")[2] + " --steps 45").out
+
+
+def test_an_eval_env_is_named_for_training_and_again_for_resuming(elevon):
+    assert "over 1 episodes" in elevon(f"train {POINT} {QUICK} --env-arg length=3 --eval-env {POINT} --out run").out
+    printed = elevon(f"resume run --env {POINT} --eval-env {POINT} --steps 40")
+    assert "eval_env" not in printed.err and checkpoint("run")["evaluation"]["lengths"] == [9]
+
+
+def test_help_leads_with_the_settings_that_people_change(capsys):
+    text = cli.build_parser().parse(["train"]).parser.format_help()
+    first = text.split("\n\n")[4]
+    assert first.startswith("the settings most often changed") and first.count("\n  --") == 12
+    assert "--steps" in first and text.count("  --steps") == 1
 
 
 def test_a_run_of_code_says_what_to_add(elevon):

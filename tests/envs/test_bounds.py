@@ -1,12 +1,14 @@
 """No env gets an action outside its bounds, whatever the policy was made for."""
 
+import re
+import shutil
 import warnings
 
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
-from sample_envs import Point, train
+from sample_envs import Point, resume, train
 
 import elevon
 from elevon.cli import main
@@ -60,6 +62,13 @@ def test_play_clips_to_the_envs_bounds(folder, tmp_path):
     env = ["--env", f"{__file__}:Fused", "--env-arg", "volts=6"]
     with warnings.catch_warnings(action="ignore"):
         assert main(["play", str(folder), *env, "--video", str(tmp_path / "motor.gif")]) == 0
+
+
+def test_resume_clips_the_replayed_actions_too(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "run")
+    with pytest.warns(elevon.ElevonWarning) as caught:
+        resume(tmp_path / "run", env=(motor := Fused(6.0)), steps=30)
+    assert re.search(BOTH_RANGES, str(caught[0].message)) and motor.peak == 6
 
 
 def test_an_eval_env_is_clipped_to_its_own_bounds():

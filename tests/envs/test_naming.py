@@ -1,5 +1,6 @@
 """The ways to name an env, and to see it."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from runs.records import assert_same_run
 from sample_envs import Point, resume, train
 
 import elevon
+from elevon.cli import main
+from elevon.envs.rendering import frame_rate
 from elevon.errors import EnvError, SettingError
 
 FILE = sample_envs.__file__
@@ -78,12 +81,39 @@ def test_evaluate_rebuilds_the_env_with_its_arguments(tmp_path):
     assert elevon.evaluate(tmp_path, episodes=2) != elevon.evaluate(tmp_path, episodes=2, env_kwargs={"g": 9.0})
 
 
+needs_dm_control = pytest.mark.skipif(not importlib.util.find_spec("dm_control"), reason="dm_control is not installed")
+
+
+@needs_dm_control
 def test_a_dm_control_id_trains_and_resumes(tmp_path):
     env, settings = "dm_control/cartpole-swingup-v0", {"max_episode_steps": 8}
     train(env, steps=20, out=tmp_path / "whole", **settings)
     train(env, steps=11, out=tmp_path / "parts", **settings)
     resume(tmp_path / "parts", steps=20)
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
+
+
+@needs_dm_control
+def test_dm_control_is_seen_through_its_tasks_camera_and_filmed_at_its_control_rate(tmp_path, monkeypatch):
+    train("dm_control/walker-walk-v0", steps=1)  # so that Elevon is the first to import it
+    cameras = []
+    picture = np.zeros((8, 8, 3), np.uint8)
+    monkeypatch.setattr(
+        "dm_control.mujoco.Physics.render", lambda _, camera_id=-1: cameras.append(camera_id) or picture
+    )
+
+    def camera_of(**settings):
+        train("dm_control/walker-walk-v0", steps=1, pixels=True, **settings)
+        return cameras[-1]
+
+    assert (camera_of(), camera_of(env_kwargs={"render_kwargs": {"camera_id": 1}})) == (0, 1)
+    earlier = train(
+        "dm_control/walker-walk-v0", steps=1, pixels=True, max_episode_steps=1, camera=-1, out=tmp_path / "free"
+    )
+    cameras.clear()
+    assert main(["play", str(earlier.out), "--video", str(tmp_path / "walker.gif")]) == 0
+    assert set(cameras) == {-1}
+    assert frame_rate(gymnasium.make("dm_control/walker-walk-v0")) == 40
 
 
 def test_pixels_replace_the_observation_and_travel_with_the_policy(tmp_path):

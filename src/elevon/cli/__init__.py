@@ -1,12 +1,14 @@
 """The `elevon` command: arguments in, text out."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import elevon
-from elevon.cli import experiments, policies, runs
+from elevon.cli import experiments, policies, runs, scoring, streams
 from elevon.cli.arguments import Parser
 from elevon.errors import ElevonError, ElevonWarning
 
@@ -15,12 +17,18 @@ def build_parser() -> Parser:
     parser = Parser(prog="elevon", description="Train a controller for a continuous-control task, and ship it.")
     parser.add_argument("--version", action="version", version=elevon.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (runs, policies, experiments):
+    for module in (runs, scoring, policies, experiments):
         module.add_commands(commands)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # the last collection would walk all of JAX's objects, for a third of a second
+    with streams.surviving_closure():
+        return _run(arguments)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     parser = build_parser()
     try:
         with warnings.catch_warnings():

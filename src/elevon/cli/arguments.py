@@ -3,6 +3,7 @@
 import argparse
 import ast
 import dataclasses
+import functools
 import re
 import sys
 import typing
@@ -10,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NoReturn
 
 from elevon import shell
+from elevon.envs.names import load
 from elevon.errors import SettingError, nearest
 from elevon.settings.algorithms import ALGORITHMS
 from elevon.settings.fields import field_types
@@ -20,6 +22,11 @@ Commands = Any  # argparse's own class for them is private
 
 _PREFIX = "setting:"
 _FLAG_OF = {"env_kwargs": "--env-arg"}
+_PAIRS = {"env_kwargs", "read_as"}
+_MOST_CHANGED = (
+    *("steps", "minutes", "seed", "env_kwargs", "max_episode_steps", "n_envs"),
+    *("workers", "history", "pixels", "hidden", "gamma", "eval_every"),
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -39,6 +46,7 @@ class Parser(argparse.ArgumentParser):
             word, flags = unknown[0].partition("=")[0], getattr(options, "parser", self)._option_string_actions
             self.error(f"There is no {'flag' if word.startswith('-') else 'place for'} {word!r}.{nearest(word, flags)}")
         options.typed = " ".join(map(shell.quote, ["elevon", *(sys.argv[1:] if arguments is None else arguments)]))
+        options.owns_process = arguments is None
         return options
 
 
@@ -52,26 +60,32 @@ def add_command(commands: Commands, run: Callable[[Options], int | None], usage:
 
 def add_setting_flags(parser: Parser, *left_out: str) -> None:
     """Values stay text here. The settings read them, exactly as they read a file's."""
-    seen = {"id", *left_out}
-    tables = {"run": RunSettings, "env": EnvSettings, "observation": ObservationSettings} | {
-        f"algorithm ({name})": table for name, table in ALGORITHMS.items()
-    }
-    groups: dict[str, Any] = {}
+    tables = {"run": RunSettings, "env": EnvSettings, "observation": ObservationSettings, **ALGORITHMS}
+    settings: dict[str, tuple[str, Any, str]] = {}
     for title, table in tables.items():
         for field in dataclasses.fields(table):
-            if field.name in seen:
-                continue
-            seen.add(field.name)
             owners = [name for name, other in ALGORITHMS.items() if field.name in field_types(other)]
             heading = f"settings of {', '.join(owners)}" if owners else f"{title} settings"
-            if heading not in groups:
-                groups[heading] = parser.add_argument_group(heading)
-            _add_flag(groups[heading], field.name, field_types(table)[field.name], field.metadata["help"])
+            settings.setdefault(field.name, (heading, field_types(table)[field.name], field.metadata["help"]))
+    group = functools.cache(parser.add_argument_group)
+    for name in dict.fromkeys([*_MOST_CHANGED, *settings]):
+        heading, kind, help = settings[name]
+        if name not in ("id", *left_out):
+            _add_flag(group("the settings most often changed" if name in _MOST_CHANGED else heading), name, kind, help)
+
+
+def add_code_flags(parser: Parser) -> None:
+    parser.add_argument("--networks", metavar="FILE.py:NAME", help="An elevon.Networks, with modules of your own.")
+    parser.add_argument("--implementation", metavar="FILE.py:CLASS", help="Your own subclass of the algorithm.")
+
+
+def given_code(options: Options) -> dict[str, Any]:
+    return {name: load(given) for name in ("networks", "implementation") if (given := getattr(options, name))}
 
 
 def given_settings(options: Options) -> dict[str, Any]:
     values = {name.removeprefix(_PREFIX): value for name, value in vars(options).items() if name.startswith(_PREFIX)}
-    for name in values.keys() & {"env_kwargs", "read_as"}:
+    for name in values.keys() & _PAIRS:
         values[name] = read_pairs(values[name])
     return values
 
@@ -88,6 +102,22 @@ def read_pairs(pairs: Sequence[str]) -> dict[str, Any]:
         except (SyntaxError, TypeError, ValueError):
             values[name] = text
     return values
+
+
+def read_axes(varied: Sequence[Sequence[str]]) -> list[tuple[str, dict[str, Any]]]:
+    """For each --vary, its setting, and its values by the words that give them. Only NAME=VALUE settings repeat."""
+    axes, seen = [], set()
+    for flag, *words in varied:
+        name = "env_kwargs" if flag in ("env-arg", "env_arg") else flag.replace("-", "_")
+        values: dict[str, Any] = {word: read_pairs([word]) if name in _PAIRS else word for word in words}
+        keys = {(name, key) for value in values.values() for key in (value if name in _PAIRS else [""])}
+        if not words or len(values) < len(words) or keys & seen:
+            raise SettingError(
+                f"Give each setting once, and then its distinct values, as in --vary action-delay 0 2, not {flag!r}."
+            )
+        seen |= keys
+        axes.append((name, values))
+    return axes
 
 
 def _add_flag(group: Any, name: str, kind: Any, help: str) -> None:

@@ -4,7 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import elevon
-from elevon.cli.arguments import Commands, Options, Parser, add_command, add_setting_flags, given_settings, read_pairs
+from elevon.cli.arguments import (
+    Commands,
+    Options,
+    Parser,
+    add_code_flags,
+    add_command,
+    add_setting_flags,
+    given_code,
+    given_settings,
+    read_axes,
+)
 from elevon.errors import SettingError
 
 _ENV_HELP = "A Gymnasium id, file.py:name or package.module:name."
@@ -39,8 +49,8 @@ def add_commands(commands: Commands) -> None:
     _add_shared_arguments(parser)
 
     parser = add_command(commands, plot)
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="The folder of a run, a sweep or a study.")
-    parser.add_argument("--out", metavar="FILE", help="A .png or .svg file; the default is plot.png in the first RUN.")
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="The folder of a run, a sweep or a study, or a trace.")
+    parser.add_argument("--out", metavar="FILE", help="A .png or .svg file; the default is in or beside the first RUN.")
     parser.add_argument("--x", choices=("steps", "seconds"), default="steps", help="The horizontal axis.")
     parser.add_argument("--smooth", metavar="N", help="Episodes in the moving mean; the default is a tenth, up to 100.")
 
@@ -50,14 +60,10 @@ def sweep(options: Options) -> int:
 
     The same command again finishes what is missing. The exit status is 1 if a run failed.
     """
-    vary = {}
-    for flag, *values in options.vary:
-        name = "env_kwargs" if flag in ("env-arg", "env_arg") else flag.replace("-", "_")
-        if not values or name in vary:
-            raise SettingError(
-                f"Give each setting once, and then its values, as in --vary gamma 0.9 0.99, not {flag!r}."
-            )
-        vary[name] = [read_pairs([value]) for value in values] if name in ("env_kwargs", "read_as") else values
+    vary: dict[str, list[Any]] = {}
+    for name, values in read_axes(options.vary):
+        crossed = [earlier | value for earlier in vary.get(name, ()) for value in values.values()]
+        vary[name] = crossed or list(values.values())
     result = elevon.sweep(options.env, options.preset, vary=vary, **_shared_options(options))
     return int(any(run.error for run in result.runs))
 
@@ -72,13 +78,22 @@ def tune(options: Options) -> None:
 
 
 def plot(options: Options) -> None:
-    """Draw learning curves, of runs that are still going too."""
+    """Draw learning curves, of runs that are still going too, or traces side by side."""
     from elevon.experiments.curves import group_runs
-    from elevon.reports.plots import save_plot
+    from elevon.reports.plots import save_figure, save_plot
+    from elevon.reports.traces import draw_traces
+    from elevon.traces import read_trace
 
     paths = list(map(Path, options.runs))
-    out = Path(options.out or paths[0] / "plot.png")
-    save_plot(group_runs(paths), out, x=options.x, smooth=options.smooth)
+    are_traces = {path.suffix.lower() == ".csv" and not path.is_dir() for path in paths}
+    if len(are_traces) > 1:
+        raise SettingError("Traces and learning curves do not fit in one plot. Plot each kind by itself.")
+    if True in are_traces:
+        out = Path(options.out or paths[0].with_suffix(".png"))
+        save_figure(lambda: draw_traces({str(path): read_trace(path) for path in paths}), out)
+    else:
+        out = Path(options.out or paths[0] / "plot.png")
+        save_plot(group_runs(paths), out, x=options.x, smooth=options.smooth)
     print(f"Wrote {out}.")
 
 
@@ -88,10 +103,13 @@ def _add_shared_arguments(parser: Parser) -> None:
     parser.add_argument("--score-episodes", default=20, metavar="N", help="Episodes that score each final policy: 20.")
     parser.add_argument("--processes", metavar="N", help="Runs at a time; the default is one for each core.")
     parser.add_argument("--ray", metavar="ADDRESS", help="Do the runs on this Ray cluster.")
+    parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run, agent or policy in every run.")
+    add_code_flags(parser)
     parser.add_argument("--quiet", action="store_true", help="Print no progress.")
     add_setting_flags(parser, "seed", "render")
 
 
 def _shared_options(options: Options) -> dict[str, Any]:
-    names = ("out", "config", "seeds", "first_seed", "score_episodes", "processes", "ray")
-    return {name: getattr(options, name) for name in names} | {"progress": not options.quiet} | given_settings(options)
+    names = ("out", "config", "seeds", "first_seed", "score_episodes", "processes", "ray", "start_from")
+    shared = {name: getattr(options, name) for name in names} | {"progress": not options.quiet}
+    return shared | given_code(options) | given_settings(options)

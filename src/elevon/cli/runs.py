@@ -1,7 +1,6 @@
 """The commands that make and continue one run."""
 
 import itertools
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -9,7 +8,15 @@ from pathlib import Path
 
 import elevon
 from elevon import storage
-from elevon.cli.arguments import Commands, Options, add_command, add_setting_flags, given_settings
+from elevon.cli.arguments import (
+    Commands,
+    Options,
+    add_code_flags,
+    add_command,
+    add_setting_flags,
+    given_code,
+    given_settings,
+)
 from elevon.settings.files import preset_descriptions, to_toml
 
 
@@ -19,7 +26,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--preset", metavar="NAME", help="The design to train; the default is auto.")
     parser.add_argument("--config", metavar="FILE", help="A TOML file of settings. Flags beat it; it beats the preset.")
     parser.add_argument("--out", metavar="DIR", help="The run's folder; the default is a new one under runs/.")
-    parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run's or agent's networks.")
+    parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run, agent or policy.")
     add_setting_flags(parser)
     training = [parser]
 
@@ -27,8 +34,11 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("run", metavar="RUN", help="The run's folder.")
     parser.add_argument("--steps", metavar="N", help="The new total of steps.")
     parser.add_argument("--episodes", metavar="N", help="The new total of episodes.")
+    parser.add_argument("--minutes", metavar="N", help="The new total of minutes.")
     parser.add_argument("--env", help="The env again, if it is code.")
     for either in (*training, parser):
+        either.add_argument("--eval-env", metavar="ENV", help="Evaluate on this env, and not on a copy of the run's.")
+        add_code_flags(either)
         either.add_argument("--ray", metavar="ADDRESS", help="Step the envs as actors on this Ray cluster.")
         either.add_argument("--quiet", action="store_true", help="Print no progress.")
 
@@ -45,16 +55,18 @@ def train(options: Options) -> None:
             out=out,
             config=options.config,
             start_from=options.start_from,
+            eval_env=options.eval_env,
             progress=not options.quiet,
             ray=options.ray,
+            **given_code(options),
             **given_settings(options),
         )
 
 
 def resume(options: Options) -> None:
     """Go on from a run's last checkpoint."""
-    budget = {"steps": options.steps, "episodes": options.episodes}
-    elevon.resume(options.run, env=options.env, progress=not options.quiet, ray=options.ray, **budget)
+    given = {name: getattr(options, name) for name in ("steps", "episodes", "minutes", "env", "eval_env", "ray")}
+    elevon.resume(options.run, progress=not options.quiet, **given, **given_code(options))
 
 
 def presets(options: Options) -> None:
@@ -77,8 +89,10 @@ def _new_folder(env: str) -> Iterator[Path]:
         with storage.writing(folder), suppress(FileExistsError):
             folder.mkdir(parents=True)
             break
+    made = folder.absolute()  # the env may change the working folder
     try:
         yield folder
     finally:
         with suppress(OSError):
-            os.removedirs(folder)
+            made.rmdir()
+            made.parent.rmdir()

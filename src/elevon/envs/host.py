@@ -1,18 +1,21 @@
-"""One env, with its time limit, action repeat and pixels."""
+"""One env, with its time limit, action repeat, pixels and disturbances."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from elevon import storage
 from elevon.envs import protocols
-from elevon.envs.rendering import choose_headless_gl, render_frame, shrink
-from elevon.errors import EnvError, StorageError
-from elevon.settings.tables import ObservationSettings
+from elevon.envs.description import Description, describe
+from elevon.envs.disturbances import Delay, SensorNoise
+from elevon.envs.info import InfoMeans, read_success
+from elevon.envs.rendering import prepare_headless, render_frame, shrink
+from elevon.envs.seeding import GlobalDraws, Seeder
+from elevon.envs.snapshots import Snapshots
+from elevon.errors import EnvError, SettingError
+from elevon.settings.tables import EnvSettings, ObservationSettings
 from elevon.storage import Tree
 
 
@@ -22,15 +25,7 @@ class Outcome(NamedTuple):
     terminated: bool
     truncated: bool
     success: bool | None  # None if the env does not say
-
-
-@dataclass(frozen=True)
-class Description:
-    observation_space: gymnasium.Space[Any]
-    action_space: gymnasium.Space[Any]
-    episode_limit: int | None  # in the env's own steps
-    wrappers: tuple[str, ...]
-    keeps_state: bool = False  # whether it has a state_dict
+    info: Mapping[str, float] = {}  # on an episode's last step, its means
 
 
 def read_reward(reward: Any) -> float:
@@ -41,27 +36,29 @@ def read_reward(reward: Any) -> float:
 
 
 class Host:
-    """`owned` says that Elevon built the env, and so closes it. With `show`, every step is rendered."""
+    """`owned` says that Elevon built the env, and so closes it. `draws` watches it for use of a global generator."""
 
     def __init__(
-        self, env: Any, settings: ObservationSettings, limit: int | None, *, owned: bool, show: bool = False
+        self,
+        env: Any,
+        settings: EnvSettings,
+        observation: ObservationSettings,
+        *,
+        owned: bool,
+        draws: GlobalDraws,
     ) -> None:
-        self.env, self._settings, self._limit, self._owned = env, settings, limit, owned
+        self.env, self._settings, self._limit, self._owned = env, observation, settings.max_episode_steps, owned
         self._space, self._action_space = protocols.read_spaces(env)
-        self._takes_seed = protocols.takes_seed(env)
-        self._elapsed = 0
-        self._clips = False
-        self._has_state = False  # before its first reset, an env may have nothing to put in its state_dict
-        self._keepers = [
-            layer
-            for layer in protocols.layers(env)
-            if hasattr(layer, "state_dict") and hasattr(layer, "load_state_dict")
-        ]
-        if settings.pixels:
-            choose_headless_gl()
-        self.after_step: Callable[[], object] | None = None  # called after each of the env's own steps
-        if show and getattr(env, "render_mode", None) != "human":
-            self.after_step = getattr(env, "render", None)
+        self._seeder, self._draws = Seeder(env, enabled=settings.seed_episodes), draws
+        self._snapshots = Snapshots(env)
+        self._delay = Delay(settings.action_delay, self._action_space) if settings.action_delay else None
+        self._noise = SensorNoise(settings.sensor_noise, self._space) if np.any(settings.sensor_noise) else None
+        self._elapsed, self._means, self._clips = 0, InfoMeans(), False
+        self.after_step: Callable[[Mapping[str, Any]], object] | None = None  # gets the info of each of the env's steps
+        if observation.pixels:
+            if self._noise:
+                raise SettingError("sensor_noise cannot be combined with pixels, which replace the observation.")
+            prepare_headless()
 
     def describe(self) -> Description:
         settings, space = self._settings, self._space
@@ -69,14 +66,17 @@ class Host:
             frames = (settings.action_repeat,) if settings.stack_repeats else ()
             space = gymnasium.spaces.Box(0, 255, (*frames, settings.image_size, settings.image_size, 3), np.uint8)
         limit = min(filter(None, (self._limit, protocols.own_limit(self.env))), default=None)
-        return Description(
-            space, self._action_space, limit, protocols.transforming_wrappers(self.env), bool(self._keepers)
-        )
+        return describe(self.env, space, self._action_space, limit, keeps_state=bool(self._snapshots.keepers))
 
     def reset(self, seed: int) -> Any:
-        self._elapsed = 0
-        observation = protocols.reset(self.env, seed, self._space, self._takes_seed)
-        self._has_state = True
+        self._snapshots.before_reset(seed)
+        self._elapsed, self._means = 0, InfoMeans()
+        observation = protocols.first_observation(self._draws.call(self._seeder.reset, seed), self._space)
+        if self._delay:
+            self._delay.restart()
+        if self._noise:
+            self._noise.restart(seed)
+            return self._noise.add(observation)
         return self._pixels([]) if self._settings.pixels else observation
 
     def step(self, action: np.ndarray) -> Outcome:
@@ -87,47 +87,61 @@ class Host:
         earlier_frames = []
         for remaining in range(settings.action_repeat - 1, -1, -1):
             self._elapsed += 1
-            # The env gets a copy, since some change their action in place.
-            observation, reward, terminated, truncated, info = protocols.step(
-                self.env, action.copy(), self._elapsed == self._limit
+            sent = self._delay.swap(action) if self._delay else action.copy()  # some envs change theirs in place
+            observation, reward, terminated, truncated, info = self._draws.call(
+                protocols.step, self.env, sent, self._elapsed == self._limit
             )
             total += read_reward(reward)
+            if info:
+                self._means.add(info)
             if self.after_step:
-                self.after_step()
+                self.after_step(info)
             if terminated or truncated:
                 break
             if remaining and settings.pixels and settings.stack_repeats:
                 earlier_frames.append(self._frame())
         if settings.pixels:
             observation = self._pixels(earlier_frames)
-        success = info.get("is_success")
-        return Outcome(observation, total, terminated, truncated, None if success is None else bool(success))
+        elif self._noise:
+            observation = self._noise.add(observation)
+        means = self._means.take() if terminated or truncated else {}
+        return Outcome(observation, total, terminated, truncated, read_success(info) if info else None, means)
 
     def clip_actions(self) -> None:
         """For actions that were not made for this env's bounds."""
         self._clips = True
 
+    def info_means(self) -> dict[str, float]:
+        """Those of an episode that is given up."""
+        return self._means.take()
+
+    def picture(self) -> np.ndarray:
+        return render_frame(self.env, self._settings.camera)
+
     def state(self) -> Tree | None:
-        """The `state_dict` of the env and of each wrapper that has one. It is whole if the env's own is among them."""
-        if not (self._keepers and self._has_state):
+        """The `state_dict` of the env and of each wrapper that has one. Unless it is `whole`, it needs a replay too."""
+        if (snapshot := self._snapshots.take()) is None:
             return None
-        states = [keeper.state_dict() for keeper in self._keepers]
-        try:
-            storage.check_storable(states)
-        except StorageError as error:
-            raise EnvError(f"The env's state_dict() is not plain data. {error}") from error
-        *_, innermost = protocols.layers(self.env)
-        return {"layers": states, "elapsed": self._elapsed, "whole": self._keepers[-1] is innermost}
+        own = {
+            "elapsed": self._elapsed,
+            "info": self._means.totals,
+            "delayed": self._delay and self._delay.queue,
+            "noise": self._noise and self._noise.generator.bit_generator.state,
+        }
+        return deepcopy(own) | snapshot
 
     def load_state(self, state: Tree, seed: int | None) -> bool:
         """Restore `state`, after a reset if there is a seed. False if the env cannot."""
-        if len(self._keepers) != len(state["layers"]):
+        if len(self._snapshots.keepers) != len(state["layers"]):
             return False
         if seed is not None:
             self.reset(seed)  # wrappers refuse to step before a reset
-        for keeper, own in zip(self._keepers, deepcopy(state["layers"]), strict=True):
-            keeper.load_state_dict(own)
-        self._elapsed, self._has_state = state["elapsed"], True
+        self._snapshots.restore(state)
+        self._elapsed, self._means.totals = state["elapsed"], deepcopy(state.get("info", {}))
+        if self._delay:
+            self._delay.queue = deepcopy(state["delayed"])
+        if self._noise:
+            self._noise.generator.bit_generator.state = state["noise"]
         for layer in protocols.layers(self.env):
             if isinstance(layer, gymnasium.wrappers.TimeLimit):
                 layer._elapsed_steps = self._elapsed
@@ -138,7 +152,7 @@ class Host:
             self.env.close()
 
     def _frame(self) -> np.ndarray:
-        return shrink(render_frame(self.env), self._settings.image_size)
+        return shrink(self.picture(), self._settings.image_size)
 
     def _pixels(self, earlier_frames: list[np.ndarray]) -> np.ndarray:
         frame = self._frame()

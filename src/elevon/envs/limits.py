@@ -1,13 +1,15 @@
 """Keeping actions within an env's bounds when they come from a policy that was made for others."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import VectorActionWrapper, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from elevon.actions import ActionBounds, describe_ranges
 from elevon.envs.pools import HostPool, Pool
+from elevon.envs.protocols import OwnVectorWrapper
 from elevon.envs.vector import VectorPool
 from elevon.errors import ElevonWarning
 from elevon.settings.tables import EnvSettings
@@ -47,10 +49,10 @@ def warn_of_rescaling(earlier: ActionBounds, now: ActionBounds) -> None:
         )
 
 
-class _Clipped(VectorActionWrapper):
+class _Clipped(OwnVectorWrapper):
     def __init__(self, env: VectorEnv, space: spaces.Box) -> None:
         super().__init__(env)
         self._space = space
 
-    def actions(self, actions: np.ndarray) -> np.ndarray:
-        return actions.clip(self._space.low, self._space.high).astype(self._space.dtype)
+    def step(self, actions: Any) -> Any:
+        return self.env.step(actions.clip(self._space.low, self._space.high).astype(self._space.dtype))

@@ -1,5 +1,6 @@
 """Building an env from its name or its function."""
 
+import difflib
 import hashlib
 import importlib
 import importlib.util
@@ -11,9 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import gymnasium
 
-from elevon.envs.rendering import choose_headless_gl
+from elevon.envs.rendering import prepare_headless
 from elevon.errors import EnvError, import_extra, missing_extra, nearest
 
 _EXTRA_OF_MODULE = {"mujoco": "mujoco", "imageio": "mujoco", "Box2D": "box2d", "pygame": "video"}
@@ -33,10 +35,10 @@ def build(
     recipe: str | Callable[..., Any], kwargs: Mapping[str, Any], limit: int | None, render_mode: str | None
 ) -> Any:
     if render_mode == "rgb_array":
-        choose_headless_gl()
+        prepare_headless()
     label = recipe if isinstance(recipe, str) else getattr(recipe, "__name__", "the env's function")
     try:
-        maker = _resolve(recipe) if isinstance(recipe, str) else recipe
+        maker = resolve(recipe) if isinstance(recipe, str) else recipe
         if isinstance(maker, str):
             return _make(maker, {**kwargs, **({"render_mode": render_mode} if render_mode else {})}, limit)
         return _call(maker, label, dict(kwargs), render_mode)
@@ -54,27 +56,51 @@ def continuous_version(name: str) -> str:
     return f" Its continuous version is {twins[-1]}." if twins else ""
 
 
-def _resolve(name: str) -> str | Callable[..., Any]:
+def resolve(name: str) -> str | Callable[..., Any]:
     """A registered id, or the class or function that `module:name` stands for."""
     if not is_code(name):
         if name.endswith(".py"):
             raise EnvError(f"Name the class or function in the file too, as in {name}:MyEnv.")
         return name
-    location, _, attribute = name.rpartition(":")
-    if not location or (location.startswith(".") and not location.endswith(".py")):
-        raise EnvError(f"{name!r} must have the form file.py:name or package.module:name.")
-    module = _import_file(Path(location)) if location.endswith(".py") else _import_module(location)
+    module, attribute = _import(name)
     if callable(maker := getattr(module, attribute, None)):
         return maker
     if attribute.isidentifier() and not any(spec.name == attribute for spec in gymnasium.registry.values()):
+        location = name.rpartition(":")[0]
         raise EnvError(f"{location} has no class or function {attribute!r}.{nearest(attribute, vars(module))}")
     return attribute  # an id that the module has just registered
 
 
-def _import_module(name: str) -> ModuleType:
-    if "" not in sys.path:
-        sys.path.append("")  # as under `python -m`, which a console script lacks
-    return importlib.import_module(name)
+def load(name: str) -> Any:
+    """Any object of the user's, named as an env's class is."""
+    try:
+        module, attribute = _import(name)
+    except ImportError as error:
+        raise EnvError(f"Cannot load {name}: {error}.") from error
+    if not hasattr(module, attribute):
+        raise EnvError(f"{name.rpartition(':')[0]} has no {attribute!r}.{nearest(attribute, vars(module))}")
+    if name.rpartition(":")[0].endswith(".py"):
+        cloudpickle.register_pickle_by_value(module)  # another process could not import it by its made-up name
+    return getattr(module, attribute)
+
+
+def anchored(recipe: Any, folder: Path) -> Any:
+    """A name that finds its file in `folder`, even if an env has since changed the working folder."""
+    location, _, attribute = recipe.rpartition(":") if isinstance(recipe, str) else ("", "", "")
+    if not location.endswith(".py") or folder.absolute() == Path.cwd():
+        return recipe
+    return f"{folder / Path(location).expanduser()}:{attribute}"
+
+
+def _import(name: str) -> tuple[ModuleType, str]:
+    location, _, attribute = name.rpartition(":")
+    if not location or (location.startswith(".") and not location.endswith(".py")):
+        raise EnvError(f"{name!r} must have the form file.py:name or package.module:name.")
+    if location.endswith(".py"):
+        return _import_file(Path(location)), attribute
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # as under `python -m`, which a console script lacks
+    return importlib.import_module(location), attribute
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -98,12 +124,11 @@ def _import_file(path: Path) -> ModuleType:
 
 def _make(name: str, kwargs: dict[str, Any], limit: int | None) -> Any:
     if name.startswith("dm_control/"):
-        choose_headless_gl()
+        prepare_headless()
         for module in ("dm_control", "shimmy"):
             import_extra(module, "dm-control")
-    unknown = f"There is no env {name!r}."
     if re.search(r"-v\d+$", name) and name not in gymnasium.registry:  # Gymnasium would warn as well as fail
-        raise EnvError(unknown + nearest(name, gymnasium.registry))
+        raise _unknown(name)
     try:
         # The checker's advice is for an env's author; what matters to learning is checked at every step.
         return gymnasium.make(name, **{"max_episode_steps": limit, "disable_env_checker": True, **kwargs})
@@ -112,12 +137,22 @@ def _make(name: str, kwargs: dict[str, Any], limit: int | None) -> Any:
     except gymnasium.error.Error as error:
         if name in gymnasium.registry:
             raise EnvError(f"Cannot build {name}: {error}") from error
-        raise EnvError(unknown + nearest(name, gymnasium.registry)) from error
+        raise _unknown(name) from error
     except (TypeError, ValueError, AssertionError, OSError) as error:
         if not kwargs:
             raise
         cause = str(error).partition(" was raised from")[0]
         raise EnvError(f"Cannot build {name} with the arguments {kwargs}: {cause}") from error
+
+
+def _unknown(name: str) -> EnvError:
+    ids = {known.lower(): known for known in gymnasium.registry}
+    # Ids share their endings, so a loose match is more often another package's env than a slip of the finger.
+    likely = [ids[known] for known in difflib.get_close_matches(name.lower(), ids, cutoff=0.8)]
+    return EnvError(
+        f"There is no env {name!r}.{nearest(name, likely)} An env from a package that must be imported first is named "
+        f"PACKAGE:{name}, as in gymnasium_robotics:FetchReach-v4."
+    )
 
 
 def _call(maker: Callable[..., Any], label: str, kwargs: dict[str, Any], render_mode: str | None) -> Any:

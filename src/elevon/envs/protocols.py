@@ -1,16 +1,29 @@
 """One face for Gymnasium envs, old Gym envs and `Task`s."""
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
+from gymnasium import spaces, wrappers
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from elevon.errors import EnvError
 
 _TASK_ATTRIBUTES = ("state_size", "action_size", "action_low", "action_high")
+
+# Wrappers that change no observation, action or reward.
+BOOKKEEPERS = (
+    *(wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics),
+    *(wrappers.RecordVideo, wrappers.HumanRendering, wrappers.vector.RecordEpisodeStatistics),
+)
+
+
+class OwnVectorWrapper(VectorWrapper):
+    """One that Elevon puts around the user's vector env."""
+
+    def __del__(self) -> None:
+        """Older Gymnasiums would close the user's env here."""
 
 
 def read_spaces(env: Any) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
@@ -45,14 +58,8 @@ def as_gymnasium_space(space: Any) -> spaces.Space[Any]:
     return space
 
 
-def reset(env: Any, seed: int, space: spaces.Space[Any], seed_as_argument: bool) -> Any:
-    """The first observation of a seeded episode."""
-    if seed_as_argument:
-        result = env.reset(seed=seed)
-    else:
-        if callable(getattr(env, "seed", None)):
-            env.seed(seed)
-        result = env.reset()
+def first_observation(result: Any, space: spaces.Space[Any]) -> Any:
+    """From what `reset` returned, with or without an info."""
     has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
     if has_info and isinstance(space, spaces.Tuple) and len(space) == 2 and isinstance(space[1], spaces.Dict):
         has_info = _nesting(result) > _space_nesting(space)  # the dict may be the observation's own second half
@@ -67,15 +74,17 @@ def _space_nesting(space: spaces.Space[Any]) -> int:
     return 1 + _space_nesting(space[0]) if isinstance(space, spaces.Tuple) and len(space) else 0
 
 
-def takes_seed(env: Any) -> bool:
-    """Whether `reset` has a seed argument. Wrappers pass any keyword on, so the innermost env decides."""
-    parameters = inspect.signature(getattr(env, "unwrapped", env).reset).parameters.values()
-    return any(parameter.name == "seed" or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-
-
 def step(env: Any, action: np.ndarray, at_limit: bool) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
     """Gymnasium's five values. A lone `done` on the last allowed step is taken for the time limit."""
-    result = env.step(action)
+    try:
+        result = env.step(action)
+    except ValueError as error:
+        if isinstance(env, gymnasium.Wrapper) and "to unpack (expected 5, got 4)" in str(error):
+            raise EnvError(
+                "The env's step returns old Gym's 4 values, but a Gymnasium wrapper around it needs 5. Return "
+                "terminated and truncated apart, or name the env's class instead of its id."
+            ) from error
+        raise
     count = len(result) if isinstance(result, tuple | list) else 1
     if count == 5:
         observation, reward, terminated, truncated, info = result
@@ -95,18 +104,12 @@ def layers(env: Any) -> Iterator[Any]:
         yield from layers(env.env)
 
 
+def autoreset_mode(env: VectorEnv) -> AutoresetMode:
+    # The attribute comes first: vector envs of one class can share, and so overwrite, their metadata.
+    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+
+
 def own_limit(env: Any) -> int | None:
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
     return min(limits, default=getattr(getattr(env, "spec", None), "max_episode_steps", None))
-
-
-def transforming_wrappers(env: Any) -> tuple[str, ...]:
-    """The names of the wrappers that may change observations or actions, innermost first."""
-    known = gymnasium.wrappers
-    harmless = (
-        *(known.TimeLimit, known.OrderEnforcing, known.PassiveEnvChecker, known.RecordEpisodeStatistics),
-        *(known.RecordVideo, known.HumanRendering, known.NormalizeReward, gymnasium.RewardWrapper),
-        *(known.vector.RecordEpisodeStatistics, known.vector.NormalizeReward, gymnasium.vector.VectorRewardWrapper),
-    )
-    wrappers = list(layers(env))[-2::-1]
-    return tuple(type(wrapper).__name__ for wrapper in wrappers if not isinstance(wrapper, harmless))

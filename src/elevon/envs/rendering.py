@@ -6,25 +6,46 @@ import os
 import sys
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from elevon.errors import EnvError, missing_extra
+from elevon.envs.protocols import layers
+from elevon.errors import EnvError, SettingError, missing_extra
+from elevon.observations import as_bytes
 
 
 def has_display() -> bool:
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
-def choose_headless_gl() -> None:
-    """MuJoCo's default renderer needs a display, and it reads this variable when it is first imported."""
-    if not has_display() and "MUJOCO_GL" not in os.environ and ctypes.util.find_library("OSMesa"):
+def prepare_headless() -> None:
+    """Without a display, MuJoCo cannot draw and SDL complains, unless they are told before they are first imported."""
+    if has_display():
+        return
+    if "MUJOCO_GL" not in os.environ and ctypes.util.find_library("OSMesa"):
         os.environ["MUJOCO_GL"] = "osmesa"
+    os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")  # highway-env draws nothing under "dummy"
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
-def render_frame(env: Any) -> np.ndarray:
-    """The env's picture, as (height, width, 3) bytes."""
+def can_draw(env: Any) -> bool:
+    """False if neither the env nor a wrapper has a `render` of its own, and it declares no mode of rendering."""
+    inherited = None, gymnasium.Env.render, gymnasium.Wrapper.render, gymnasium.wrappers.OrderEnforcing.render
+    declared = getattr(env, "metadata", {}).get("render_modes")
+    return bool(declared) or any(getattr(type(layer), "render", None) not in inherited for layer in layers(env))
+
+
+def frame_rate(env: Any) -> float | None:
+    """Steps in a second of the env's time, if it says."""
+    base = getattr(env, "unwrapped", env)
+    return 1 / base.dt if _is_dm_control(base) else getattr(env, "metadata", {}).get("render_fps")
+
+
+def render_frame(env: Any, camera: int = 0) -> np.ndarray:
+    """The env's picture, as (height, width, 3) bytes. `camera` is for dm_control."""
     try:
-        frame: Any = _render(env) if hasattr(env, "render") else None
+        frame: Any = _render(env, camera) if hasattr(env, "render") else None
     except NotImplementedError:
         frame = None
     except Exception as error:
@@ -38,11 +59,23 @@ def render_frame(env: Any) -> np.ndarray:
         raise
     if np.ndim(frame) != 3:
         raise EnvError("The env's render() gives no picture. Build it with render_mode='rgb_array'.")
-    return np.asarray(frame, dtype=np.uint8)[..., :3]
+    return as_bytes(np.asarray(frame)[..., :3], "The picture from the env's render()")
 
 
-def _render(env: Any) -> Any:
+def _is_dm_control(base: Any) -> bool:
+    return type(base).__name__ == "DmControlCompatibilityV0"
+
+
+def _render(env: Any, camera: int) -> Any:
     base = getattr(env, "unwrapped", env)
+    if _is_dm_control(base) and "camera_id" not in (own := base.render_kwargs):
+        if camera >= (count := base.physics.model.ncam) and camera:
+            raise SettingError(f"camera is {camera}, but this task has {count}, counted from 0.")
+        base.render_kwargs = {"camera_id": camera if count else -1, **own}
+        try:
+            return env.render()
+        finally:
+            base.render_kwargs = own
     # Gymnasium's MuJoCo envs draw into whichever OpenGL context is current, which may be another env's.
     if viewer := getattr(getattr(base, "mujoco_renderer", None), "viewer", None):
         viewer.make_context_current()

@@ -1,23 +1,34 @@
 """From whatever the user calls an env to a pool of them."""
 
-from collections.abc import Callable
+import reprlib
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import VectorEnv
 
 from elevon import shell
 from elevon.envs import names
+from elevon.envs.description import warn_of_scaled_rewards
+from elevon.envs.disturbances import DisturbedVector
 from elevon.envs.host import Host
+from elevon.envs.identity import maker_name
 from elevon.envs.pools import LocalPool, Pool, WorkerPool
 from elevon.envs.rendering import has_display
+from elevon.envs.seeding import GlobalDraws, SeededVector
+from elevon.envs.stable_baselines import VecEnvAdapter, is_vec_env
 from elevon.envs.vector import VectorPool
 from elevon.errors import EnvError, SettingError
 from elevon.settings.tables import EnvSettings, ObservationSettings
 
 EnvLike = Any  # a name, a function or class that makes an env, an env, a `Task`, or a vector env
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 60
 
 
 def stored_env(settings: EnvSettings, command: str) -> str:
@@ -35,11 +46,21 @@ def stored_env(settings: EnvSettings, command: str) -> str:
     return settings.id
 
 
+def describe_env(settings: EnvSettings) -> str:
+    """The env's name, with all that is passed to it or added to it."""
+    added = {"action_delay": settings.action_delay, "sensor_noise": settings.sensor_noise}
+    values = [*settings.env_kwargs.items(), *((name, value) for name, value in added.items() if value)]
+    listed = ", ".join(f"{name}={_BRIEF.repr(value)}" for name, value in values)
+    return (settings.id or "(an object)") + (f" with {listed}" if listed else "")
+
+
 @dataclass(frozen=True)
 class Source:
     env: EnvLike
     settings: EnvSettings
     observation: ObservationSettings
+    folder: Path = field(default_factory=Path.cwd)  # where a file's name is looked for, wherever an env has moved to
+    advises: bool = True  # whether it warns of doubtful habits, which is for one copy of an env to do
 
     @classmethod
     def again(cls, env: EnvLike, settings: EnvSettings, observation: ObservationSettings) -> "Source":
@@ -50,59 +71,88 @@ class Source:
     def can_build(self) -> bool:
         return names.is_recipe(self.env)
 
+    def changed(self, changes: Mapping[str, Any]) -> "Source":
+        """With other settings, where they are not None. `env_kwargs` keeps the arguments that are not named."""
+        given = {name: value for name, value in changes.items() if value is not None}
+        given["env_kwargs"] = {**self.settings.env_kwargs, **given.get("env_kwargs", {})}
+        return replace(self, settings=replace(self.settings, **given))
+
+    def for_evaluation(self, env: EnvLike = None) -> "Source":
+        """One more copy of this env, or another env, which gets only its time limit and its seeding."""
+        own = self.settings
+        if env is None:
+            return replace(self, settings=replace(own, n_envs=1, workers=False), advises=False)
+        settings = EnvSettings(max_episode_steps=own.max_episode_steps, seed_episodes=own.seed_episodes)
+        return replace(self, env=env, settings=settings)
+
     def open(self, *, show: bool = False, ray: str | None = None) -> Pool:
         """All `n_envs` envs. With `show`, the first is rendered as it runs."""
+        with ExitStack() as on_failure:
+            pool = self._pool(show, ray)
+            on_failure.callback(pool.close)
+            pool.description = replace(pool.description, maker=maker_name(self.env))
+            if self.advises:
+                warn_of_scaled_rewards(pool.description)
+            on_failure.pop_all()
+        return pool
+
+    def host(self, render_mode: str | None = None) -> Host:
+        """One env."""
+        draws = GlobalDraws(watching=self.advises)
+        return self._host(self._instance(render_mode, draws), render_mode, draws)
+
+    def _pool(self, show: bool, ray: str | None) -> Pool:
         count = self.settings.n_envs
         if show and (self.observation.pixels or (self.can_build and not has_display())):
             cause = "cannot be combined with pixels" if self.observation.pixels else "needs a display"
             raise SettingError(f"render {cause}. The setting record saves videos instead.")
-        modes = ["human" if show and env == 0 else None for env in range(count)]
+        mode, further = "human" if show else None, replace(self, advises=False)
         if self.can_build and ray is not None:
             from elevon.envs import bundle, remote
 
             if show:
                 raise SettingError("render cannot show an env on a cluster. The setting record saves videos instead.")
             self.host().close()  # building it shows which of the user's modules it needs
-            away = replace(self, env=bundle.portable_name(self.env))
+            away = replace(further, env=bundle.portable_name(names.anchored(self.env, self.folder)), folder=Path())
             return remote.RayPool(ray, away.host, count, bundle.pack(self.settings.env_kwargs.values()))
         if self.can_build and self.settings.workers:
-            factories: list[Callable[[], Host]] = [partial(self.host, mode) for mode in modes]
+            factories: list[Callable[[], Host]] = [partial(self.host, mode), *[further.host] * (count - 1)]
             return WorkerPool(factories)
-        first = self._instance(modes[0])
+        draws = GlobalDraws(watching=self.advises)
+        first = self._instance(mode, draws)
         if isinstance(first, VectorEnv):
-            return self._vector_pool(first, show)
+            return self._vector_pool(first, show, draws)
         if not self.can_build and (count > 1 or ray or self.settings.workers):
             raise SettingError("An env that is passed as an object is never copied. Pass a function that makes one.")
         with ExitStack() as on_failure:
             hosts = []
-            for env, mode in enumerate(modes):
-                hosts.append(self.host(mode) if env else self._host(first, mode))
+            for env in range(count):
+                hosts.append(further.host() if env else self._host(first, mode, draws))
                 on_failure.callback(hosts[-1].close)
             if len({id(host.env) for host in hosts}) < count:
                 raise EnvError("The env's function returns the same object each time, so n_envs must be 1.")
             on_failure.pop_all()
         return LocalPool(hosts)
 
-    def host(self, render_mode: str | None = None) -> Host:
-        """One env."""
-        return self._host(self._instance(render_mode), render_mode)
-
-    def _instance(self, render_mode: str | None) -> Any:
-        settings = self.settings
+    def _instance(self, render_mode: str | None, draws: GlobalDraws) -> Any:
+        settings, env = self.settings, self.env
         if self.can_build:
             mode = "rgb_array" if self.observation.pixels else render_mode
-            return names.build(self.env, settings.env_kwargs, settings.max_episode_steps, mode)
-        if settings.env_kwargs:
+            arguments = names.anchored(env, self.folder), settings.env_kwargs, settings.max_episode_steps, mode
+            env = draws.call(names.build, *arguments)
+        elif settings.env_kwargs:
             raise SettingError("env_kwargs cannot apply to an env that is already built. Pass its class or its name.")
-        return self.env
+        return VecEnvAdapter(env) if is_vec_env(env) else env
 
-    def _host(self, env: Any, render_mode: str | None) -> Host:
+    def _host(self, env: Any, render_mode: str | None, draws: GlobalDraws) -> Host:
         if isinstance(env, VectorEnv):
             raise EnvError("This needs a single env, not a vector env.")
-        limit = self.settings.max_episode_steps
-        return Host(env, self.observation, limit, owned=self.can_build, show=render_mode == "human")
+        host = Host(env, self.settings, self.observation, owned=self.can_build, draws=draws)
+        if render_mode == "human" and getattr(env, "render_mode", None) != "human" and hasattr(env, "render"):
+            host.after_step = lambda info: env.render()
+        return host
 
-    def _vector_pool(self, env: VectorEnv, show: bool) -> Pool:
+    def _vector_pool(self, env: VectorEnv, show: bool, draws: GlobalDraws) -> Pool:
         ignored = {
             "render": show,
             "pixels": self.observation.pixels,
@@ -113,4 +163,8 @@ class Source:
             raise SettingError(f"{name} cannot apply to a vector env. Pass a function that makes one env instead.")
         if self.settings.n_envs not in (1, env.num_envs):
             raise SettingError(f"n_envs is {self.settings.n_envs}, but the vector env has {env.num_envs} envs.")
+        settings = self.settings
+        env = SeededVector(env, draws, enabled=settings.seed_episodes)
+        if settings.action_delay or np.any(settings.sensor_noise):
+            env = DisturbedVector(env, settings.action_delay, settings.sensor_noise)
         return VectorPool(env, owned=self.can_build)

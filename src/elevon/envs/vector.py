@@ -10,7 +10,9 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from elevon.envs import protocols
-from elevon.envs.host import Description, Outcome
+from elevon.envs.description import describe_vector
+from elevon.envs.host import Outcome
+from elevon.envs.info import VectorInfo, read_success
 from elevon.envs.pools import Pool
 from elevon.envs.steps import Observations, Steps
 from elevon.errors import ElevonWarning, EnvError
@@ -42,15 +44,9 @@ class _Batch(Observations):
 class VectorPool(Pool):
     def __init__(self, env: VectorEnv, *, owned: bool) -> None:
         self.env, self._owned, self.size = env, owned, env.num_envs
-        base = env.unwrapped
-        # The attribute comes first: vector envs of one class can share, and so overwrite, their metadata.
-        mode = getattr(base, "autoreset_mode", env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self._mode = AutoresetMode(mode)
-        self._seeds_each = isinstance(base, SyncVectorEnv | AsyncVectorEnv)
-        inner = base.envs[0] if isinstance(base, SyncVectorEnv) else None
-        wrappers = protocols.transforming_wrappers(inner) + protocols.transforming_wrappers(env)
-        limit = protocols.own_limit(inner or env)
-        self.description = Description(env.single_observation_space, env.single_action_space, limit, wrappers)
+        self._mode, self.description = protocols.autoreset_mode(env), describe_vector(env)
+        self._seeds_each = isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        self._info = VectorInfo(self.size)
         self._started = False
         self._idle = np.ones(self.size, bool)
         self._fresh = np.zeros(self.size, bool)  # idle envs that have begun an episode, whose observation is in
@@ -78,7 +74,9 @@ class VectorPool(Pool):
         envs, over = np.flatnonzero(~self._idle), (terminated | truncated) & ~self._idle
         ended, same_step = np.flatnonzero(over).tolist(), self._mode is AutoresetMode.SAME_STEP
         self._fresh = over.copy() if same_step else self._idle.copy()  # the default mode spends a step on the reset
+        self._info.add(info, ~self._idle)
         self._idle |= over
+        means = {env: self._info.take(env) for env in ended}
         final = {env: _own_info(info, env)["final_obs"] for env in ended} if same_step else {}
         if final and self._may_reuse_arrays:
             self._check_final(ended[0], final[ended[0]], before)
@@ -86,14 +84,14 @@ class VectorPool(Pool):
 
         def outcome(env: int) -> Outcome:
             said = _own_info(info, env)
-            success = (said.get("final_info", {}) if env in final else said).get("is_success")
+            success = read_success(said.get("final_info", {}) if env in final else said)
             ending = bool(terminated[env]), bool(truncated[env])
-            return Outcome(observations[env], reward.item(env), *ending, None if success is None else bool(success))
+            return Outcome(observations[env], reward.item(env), *ending, success, means.get(env, {}))
 
         return Steps(observations, reward[envs], terminated[envs], ended, outcome)
 
     def abandon(self) -> None:
-        self._started, self._idle[:] = False, True
+        self._started, self._idle[:], self._info = False, True, VectorInfo(self.size)
 
     def close(self) -> None:
         if self._owned:

@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from elevon.envs.host import Host
 from elevon.envs.pools import LocalPool
-from elevon.envs.rendering import has_display, render_frame
+from elevon.envs.rendering import can_draw, frame_rate, has_display, prepare_headless
 from elevon.envs.source import Source
 from elevon.envs.steps import Observations
 from elevon.errors import EnvError, SettingError, StorageError, import_extra
@@ -35,6 +36,17 @@ _ENCODING = {
 Show = Callable[[np.ndarray], None]
 
 
+def has_picture(source: Source, video: Path | None) -> bool:
+    """Whether there is anything for `play` to show. It builds the env to look, but does not reset it."""
+    if source.observation.pixels:
+        return True
+    if video:
+        _encoder(video)
+        prepare_headless()  # this may be MuJoCo's first import
+    with closing(replace(source, advises=False).host()) as host:
+        return can_draw(host.env)
+
+
 def play(policy: Policy, source: Source, episodes: int, seed: int, video: PathLike | None = None) -> Evaluation:
     """Run the episodes that `evaluate` would run, in a window or into a video file."""
     if video is not None:
@@ -49,7 +61,7 @@ def play(policy: Policy, source: Source, episodes: int, seed: int, video: PathLi
 
 
 def _film(policy: Policy, host: Host, episodes: int, seed: int, video: PathLike | None) -> Evaluation:
-    fps = getattr(host.env, "metadata", {}).get("render_fps") or DEFAULT_FPS
+    fps = frame_rate(host.env) or DEFAULT_FPS
     with _window(fps) if video is None else video_file(Path(video), fps) as show:
         return run_episodes(policy, _FilmedPool(host, show), episodes, seed)
 
@@ -59,7 +71,7 @@ class _FilmedPool(LocalPool):
 
     def __init__(self, host: Host, show: Show) -> None:
         super().__init__([host])
-        host.after_step = self._capture = lambda: show(render_frame(host.env))
+        host.after_step = self._capture = lambda *_: show(host.picture())
 
     def reset(self, seeds: Mapping[int, int]) -> Observations:
         observations = super().reset(seeds)
@@ -164,7 +176,7 @@ class Recorder(Watcher):
             raise SettingError("record films the evaluations, and this run has none. Set eval_every above 0.")
         if evaluator.borrows or not source.can_build:
             raise SettingError("record films a copy of the env. Pass its name, or a function that makes a new one.")
-        self._folder = Path(folder).absolute() / VIDEO_FOLDER
+        self._folder = folder
         self._seed = derived_seed(seed, Stream.PERIODIC_EVALUATION)
         self._start = partial(Worker, "the video recorder", partial(_Studio, source))
         self._worker: Worker | None = None
@@ -176,7 +188,8 @@ class Recorder(Watcher):
         if self._worker is None:
             self._worker = self._start()
             self._worker.receive()
-        self._worker.send("film", policy, self._seed, self._folder / f"step-{progress.steps:09}.mp4")
+        path = Path(self._folder, VIDEO_FOLDER, f"step-{progress.steps:09}.mp4").absolute()
+        self._worker.send("film", policy, self._seed, path)
         self._worker.receive()
 
     def close(self) -> None:
@@ -188,7 +201,7 @@ class _Studio:
     def __init__(self, source: Source) -> None:
         self._host = source.host("rgb_array")
         self._host.reset(0)
-        render_frame(self._host.env)
+        self._host.picture()
 
     def film(self, policy: Policy, seed: int, path: Path) -> None:
         _film(policy, self._host, 1, seed, path)

@@ -87,7 +87,7 @@ class Collector:
             return []
         self._idle.update(steps.ended)
         outcomes = {env: steps[env] for env in steps.ended}
-        return [Ended(env, self._totals.item(env), self._length(env), x.success, {}) for env, x in outcomes.items()]
+        return [Ended(env, self._totals.item(env), self._length(env), x.success, x.info) for env, x in outcomes.items()]
 
     def state(self, failure: BaseException | None = None) -> Tree:
         """`failure` is what has stopped the run, if anything has."""

@@ -48,4 +48,4 @@ def complete_config(config: Config, description: Description, start: Stored | No
             raise EnvError(f"start_from does not fit this env: {cause}.")
         warn_of_rescaling(start.spec.bounds, bounds)
         config = gentle(config, start)
-    return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers)
+    return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers, description.maker)

@@ -1,6 +1,5 @@
 """Evaluating during a run, without disturbing it."""
 
-import dataclasses
 import math
 import warnings
 
@@ -12,7 +11,7 @@ from elevon.errors import ElevonWarning
 from elevon.evaluation import STEP_LIMIT, Evaluation, check_fit, run_episodes
 from elevon.policy import Policy
 from elevon.randomness import Stream, derived_seed
-from elevon.settings.tables import EnvSettings, RunSettings
+from elevon.settings.tables import RunSettings
 
 
 class Evaluator:
@@ -23,12 +22,10 @@ class Evaluator:
         self._pool: Pool | None = None
         self.borrows, self.was_given_env = False, eval_env is not None
         if eval_env is not None:
-            limit = source.settings.max_episode_steps
-            self._pool = Source(eval_env, EnvSettings(max_episode_steps=limit), source.observation).open()
+            self._pool = source.for_evaluation(eval_env).open()
         elif source.can_build:
-            settings = dataclasses.replace(source.settings, n_envs=1, workers=False)
             try:
-                self._pool = dataclasses.replace(source, settings=settings).open()
+                self._pool = source.for_evaluation().open()
             except Exception as error:
                 if training.size > 1 or isinstance(training, VectorPool):
                     error.add_note("This was another copy of the env, for evaluation. With eval_every 0 none is built.")
@@ -67,4 +64,6 @@ class Evaluator:
 def _first_env(pool: Pool) -> object:
     if isinstance(pool, LocalPool):
         return list(protocols.layers(pool.hosts[0].env))[-1]
-    return pool.env if isinstance(pool, VectorPool) else pool
+    if isinstance(pool, VectorPool):
+        return getattr(pool.env.unwrapped, "vec_env", pool.env.unwrapped)  # a VecEnv gets an adapter each time
+    return pool

@@ -1,0 +1,210 @@
+"""`elevon evaluate` and `elevon play`."""
+
+import dataclasses
+import itertools
+import json
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from elevon.cli import streams
+from elevon.cli.arguments import Commands, Options, Parser, add_command, read_axes, read_pairs
+from elevon.cli.policies import POLICY_HELP, add_best_flag, open_policy
+from elevon.envs import names
+from elevon.envs.source import Source, describe_env
+from elevon.errors import SettingError
+from elevon.evaluation import Actor, Evaluation, format_return, score, source_for
+from elevon.reports.grid import MOST_PANELS, Grid, draw_grid, table
+from elevon.settings.fields import read_count
+from elevon.settings.tables import SEED, ObservationSettings
+
+MAX_CONDITIONS = 1000
+
+_ENV_SETTINGS = ("max_episode_steps", "action_delay", "sensor_noise")
+
+Changes = dict[str, Any]  # values for env_kwargs and the settings above
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, evaluate)
+    parser.add_argument("runs", nargs="*", metavar="RUN", help=f"{POLICY_HELP} Several are compared.")
+    parser.add_argument(
+        "--controller",
+        action="append",
+        default=[],
+        metavar="FILE.py:NAME",
+        help="Score this function of the observation too, on the first RUN's env, or alone on --env.",
+    )
+    _add_episode_arguments(parser, episodes=20)
+    parser.add_argument("--trace", metavar="FILE", help="Write every step to this CSV file, which plot draws.")
+    parser.add_argument(
+        "--vary",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("SETTING", "VALUE"),
+        help="Score under each value, as in --vary env-arg mass=0.8 mass=1.2 --vary action-delay 0 2.",
+    )
+    parser.add_argument("--out", metavar="FILE", help="Draw the scores of --vary in this .png or .svg file.")
+    parser.add_argument("--json", action="store_true", help="Print the result as JSON, and nothing else.")
+
+    parser = add_command(commands, play)
+    parser.add_argument("run", metavar="RUN", help=POLICY_HELP)
+    _add_episode_arguments(parser, episodes=1)
+    parser.add_argument("--video", metavar="FILE", help="Write this .mp4 or .gif instead of opening a window.")
+
+
+def evaluate(options: Options) -> None:
+    """Score policies, without noise, and controllers of your own. All get the same episodes."""
+    axes = _read_grid(options)
+    trace, out = (Path(name).absolute() if name else None for name in (options.trace, options.out))
+    with streams.printing_to_stderr() if options.json else nullcontext():
+        subjects = _subjects(options)
+        if trace and (axes or len(subjects) > 1):
+            raise SettingError("A trace is of one policy or controller, under one condition. Trace each by itself.")
+        sources = {  # all of them first, so that a wrong value costs no time
+            labels: {name: _changed(source, axes, labels) for name, (_, source) in subjects.items()}
+            for labels in itertools.product(*axes)
+        }
+        run = partial(score, episodes=options.episodes, seed=options.seed, trace=trace)
+        scores = {
+            labels: {name: run(subjects[name][0], source) for name, source in row.items()}
+            for labels, row in sources.items()
+        }
+    grid, alone = Grid([list(axis) for axis in axes], scores), not axes and len(subjects) == 1
+    if options.json:
+        records = [_record(name, sources[labels][name], row[name]) for labels, row in scores.items() for name in row]
+        print(json.dumps(records[0] if alone else records, default=repr))
+    elif alone:
+        ((name, result),) = scores[()].items()
+        print(_score_line(result, subjects[name][1]), *_details(result), sep="\n")
+    else:
+        print(table(grid), *_envs_used({name: source for name, (_, source) in subjects.items()}), sep="\n")
+    if options.json and options.owns_process:
+        streams.end_stdout()
+    if out:
+        from elevon.reports.plots import save_figure
+
+        save_figure(partial(draw_grid, grid), out)
+    if not options.json and (out or trace):
+        print(f"Wrote {options.out or options.trace}.")
+
+
+def play(options: Options) -> None:
+    """Watch a policy, in a window or as a video. For an env that has no picture, plot what it does."""
+    from elevon.reports import video
+    from elevon.reports.traces import plot_episodes
+
+    policy, run = open_policy(options.run, options.best), Path(options.run)
+    source = source_for(policy, options.env, _changes(options), options.typed)
+    episodes, seed = read_count("episodes", options.episodes), read_count("seed", options.seed, SEED)
+    plot = Path(options.video or (run / "play" if run.is_dir() else run)).with_suffix(".png")
+    film, plot_in_full = options.video and Path(options.video).absolute(), plot.absolute()
+    if video.has_picture(source, film):
+        result, note = video.play(policy, source, episodes, seed, film), f" Wrote {options.video}." if film else ""
+    else:
+        result = plot_episodes(policy, source, episodes, seed, plot_in_full, options.run)
+        note = f" The env has no picture, so its steps are plotted in {plot}."
+    print(_score_line(result, source) + note)
+
+
+def _add_episode_arguments(parser: Parser, episodes: int) -> None:
+    add_best_flag(parser)
+    parser.add_argument("--episodes", metavar="N", default=episodes, help=f"The default is {episodes}.")
+    parser.add_argument("--seed", metavar="N", default=0, help="Seed of the episodes.")
+    parser.add_argument("--env", help="Another env, or the run's own again if it is code.")
+    parser.add_argument("--env-arg", action="append", default=[], metavar="NAME=VALUE", help="An argument for the env.")
+    parser.add_argument("--max-episode-steps", metavar="N", help="Cut episodes off after this many steps.")
+    parser.add_argument("--action-delay", metavar="N", help="Env steps by which each action reaches the env late.")
+    parser.add_argument("--sensor-noise", nargs="+", metavar="X", help="Spread of noise added to the observation.")
+
+
+def _changes(options: Options) -> Changes:
+    return {"env_kwargs": read_pairs(options.env_arg), **{name: getattr(options, name) for name in _ENV_SETTINGS}}
+
+
+def _read_grid(options: Options) -> list[dict[str, Changes]]:
+    """For each --vary, the change that each of its labels stands for."""
+    axes = []
+    for name, values in read_axes(options.vary):
+        if name not in ("env_kwargs", *_ENV_SETTINGS):
+            raise SettingError(
+                f"evaluate varies env-arg, action-delay, sensor-noise and max-episode-steps, not {name}."
+            )
+        if name in _ENV_SETTINGS and getattr(options, name) is not None:
+            raise SettingError(f"{name} is both set and varied.")
+        prefix = "" if name == "env_kwargs" else f"{name}="
+        axes.append({prefix + text: {name: value} for text, value in values.items()})
+    if (count := math.prod(map(len, axes))) > MAX_CONDITIONS:
+        raise SettingError(f"That makes {count:,} conditions; the limit is {MAX_CONDITIONS:,}.")
+    if options.out:
+        from elevon.reports.plots import check_format
+
+        check_format(Path(options.out))
+        if not axes:
+            raise SettingError("--out draws the scores of --vary. For the steps of an episode, give --trace FILE.csv.")
+        if (panels := count // len(axes[0])) > MOST_PANELS:
+            raise SettingError(
+                f"The picture would have {panels} panels, past {MOST_PANELS}. Put the longest --vary first."
+            )
+    return axes
+
+
+def _subjects(options: Options) -> dict[str, tuple[Actor, Source]]:
+    """What is to be scored, by the name that the user gave it, and on which env."""
+    subjects: dict[str, tuple[Actor, Source]] = {}
+    for run in options.runs:
+        policy = open_policy(run, options.best)
+        subjects[run] = policy, source_for(policy, options.env, _changes(options), options.typed)
+    if not (subjects or (options.controller and options.env)):
+        raise SettingError("Name a run to score, or give a --controller and its --env.")
+    for name in options.controller:
+        if not callable(controller := names.load(name)):
+            raise SettingError(f"{name} is no function of the observation.")
+        if options.runs:
+            subjects[name] = (
+                controller,
+                dataclasses.replace(subjects[options.runs[0]][1], observation=ObservationSettings()),
+            )
+        else:
+            subjects[name] = controller, source_for(controller, options.env, _changes(options))
+    return subjects
+
+
+def _changed(source: Source, axes: Sequence[dict[str, Changes]], labels: Sequence[str]) -> Source:
+    for axis, label in zip(axes, labels, strict=True):
+        source = source.changed(axis[label])
+    return source
+
+
+def _score_line(result: Evaluation, source: Source) -> str:
+    env = describe_env(source.settings)
+    return f"Score {result}." + (f" The env was {env}." if env != source.settings.id else "")
+
+
+def _details(result: Evaluation) -> list[str]:
+    lines = []
+    if result.interval:
+        lines.append(f"The mean's 95% interval is {' to '.join(map(format_return, result.interval))}.")
+    if result.action_change is not None:
+        lines.append(f"The action changes by {result.action_change:.3g} a step.")
+    if result.info:
+        lines.append("Means of info: " + ", ".join(f"{name} {mean:.3g}" for name, mean in result.info.items()) + ".")
+    return lines
+
+
+def _envs_used(sources: dict[str, Source]) -> list[str]:
+    envs = {name: describe_env(source.settings) for name, source in sources.items()}
+    if len(set(envs.values())) == 1:
+        return [f"The env is {next(iter(envs.values()))}."]
+    return [f"The env of {name} is {env}." for name, env in envs.items()]
+
+
+def _record(name: str, source: Source, result: Evaluation) -> dict[str, Any]:
+    settings = source.settings
+    env = {"env": settings.id} | {key: getattr(settings, key) for key in ("env_kwargs", *_ENV_SETTINGS)}
+    summary = {"mean": result.mean, "std": result.std, "interval": result.interval}
+    return summary | dataclasses.asdict(result) | {"policy": name} | env

@@ -1,0 +1,78 @@
+"""What Elevon knows of an env before it steps it."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium import wrappers
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorRewardWrapper
+
+from elevon.envs import protocols
+from elevon.envs.stable_baselines import VecEnvAdapter
+from elevon.errors import ElevonWarning
+
+# These leave observations and actions as they are. Of a wrapper in another process, only the name is known.
+_HARMLESS = (*protocols.BOOKKEEPERS, protocols.OwnVectorWrapper, gymnasium.RewardWrapper, VectorRewardWrapper)
+_HARMLESS_NAMES = {"NormalizeReward", "TransformReward", "ClipReward", "DictInfoToList", "Monitor", "VecMonitor"} | {
+    wrapper.__name__ for wrapper in protocols.BOOKKEEPERS
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    observation_space: gymnasium.Space[Any]
+    action_space: gymnasium.Space[Any]
+    episode_limit: int | None  # in the env's own steps
+    wrappers: tuple[str, ...]  # those that may change observations or actions, innermost first
+    keeps_state: bool = False  # whether it has a state_dict
+    reward_scaler: str = ""  # a wrapper that scales rewards by running statistics
+    maker: str = ""  # the name of the class or function that built it
+
+
+def describe(
+    env: Any,
+    observation_space: gymnasium.Space[Any],
+    action_space: gymnasium.Space[Any],
+    limit: int | None,
+    *,
+    keeps_state: bool = False,
+    inner_wrappers: list[str] | None = None,
+) -> Description:
+    names = (inner_wrappers or []) + _wrapper_names(env)
+    scaler = next((name for name in names if name in ("NormalizeReward", "VecNormalize")), "")
+    transforming = tuple(name for name in names if name not in _HARMLESS_NAMES)
+    return Description(observation_space, action_space, limit, transforming, keeps_state, scaler)
+
+
+def describe_vector(env: VectorEnv) -> Description:
+    base, inner, limit = env.unwrapped, [], protocols.own_limit(env)
+    if isinstance(base, SyncVectorEnv):
+        inner, limit = _wrapper_names(base.envs[0]), protocols.own_limit(base.envs[0])
+    elif isinstance(base, AsyncVectorEnv):
+        inner = re.findall(r"<(\w+)(?=<)", base.call("__str__")[0])[::-1]  # <Outer<Inner<Env instance>>>
+        limit = base.get_attr("_max_episode_steps")[0] if "TimeLimit" in inner else limit
+    elif isinstance(base, VecEnvAdapter):
+        inner = base.wrapper_names()
+    return describe(env, env.single_observation_space, env.single_action_space, limit, inner_wrappers=inner)
+
+
+def warn_of_scaled_rewards(description: Description) -> None:
+    if description.reward_scaler:
+        warnings.warn(
+            f"The env is wrapped in {description.reward_scaler}, whose statistics drift and are not saved. So scores "
+            "cannot be compared, the best policy may not be the best, and a resume is not exact. Remove it, and use "
+            "Elevon's own scale_rewards and scale_inputs.",
+            ElevonWarning,
+            stacklevel=3,
+        )
+
+
+def _wrapper_names(env: Any) -> list[str]:
+    scalers = wrappers.NormalizeReward, wrappers.vector.NormalizeReward
+    return [
+        "NormalizeReward" if isinstance(wrapper, scalers) else type(wrapper).__name__
+        for wrapper in list(protocols.layers(env))[-2::-1]
+        if not isinstance(wrapper, _HARMLESS)
+    ]

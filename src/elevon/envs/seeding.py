@@ -1,0 +1,117 @@
+"""Seeding envs that take no seed, or only some, and noticing one that draws from a generator of the process's."""
+
+import inspect
+import random
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from elevon.envs.protocols import OwnVectorWrapper, layers
+from elevon.errors import ElevonWarning
+
+WATCHED_CALLS = 200
+
+T = TypeVar("T")
+
+
+class Seeder:
+    """Resets one env, with a seed if it can and may."""
+
+    def __init__(self, env: Any, *, enabled: bool) -> None:
+        self._env, self._enabled, self._proven = env, enabled, False
+        self._takes_seed = "seed" in _keywords(env.reset)
+        # A Gymnasium wrapper always passes `seed` and `options` on, whatever the env inside it takes.
+        for layer in list(layers(env))[1:]:
+            if len(known := _keywords(layer.reset)) < 2:
+                layer.reset = partial(_reset_with, layer, layer.reset, known)
+
+    def reset(self, seed: int) -> Any:
+        if not self._enabled:
+            return self._env.reset()
+        try:
+            result = _reset_with(self._env, self._env.reset, {"seed"} if self._takes_seed else set(), seed=seed)
+        except (AssertionError, LookupError, OverflowError, TypeError, ValueError) as error:
+            if self._proven:
+                raise
+            result = self._without_seeds(seed, error)
+        self._proven = True
+        return result
+
+    def _without_seeds(self, seed: int, refusal: Exception) -> Any:
+        try:
+            result = self._env.reset()
+        except Exception:
+            raise refusal from refusal.__cause__  # the seed was not to blame
+        self._enabled = False
+        warnings.warn(
+            f"The env's reset failed with the seed {seed} ({refusal!r}), so it gets none, and runs will neither repeat "
+            "nor resume exactly. seed_episodes = false (--no-seed-episodes) asks for that from the start.",
+            ElevonWarning,
+            stacklevel=2,
+        )
+        return result
+
+
+def _keywords(reset: Callable[..., Any]) -> set[str]:
+    """Which of Gymnasium's two it takes."""
+    parameters = inspect.signature(reset).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return {name for name in ("seed", "options") if takes_any or name in parameters}
+
+
+def _reset_with(env: Any, reset: Callable[..., Any], known: set[str], *arguments: Any, **keywords: Any) -> Any:
+    seed = keywords.get("seed")
+    if seed is not None and "seed" not in known:
+        if callable(getattr(env, "seed", None)):
+            env.seed(seed)
+        elif isinstance(env, gymnasium.Env):
+            gymnasium.Env.reset(env.unwrapped, seed=seed)  # which seeds its np_random
+    unknown = {"seed", "options"} - known
+    return reset(*arguments, **{name: value for name, value in keywords.items() if name not in unknown})
+
+
+class GlobalDraws:
+    """Warns once if any of the first calls that go through it moves a global generator."""
+
+    def __init__(self, *, watching: bool) -> None:
+        self._calls_left = WATCHED_CALLS if watching else 0
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        if not self._calls_left:
+            return function(*arguments)
+        self._calls_left -= 1
+        before = _global_states()
+        result = function(*arguments)
+        if moved := [name for name, state in _global_states().items() if state != before[name]]:
+            self._calls_left = 0
+            warnings.warn(
+                f"The env draws from the global {moved[0]}, which Elevon does not seed. So one seed may give "
+                "different runs, and a resume may not be exact. Draw from self.np_random instead.",
+                ElevonWarning,
+                stacklevel=2,
+            )
+        return result
+
+
+def _global_states() -> dict[str, Any]:
+    _, key, *rest = np.random.get_state()  # noqa: NPY002
+    return {"np.random": (np.asarray(key).tobytes(), rest), "random": random.getstate()}
+
+
+class SeededVector(OwnVectorWrapper):
+    """The same two services for a vector env."""
+
+    def __init__(self, env: VectorEnv, draws: GlobalDraws, *, enabled: bool) -> None:
+        super().__init__(env)
+        self._draws, self._enabled = draws, enabled
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        return self._draws.call(partial(self.env.reset, seed=seed if self._enabled else None, options=options))
+
+    def step(self, actions: Any) -> Any:
+        return self._draws.call(self.env.step, actions)

@@ -1,0 +1,62 @@
+"""Stable-Baselines3's `VecEnv` as a Gymnasium vector env."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, iterate
+
+from elevon.envs.protocols import as_gymnasium_space
+
+
+def is_vec_env(env: Any) -> bool:
+    return not isinstance(env, VectorEnv) and all(hasattr(env, name) for name in ("num_envs", "step_wait", "reset"))
+
+
+class VecEnvAdapter(VectorEnv):
+    """A `VecEnv` starts an env's next episode within the step that ends one, and has one `done` for both endings."""
+
+    def __init__(self, env: Any) -> None:
+        self.vec_env, self.num_envs = env, env.num_envs
+        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+        self.single_observation_space = as_gymnasium_space(env.observation_space)
+        self.single_action_space = as_gymnasium_space(env.action_space)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            self.vec_env.seed(seed)
+        return self.vec_env.reset(), {}
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, dones, infos = self.vec_env.step(actions)
+        done, truncated = np.array(dones, bool), np.zeros(self.num_envs, bool)
+        merged: dict[str, Any] = {}
+        for env, info in enumerate(infos):
+            if done[env]:
+                info = dict(info)
+                final = info.pop("terminal_observation", None)
+                # Without its last observation there is nothing to bootstrap from, so the episode counts as ended.
+                truncated[env] = final is not None and info.get("TimeLimit.truncated", False)
+                if final is None:
+                    final = list(iterate(self.observation_space, observations))[env]
+                elif isinstance(final, np.ndarray) and final.shape == self.observation_space.shape:
+                    final = final[env]  # RotorPy gives those of all its envs
+                info = {"final_obs": final, "final_info": info}
+            merged = self._add_info(merged, info, env)
+        return observations, np.array(rewards), done & ~truncated, truncated, merged
+
+    def wrapper_names(self) -> list[str]:
+        """Innermost first."""
+        names, layer = [], self.vec_env
+        while "venv" in vars(layer):
+            names.append(type(layer).__name__)
+            layer = layer.venv
+        return names[::-1]
+
+    def close_extras(self, **options: Any) -> None:
+        self.vec_env.close()
+
+    def __del__(self) -> None:
+        """Older Gymnasiums would close the env here, and it may be the user's."""

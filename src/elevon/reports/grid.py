@@ -1,0 +1,70 @@
+"""Policies' scores over a grid of conditions, as a table and as a picture."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from elevon.evaluation import Evaluation, format_return, format_success
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_PANELS, PANELS_ACROSS = 36, 3
+
+
+@dataclass(frozen=True)
+class Grid:
+    axes: Sequence[Sequence[str]]  # the labels of each one's values, such as mass=0.8
+    scores: Mapping[tuple[str, ...], Mapping[str, Evaluation]]  # by a label from each axis, and then by policy
+
+
+def table(grid: Grid) -> str:
+    cells = [(labels, name, score) for labels, scores in grid.scores.items() for name, score in scores.items()]
+    columns = {
+        "condition": [" ".join(labels) for labels, _, _ in cells],
+        "policy": [name for _, name, _ in cells],
+        "mean": [format_return(score.mean) for _, _, score in cells],
+        "95% interval": [" to ".join(map(format_return, score.interval or ())) for _, _, score in cells],
+        "worst": [format_return(min(score.returns)) for _, _, score in cells],
+        "success": [format_success(score) for _, _, score in cells],
+        "action change": ["" if score.action_change is None else f"{score.action_change:.3g}" for _, _, score in cells],
+    }
+    padded = []
+    for head, column in columns.items():
+        width, pad = max(map(len, [head, *column])), str.ljust if head in ("condition", "policy") else str.rjust
+        padded += [[pad(cell, width) for cell in (head, *column)]] if any(column) else []
+    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+
+
+def draw_grid(grid: Grid) -> "Figure":
+    """The first axis runs along each panel, and each combination of the others has a panel."""
+    from matplotlib.figure import Figure
+
+    from elevon.reports.plots import plain
+
+    along, *others = grid.axes
+    panels = list(itertools.product(*others))
+    names = list(next(iter(grid.scores.values())))
+    across = min(len(panels), PANELS_ACROSS)
+    down = -(-len(panels) // across)
+    figure = Figure(figsize=(max(3.6 * across, 6), 3 * down + 0.8), layout="constrained")
+    setting = along[0].partition("=")[0] if len({label.partition("=")[0] for label in along}) == 1 else ""
+    for place, rest in enumerate(panels):
+        axes = figure.add_subplot(down, across, place + 1, sharey=figure.axes[0] if place else None)
+        for number, name in enumerate(names):
+            scores = [grid.scores[(label, *rest)][name] for label in along]
+            errors = [score.interval[1] - score.mean if score.interval else 0 for score in scores]
+            positions = [index + 0.05 * (number - (len(names) - 1) / 2) for index in range(len(along))]
+            axes.errorbar(positions, [score.mean for score in scores], errors, marker="o", markersize=4, capsize=2)
+        axes.set_xticks(range(len(along)), [plain(label.removeprefix(f"{setting}=")) for label in along])
+        axes.set(title=plain(" ".join(rest)), xlabel=plain(setting), ylabel="" if place % across else "return")
+    figure.legend(
+        figure.axes[0].containers,
+        list(map(plain, names)),
+        loc="outside lower center",
+        ncols=min(len(names), 3),
+        frameon=False,
+        title="Means, with their 95% intervals",
+    )
+    return figure

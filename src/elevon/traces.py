@@ -1,0 +1,164 @@
+"""A trace: a CSV with one row for each observation of some episodes.
+
+A row holds the action taken at its observation, and what came of it. An episode's last row holds its final observation
+alone. The action bounds, which only a plot needs, are in a small file beside it.
+"""
+
+import csv
+import io
+import math
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+from gymnasium import spaces
+
+from elevon import storage
+from elevon.errors import SettingError, StorageError
+from elevon.observations import Leaf
+from elevon.settings.files import read_toml
+from elevon.storage import PathLike
+from elevon.storage.text import printable
+
+MAX_COLUMNS = 16_384  # a spreadsheet's
+MAX_INFO_COLUMNS = 256
+
+_ENDINGS = ("reward", "terminated", "truncated")
+_COLUMN = re.compile(r"(episode|reward|terminated|truncated)\Z|(obs|action|info)\.")
+_WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
+
+
+def bounds_file(trace: Path) -> Path:
+    return trace.with_suffix(".bounds.toml")
+
+
+class TraceWriter:
+    """Takes the steps of episodes that may run side by side. Images are left out."""
+
+    def __init__(self, path: Path, leaves: tuple[Leaf, ...], action_space: spaces.Box) -> None:
+        if path.suffix.lower() != ".csv":
+            raise SettingError(f"A trace's name must end in .csv, and {path.name!r} does not.")
+        self._path, self._leaves, self._action_space = path, [leaf for leaf in leaves if not leaf.axes], action_space
+        if (count := sum(leaf.size for leaf in self._leaves) + action_space.low.size) > MAX_COLUMNS - MAX_INFO_COLUMNS:
+            raise SettingError(
+                f"A trace would need {count:,} columns; the limit is {MAX_COLUMNS - MAX_INFO_COLUMNS:,}."
+            )
+        names = {leaf: f"obs.{leaf.name}" if leaf.path else "obs" for leaf in self._leaves}
+        observed = [f"{name}.{index}" for leaf, name in names.items() for index in range(leaf.size)]
+        self._header = ["episode", *observed, *(f"action.{index}" for index in range(action_space.low.size)), *_ENDINGS]
+        self._info: dict[str, None] = {}
+        self._rows: dict[int, list[str]] = defaultdict(list)
+
+    def observe(self, episode: int, observation: Any) -> None:
+        values = (cell for leaf in self._leaves for cell in _cells(leaf.take(observation)))
+        self._rows[episode].append(",".join([str(episode), *values]))
+
+    def act(
+        self, episode: int, action: np.ndarray, reward: float, ending: tuple[bool, bool], info: Mapping[str, float]
+    ) -> None:
+        for name in info:
+            if len(self._info) < MAX_INFO_COLUMNS:
+                self._info.setdefault(name)
+        sent = action.clip(self._action_space.low, self._action_space.high)
+        cells = [*_cells(sent), repr(float(reward)), *(str(int(flag)) for flag in ending)]
+        self._rows[episode][-1] += ",".join(["", *cells, *(str(info.get(name, "")) for name in self._info)])
+
+    def save(self, episodes: int) -> None:
+        """Those from `episodes` on only kept a vector env busy."""
+        header, text = [*self._header, *(f"info.{name}" for name in self._info)], io.StringIO()
+        csv.writer(text).writerow(map(printable, header))
+        for episode in range(episodes):
+            text.writelines(row + "," * (len(header) - 1 - row.count(",")) + "\r\n" for row in self._rows[episode])
+        storage.write_atomically(self._path, text.getvalue().encode())
+        bounds = {f"action_{side}": getattr(self._action_space, side).ravel().tolist() for side in ("low", "high")}
+        storage.write_atomically(bounds_file(self._path), tomli_w.dumps(bounds).encode())
+
+
+def _cells(values: np.ndarray) -> list[str]:
+    """The fewest digits that give each value back in its own type."""
+    return np.ravel(values).astype(str).tolist()
+
+
+@dataclass(frozen=True)
+class Trace:
+    columns: dict[str, np.ndarray]  # NaN for an empty cell
+    episodes: list[np.ndarray]  # the rows of each
+    bounds: dict[str, tuple[float, float]]  # by an action's column, where they are known
+
+
+def read_trace(path: PathLike) -> Trace:
+    """Also one that the user has logged, or saved from a spreadsheet. Columns that a trace lacks are passed over."""
+    path = Path(path)
+    with storage.reading(path):
+        try:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                columns = _read_columns(path, file)
+        except UnicodeDecodeError as error:
+            raise StorageError(f"{path} is not UTF-8 text. Save it again as CSV with that encoding.") from error
+        except csv.Error as error:
+            raise StorageError(f"{path} is not valid CSV: {error}.") from error
+    numbers = columns.pop("episode")
+    _, first_rows, which, counts = np.unique(numbers, return_index=True, return_inverse=True, return_counts=True)
+    episodes = np.split(np.argsort(which, kind="stable"), np.cumsum(counts)[:-1])
+    return Trace(columns, [episodes[index] for index in np.argsort(first_rows)], _read_bounds(bounds_file(path)))
+
+
+def _read_columns(path: Path, lines: Iterator[str]) -> dict[str, np.ndarray]:
+    above, delimiter, header = _find_header(path, lines)
+    wanted = {index: name for index, name in enumerate(header) if _COLUMN.match(name)}
+    if len(set(wanted.values())) < len(wanted):
+        raise StorageError(f"{path} has the column {max(wanted.values(), key=header.count)!r} twice.")
+    values, rows, episode = array("d"), csv.reader(lines, delimiter=delimiter), header.index("episode")
+    for row in rows:
+        if not "".join(row).strip():
+            continue
+        where = f"Line {above + rows.line_num:,} of {path}"
+        if "".join(row[len(header) :]).strip():
+            raise StorageError(f"{where} has {len(row)} cells, but the header has {len(header)}.")
+        row += [""] * (len(header) - len(row))
+        if not row[episode].strip():
+            raise StorageError(f"{where} has no episode.")
+        for index, name in wanted.items():
+            try:
+                values.append(_number(row[index], delimiter))
+            except ValueError:
+                if not name.startswith("info."):
+                    raise StorageError(f"{where} has {row[index]!r} for {name}, which is no number.") from None
+                values.append(math.nan)
+    if not values:
+        raise StorageError(f"{path} has no steps.")
+    return dict(zip(wanted.values(), np.frombuffer(values).reshape(-1, len(wanted)).T, strict=True))
+
+
+def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    """Its line's number, its delimiter and its names. A title may stand above it."""
+    for number, line in zip(range(1, 21), lines, strict=False):
+        for delimiter in ",;\t":
+            names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter), [])]
+            header = [kind.lower() + dot + rest for kind, dot, rest in (name.partition(".") for name in names)]
+            if "episode" in header and any(name.startswith(("obs.", "action.")) for name in header):
+                return number, delimiter, header
+    raise StorageError(
+        f"{path} is no trace: it has no header with episode, obs.0 and action.0. For a run, name its folder."
+    )
+
+
+def _number(cell: str, delimiter: str) -> float:
+    """Where commas do not part the cells, they are decimal commas."""
+    word = cell.strip().lower()
+    return _WORDS[word] if word in _WORDS else float(word if delimiter == "," else word.replace(",", "."))
+
+
+def _read_bounds(file: Path) -> dict[str, tuple[float, float]]:
+    if not file.exists():
+        return {}
+    with storage.reading(file):
+        stored = read_toml(file)
+        pairs = zip(stored["action_low"], stored["action_high"], strict=True)
+        return {f"action.{index}": (float(low), float(high)) for index, (low, high) in enumerate(pairs)}

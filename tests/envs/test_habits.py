@@ -1,0 +1,294 @@
+"""Envs that bend Gymnasium's contract in common ways."""
+
+import random
+import warnings
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces, wrappers
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from runs.records import assert_same_run, transitions
+from sample_envs import Counting, Point, Saving, resume, train
+
+import elevon
+from elevon.errors import EnvError
+
+pytestmark = pytest.mark.filterwarnings("error::elevon.ElevonWarning")
+
+
+@pytest.fixture
+def register(monkeypatch):
+    def as_id(env, name="Mine-v0", **options):
+        monkeypatch.setitem(gymnasium.registry, name, gymnasium.envs.registration.EnvSpec(name, env, **options))
+        return name
+
+    return as_id
+
+
+class Unseeded(Point):
+    def reset(self):
+        return super().reset()
+
+
+class Optionless(Point):
+    def reset(self, seed=None):
+        return super().reset(seed=seed)
+
+
+class OldWrapper(gymnasium.Wrapper):
+    def reset(self):
+        return self.env.reset()
+
+
+@pytest.mark.parametrize("env", [Unseeded, Optionless, lambda: OldWrapper(Point())], ids=["seed", "options", "wrapper"])
+def test_a_registered_env_whose_reset_takes_less_is_seeded_all_the_same(env, register):
+    assert train(register(env, max_episode_steps=50), steps=25).returns == train(Point, steps=25).returns
+
+
+def test_a_registered_env_with_four_values_is_told_the_cure(register):
+    class Old(Point):
+        def step(self, action):
+            return self.observe(), 0.0, False, {}
+
+    with pytest.raises(EnvError, match="name the env's class instead of its id"):
+        train(register(Old, max_episode_steps=50), steps=5)
+
+
+class Levels(Point):
+    def reset(self, *, seed=None, options=None):
+        assert seed is None or 0 <= seed < 100
+        return super().reset(seed=seed)
+
+
+def test_an_env_that_refuses_its_seed_trains_without():
+    with pytest.warns(elevon.ElevonWarning, match="AssertionError.*--no-seed-episodes") as caught:
+        train(env := Levels(), steps=30)
+    assert env.calls("reset") == [None] * 3 and len(caught) == 1
+
+
+def test_a_reset_that_fails_whatever_the_seed_raises_its_own_error():
+    class Broken(Point):
+        def reset(self, *, seed=None, options=None):
+            raise ValueError(f"no port, seed {seed is not None}")
+
+    with pytest.raises(ValueError, match="no port, seed True"):
+        train(Broken, steps=3)
+
+
+def test_seeding_can_be_turned_off_for_good(tmp_path):
+    run = train(env := Levels(), steps=22, seed_episodes=False, eval_every=11, eval_episodes=1, out=tmp_path)
+    resume(tmp_path, env=env, steps=33)
+    elevon.evaluate(run.policy, env, episodes=1)
+    train(vector := SyncVectorEnv([Levels]), steps=3, seed_episodes=False)
+    assert set(env.calls("reset") + vector.envs[0].calls("reset")) == {None}
+
+
+class Gambler(Point):
+    def __init__(self, when="step", draw=np.random.rand):
+        super().__init__()
+        self.draws = {when: draw}
+        self.draws.get("init", int)()
+
+    def reset(self, **arguments):
+        self.draws.get("reset", int)()
+        return super().reset(**arguments)
+
+    def step(self, action):
+        self.draws.get("step", int)()
+        return super().step(action)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        (partial(Gambler, "init"), {}),
+        (partial(Gambler, "reset", random.random), {}),
+        (Gambler, {"n_envs": 3}),
+        (lambda: SyncVectorEnv([Gambler] * 2), {}),
+    ],
+    ids=["init", "reset", "copies", "vector"],
+)
+def test_a_global_generator_gets_one_warning(env, settings):
+    with pytest.warns(elevon.ElevonWarning, match="global (np.)?random.*self.np_random") as caught:
+        train(env, steps=30, eval_every=15, eval_episodes=1, **settings)
+    assert len(caught) == 1
+
+
+def test_a_callback_may_draw_as_it_likes():
+    assert train(Point, steps=30, callback=lambda report: np.random.rand() > 1).steps == 30  # noqa: NPY002
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: wrappers.NormalizeReward(Point()),
+        lambda: wrappers.vector.NormalizeReward(SyncVectorEnv([Point])),
+        lambda: SyncVectorEnv([lambda: wrappers.NormalizeReward(Point())]),
+    ],
+    ids=["one", "outside", "inside"],
+)
+def test_normalize_reward_is_warned_of(make):
+    with pytest.warns(elevon.ElevonWarning, match="NormalizeReward.*best.*scale_rewards"):
+        assert train(make, steps=3).policy.wrappers == ()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_wrappers_of_envs_in_other_processes_are_listed():
+    def make():
+        return wrappers.FrameStackObservation(wrappers.ClipReward(wrappers.TimeLimit(Point(), 7), -9, 9), 2)
+
+    assert train(lambda: AsyncVectorEnv([make]), steps=3).policy.wrappers == ("FrameStackObservation",)
+
+
+class VecEnv:
+    """Stable-Baselines3's protocol. The first env ends by a time limit, and the second for good."""
+
+    num_envs, observation_space, action_space = 2, Counting.observation_space, Counting.action_space
+
+    def __init__(self, final=lambda counts, env: counts[env]):
+        self.final, self.closed = final, False
+
+    def seed(self, seed):
+        self.seeded = seed
+
+    def reset(self):
+        self.counts = np.zeros((2, 1), np.float32)
+        return self.counts
+
+    def step_wait(self): ...
+
+    def step(self, actions):
+        assert actions.shape == (2, 1)
+        counts, done = self.counts + 1, self.counts[0, 0] == 2
+        self.counts = 0 * counts if done else counts
+        infos = [{"terminal_observation": self.final(counts, env), "TimeLimit.truncated": env == 0} for env in (0, 1)]
+        return self.counts, counts[:, 0], np.full(2, done), [info | {"success": True} if done else {} for info in infos]
+
+    def close(self):
+        self.closed = True
+
+
+@pytest.mark.parametrize("final", [lambda counts, env: counts[env], lambda counts, env: counts], ids=["own", "RotorPy"])
+def test_a_vec_env_is_a_vector_env(final):
+    run = train(env := VecEnv(final), steps=12)
+    endings = [(2, 3, 3, False), (2, 3, 3, True)]
+    assert sorted(transitions(run)) == [(0, 1, 1, False)] * 4 + [(1, 2, 2, False)] * 4 + sorted(endings * 2)
+    assert elevon.evaluate(run.policy, env, episodes=3).returns == [6] * 3
+    assert isinstance(env.seeded, int) and not env.closed
+
+
+def test_a_vec_env_that_keeps_no_last_observation_is_not_bootstrapped_from_the_next_episode():
+    assert [step[3] for step in transitions(train(VecEnv(lambda counts, env: None), steps=6))].count(True) == 2
+
+
+class Reporting(Point):
+    def __init__(self, **info):
+        super().__init__(length=2)
+        self.info = info
+
+    def step(self, action):
+        return *super().step(action)[:4], self.info
+
+
+@pytest.mark.parametrize(
+    ("info", "rate"),
+    [
+        ({"success": 1.0}, 1),
+        ({"success": np.False_}, 0),
+        ({"success": True, "is_success": False}, 0),
+        ({"success": "maybe"}, None),
+        ({"success": np.ones(3)}, None),
+        ({"success": 0.4}, None),
+    ],
+)
+def test_success_is_read_under_either_name(info, rate):
+    assert train(partial(Reporting, **info), steps=2, eval_every=2).evaluation.success_rate == rate
+
+
+def test_a_success_rate_comes_with_its_count():
+    assert str(elevon.Evaluation([1.0] * 5, [1] * 5, 0.6)).endswith("success 60% (3 of 5)")
+
+
+class Lagging(gymnasium.ActionWrapper):
+    def reset(self, **arguments):
+        self.last = 0
+        return super().reset(**arguments)
+
+    def action(self, action):
+        self.last = (self.last + action) / 2
+        return self.last
+
+
+@pytest.mark.parametrize("stop", [4, 22, 25])
+@pytest.mark.parametrize("wrap", [partial(wrappers.FrameStackObservation, stack_size=3), Lagging], ids=["stack", "own"])
+def test_an_env_that_saves_itself_resumes_exactly_under_a_wrapper_that_does_not(wrap, stop, tmp_path):
+    def make():
+        return wrap(Saving())
+
+    train(make, steps=40, out=tmp_path / "whole")
+    train(make, steps=stop, out=tmp_path / "parts")
+    resume(tmp_path / "parts", env=make)
+    resume(tmp_path / "parts", env=make, steps=40)
+    assert_same_run(tmp_path / "parts", tmp_path / "whole")
+
+
+def test_a_wrapper_that_remembers_earlier_episodes_makes_the_resume_say_so(tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        train(wrappers.NormalizeObservation(Saving()), steps=25, out=tmp_path)
+    with pytest.warns(elevon.ElevonWarning, match="replay differed"):
+        resume(tmp_path, env=wrappers.NormalizeObservation(Saving()))
+
+
+def test_a_wrapper_without_state_needs_no_replay(tmp_path):
+    train(wrappers.RescaleAction(Saving(), 0, 1), steps=25, out=tmp_path)
+    resume(tmp_path, env=wrappers.RescaleAction(env := Saving(), 0, 1))
+    assert not env.calls("step") and env.age == 3
+
+
+class Filmed(Point):
+    observation_space = spaces.Dict(camera=spaces.Box(0, 255, (8, 8, 3), np.uint8))
+
+    def __init__(self, value=np.uint8(7)):  # noqa: B008
+        super().__init__()
+        self.value = value
+
+    def observe(self):
+        return {"camera": self.render()}
+
+    def render(self):
+        return np.full((8, 8, 3), self.value)
+
+
+@pytest.mark.parametrize("value", [0.6, np.float32("nan"), -0.5, 300.0, 1023, -3])
+def test_an_image_that_does_not_hold_bytes_is_refused_wherever_it_enters(value):
+    message = f"'camera' must be an image of uint8.* it is {np.asarray(value).dtype}"
+    with pytest.raises(EnvError, match=message):
+        train(Filmed(value), steps=2)
+    with pytest.raises(EnvError, match=message):
+        train(Filmed, steps=2).policy(Filmed(value).observe())
+    with pytest.raises(EnvError, match=r"render\(\) must be an image of uint8"):
+        train(Filmed(value), steps=2, pixels=True)
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0, 127.6, 255.0, 200])
+def test_other_types_that_hold_bytes_work(value):
+    policy = train(Filmed, steps=2).policy
+    np.testing.assert_array_equal(policy(Filmed(value).observe()), policy(Filmed(np.uint8(value)).observe()))
+
+
+def test_bytes_where_floats_up_to_one_are_expected_are_warned_of():
+    env = Filmed()
+    env.observation_space = spaces.Dict(camera=spaces.Box(0, 1, (8, 8, 3)))
+    with pytest.warns(elevon.ElevonWarning, match="'camera' is an image of float32, but it comes as uint8"):
+        train(env, steps=2)
+
+
+def test_an_envs_file_is_found_again_after_it_has_left_the_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "assets").mkdir()
+    (tmp_path / "mover.py").write_text(
+        f"import os, sample_envs\ndef make():\n os.chdir({str(tmp_path / 'assets')!r})\n return sample_envs.Point()"
+    )
+    assert train("mover.py:make", steps=4, n_envs=2, eval_every=4, eval_episodes=1).evaluation.lengths == [11]
