@@ -49,17 +49,22 @@ ffi::Error guarded(Call call) {
 }
 
 // Weights lie in the arguments from `first_source` on. Each has two of the `places`: its source and its offset there.
+// If the input is bytes, the last source is their mean, scale and limit.
 template <typename Gradient>
 Stack read_call(ffi::RemainingArgs arguments, size_t first_source, Program program, Places places, int threads,
                 Gradient gradient) {
     auto weight = [&](size_t index) {
         return values(arguments, first_source + places[2 * index]) + places[2 * index + 1];
     };
-    return read_stack(program.begin(), threads, weight, gradient);
+    Stack stack = read_stack(program.begin(), threads, weight, gradient);
+    if (!stack.bytes.axes.empty()) {
+        const float* scaling = values(arguments, arguments.size() - 1);
+        stack.bytes = {stack.bytes.axes, nullptr, scaling[0], scaling[1], scaling[2]};
+    }
+    return stack;
 }
 
-// (inputs, sources) -> (outputs, perhaps tapes), with one of each but the sources for each twin. If the input is
-// bytes, the last source is their mean, scale and limit.
+// (inputs, sources) -> (outputs, perhaps tapes), with one of each but the sources for each twin.
 ffi::Error forward(ffi::RemainingArgs arguments, ffi::RemainingRets results, Program program, Places places,
                    int32_t threads) {
     return guarded([&] {
@@ -70,11 +75,7 @@ ffi::Error forward(ffi::RemainingArgs arguments, ffi::RemainingRets results, Pro
             stack.twins[i].y = values(results, i);
             stack.twins[i].tape = values(results, twins + i);
         }
-        if (!stack.bytes.axes.empty()) {
-            const float* scaling = values(arguments, arguments.size() - 1);
-            stack.bytes = {stack.bytes.axes, reinterpret_cast<const uint8_t*>(stack.twins[0].x), scaling[0], scaling[1],
-                           scaling[2]};
-        }
+        stack.bytes.values = reinterpret_cast<const uint8_t*>(stack.twins[0].x);
         kernels->forward(stack);
     });
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "bytes.h"
 #include "pool.h"
 #include "windows.h"
 
@@ -14,49 +15,13 @@ namespace {
 constexpr int64_t GROUP_FLOATS =
     2 << 20;                              // in one layer's images for a group of panels, so that they stay in the cache
 constexpr int64_t PART_FLOATS = 4 << 20;  // in the parts that wait to be added
-constexpr int64_t BYTE_RUN = 64, BYTE_ITEM = 32 * BYTE_RUN, SUM_LINES = 64;
-
-// Bytes `begin` up to `end` of each image of a panel.
-void read_bytes(const Bytes& bytes, int64_t rows, int64_t size, int64_t panel, int64_t begin, int64_t end,
-                float* image) {
-    const int64_t samples = smaller(PANEL, rows - panel * PANEL);
-    const float mean = bytes.mean, scale = bytes.scale, limit = bytes.limit;
-    const Axis last = bytes.axes.back();
-    alignas(64) float run[PANEL][BYTE_RUN] = {}, lines[BYTE_RUN][PANEL];
-    uint8_t raw[BYTE_RUN] = {};
-    std::vector<int64_t> index(bytes.axes.size());
-    int64_t line = 0;
-    for (int64_t axis = index.size(), rest = begin; axis--; rest /= bytes.axes[axis].size) {
-        index[axis] = rest % bytes.axes[axis].size;
-        line += index[axis] * bytes.axes[axis].stride;
-    }
-    for (int64_t first = begin; first < end; first += BYTE_RUN) {
-        const int64_t count = smaller(BYTE_RUN, end - first);
-        for (int64_t sample = 0; sample < samples; ++sample) {
-            const uint8_t* from = bytes.values + (panel * PANEL + sample) * size + first;
-            count == BYTE_RUN ? std::memcpy(raw, from, BYTE_RUN) : std::memcpy(raw, from, count);
-            for (int at = 0; at < BYTE_RUN; ++at) run[sample][at] = raw[at];
-        }
-        transpose(run[0], BYTE_RUN, lines[0], PANEL, PANEL, BYTE_RUN);
-        for (int64_t at = 0; at < count; ++at) {
-            UNROLL for (int lane = 0; lane < PANEL; lane += LANES) {
-                Vector x = (load(lines[at] + lane) - mean) * scale;
-                x = x < -limit ? splat(-limit) : x;
-                store(image + line * PANEL + lane, x > limit ? splat(limit) : x);
-            }
-            line += last.stride;
-            for (size_t axis = index.size() - 1; ++index[axis] == bytes.axes[axis].size && axis; --axis) {
-                line += bytes.axes[axis - 1].stride - index[axis] * bytes.axes[axis].stride;
-                index[axis] = 0;
-            }
-        }
-    }
-}
+constexpr int64_t SUM_LINES = 64;
 
 class ImageStack {
     // The images between two stages.
     struct Value {
-        int64_t height, row_features, start;
+        int64_t height, row_features, start = 0;
+        bool is_packed = false;  // then it is one row of words
 
         int64_t features() const { return height * row_features; }
         int64_t row_size() const { return row_features * PANEL; }
@@ -79,7 +44,9 @@ class ImageStack {
 
     const Stack& stack;
     const Twin& twin;
+    const Layer& front;
     const int64_t panels;
+    BytePanels bytes;
     std::vector<Stage> stages;
     std::vector<Value> values;  // value i is stage i's input
     int64_t largest = 0, group = 1;
@@ -88,16 +55,21 @@ class ImageStack {
 public:
     int64_t tape_size = 0;
 
-    explicit ImageStack(const Stack& given) : stack(given), twin(given.twins[0]), panels(parts(given.rows, PANEL)) {
-        const Layer& front = twin.layers.front();
-        values.push_back({front.window.height, front.window.width * front.inputs, 0});
+    explicit ImageStack(const Stack& given)
+        : stack(given),
+          twin(given.twins[0]),
+          front(twin.layers[0]),
+          panels(parts(given.rows, PANEL)),
+          bytes(given, front.window.height * front.window.width * front.inputs) {
+        const Value floats{front.window.height, front.window.width * front.inputs}, packed{1, bytes.words, 0, true};
+        values.push_back(stack.bytes.axes.empty() ? floats : packed);
         for (const Layer& layer : twin.layers) {
             if (layer.kind < Kind::conv) {
                 stages.back().activation = {layer.kind, 0, values.back().row_features};
                 continue;
             }
             stages.push_back({layer, {Kind::relu, 0, 0}});
-            values.push_back({layer.window.rows(), layer.window.columns() * layer.outputs, 0});
+            values.push_back({layer.window.rows(), layer.window.columns() * layer.outputs});
         }
         for (Value& value : values) {
             value.start = std::exchange(tape_size, tape_size + panels * value.features() * PANEL);
@@ -107,15 +79,17 @@ public:
     }
 
     void forward() {
+        if (values[0].is_packed) bytes.find_sources();
         auto images = [&](size_t value) { return twin.tape ? taped(value) : spare(value); };
         for (first = 0; (count = smaller(group, panels - first)) > 0; first += group) {
-            stack.bytes.values ? convert(images(0)) : read(twin.x, images(0));
+            values[0].is_packed ? pack(images(0)) : read(twin.x, images(0));
             for (size_t i = 0; i < stages.size(); ++i) stage_forward(stages[i], images(i), images(i + 1));
             write(twin.y, images(stages.size()));
         }
     }
 
     void backward() {
+        if (values[0].is_packed) bytes.find_sources();
         std::vector<FlippedKernel> kernels(stages.size());
         for (size_t i = twin.x_gradient ? 0 : 1; i < stages.size(); ++i) {
             if (stages[i].layer.kind == Kind::conv) kernels[i] = FlippedKernel(stages[i].layer);
@@ -170,20 +144,29 @@ private:
         });
     }
 
-    void convert(const Images& to) const {
-        const int64_t size = to.shape.features(), pieces = parts(size, BYTE_ITEM);
-        parallel(count * pieces, stack.threads, [&](int64_t item) {
-            const int64_t panel = item / pieces, begin = item % pieces * BYTE_ITEM;
-            read_bytes(stack.bytes, stack.rows, size, first + panel, begin, smaller(size, begin + BYTE_ITEM),
-                       to.row(panel, 0));
+    void pack(const Images& to) const {
+        const int64_t runs = parts(bytes.words, WORD_RUN);
+        parallel(count * runs, stack.threads, [&](int64_t item) {
+            bytes.pack(first + item / runs, item % runs * WORD_RUN, to.row(item / runs, 0));
         });
+    }
+
+    // The rows of a convolution's input that one row of its output reads.
+    const float* band(const Layer& layer, const Images& x, int64_t panel, int64_t row) const {
+        const Taps down(layer.window, row, layer.window.height);
+        if (!x.shape.is_packed) return x.row(panel, down.origin + down.first);
+        const int64_t size = layer.window.width * layer.inputs, lines = (down.end - down.first) * size;
+        thread_local Scratch scratch;
+        float* const floats = scratch.at_least(lines * PANEL);
+        bytes.unpack(x.row(panel, 0), (down.origin + down.first) * size, lines, floats);
+        return floats;
     }
 
     void stage_forward(const Stage& stage, const Images& x, const Images& y) const {
         each_row(y, [&](int64_t panel, int64_t row) {
             float* const to = y.row(panel, row);
             if (stage.layer.kind == Kind::conv) {
-                conv_forward(stage.layer, x.row(panel, 0), row, to);
+                conv_forward(stage.layer, band(stage.layer, x, panel, row), row, to);
             } else {
                 pool_forward(stage.layer, x.row(panel, 2 * row), to);
             }
@@ -218,7 +201,8 @@ private:
                 const int64_t panel = (begin + item) / height, row = (begin + item) % height;
                 layer_backward(stage.activation, y.row(panel, row), gradient.row(panel, row));
                 if (!layer.weight_gradient) return;
-                conv_weight_part(layer, x.row(panel, 0), gradient.row(panel, row), row, all_parts + item * size);
+                conv_weight_part(layer, band(layer, x, panel, row), gradient.row(panel, row), row,
+                                 all_parts + item * size);
             });
             if (layer.weight_gradient) add_parts(layer, all_parts, rows, first == 0 && begin == 0);
         }

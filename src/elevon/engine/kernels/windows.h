@@ -21,7 +21,8 @@ struct Taps {
           end(smaller(window.side, length - origin)) {}
 };
 
-void conv_forward(const Layer& layer, const float* image, int64_t row, float* y) {
+// `band` begins with the first row of the input that this row of the output reads.
+void conv_forward(const Layer& layer, const float* band, int64_t row, float* y) {
     const Window& window = layer.window;
     const int64_t channels = layer.inputs, filters = layer.outputs, columns = window.columns();
     const float* bias = layer.bias;
@@ -29,9 +30,9 @@ void conv_forward(const Layer& layer, const float* image, int64_t row, float* y)
     for (int64_t column = 0; column < columns; ++column, y += filters * PANEL) {
         const Taps across(window, column, window.width);
         const int64_t tap = down.first * window.side + across.first;
-        const int64_t pixel = (down.origin + down.first) * window.width + across.origin + across.first;
+        const int64_t pixel = across.origin + across.first;
         multiply(
-            {layer.weight + tap * channels * filters, 1, filters, image + pixel * channels * PANEL,
+            {layer.weight + tap * channels * filters, 1, filters, band + pixel * channels * PANEL,
              (across.end - across.first) * channels, down.end - down.first, window.side * channels * filters,
              window.width * channels * PANEL},
             filters, [=](int64_t filter, int) { return splat(bias[filter]); },
@@ -112,7 +113,7 @@ void add_to_part(const float* x, int64_t x_stride, const float* strip, int64_t p
 }
 
 // `gradient` is that of one row of the output.
-void conv_weight_part(const Layer& layer, const float* image, const float* gradient, int64_t row, float* part) {
+void conv_weight_part(const Layer& layer, const float* band, const float* gradient, int64_t row, float* part) {
     const Window& window = layer.window;
     const int64_t channels = layer.inputs, filters = layer.outputs, columns = window.columns(),
                   lines = part_lines(layer);
@@ -133,9 +134,8 @@ void conv_weight_part(const Layer& layer, const float* image, const float* gradi
                     const int64_t last =
                         smaller(end, parts(larger(0, window.width + window.pad - left), window.stride));
                     if (first >= last) continue;
-                    const int64_t pixel =
-                        (down.origin + top) * window.width + first * window.stride - window.pad + left;
-                    add_to_part(image + pixel * channels * PANEL, window.stride * channels * PANEL,
+                    const int64_t pixel = (top - down.first) * window.width + first * window.stride - window.pad + left;
+                    add_to_part(band + pixel * channels * PANEL, window.stride * channels * PANEL,
                                 strips[strip] + (first - begin) * PANEL * PANEL, last - first, together * channels,
                                 strips.width(strip), sums + (top * window.side + left) * channels * PANEL);
                 }
