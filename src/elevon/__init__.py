@@ -69,6 +69,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         for module, names in _MODULES.items():
             if name in names:
+                if module in ("api", "training.agent", "experiments.sweeps", "experiments.tuning"):
+                    importlib.import_module("elevon.installation").require_numpy_2()
                 return getattr(importlib.import_module(f"elevon.{module}"), name)
         raise AttributeError(f"module 'elevon' has no attribute {name!r}")
 

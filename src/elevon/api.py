@@ -120,7 +120,7 @@ def train(
         budget_was_given, episode_limit = resolved.run.has_budget, pool.description.episode_limit
         resolved = choose_schedule(resolved, spec.leaves, spec.bounds.size, episode_limit)
         check_size(resolved, spec, episode_limit)
-        learner = new_learner(resolved, spec, UserCode(noise, networks, implementation), start)
+        learner = new_learner(resolved, spec, UserCode(noise, networks, implementation), start, pool)
         resolved = resolved.replace(threads=learner.engine.threads)
         _warn_of_lost_context(resolved, learner, stored=out is not None)
         collector, history = Collector(pool, learner, resumable=out is not None), History(eval_env is not None)
@@ -181,7 +181,7 @@ def resume(
         _check_same_task(run, stored, pool, eval_env)
         evaluator = _open_evaluator(stack, config, source, pool, eval_env)
         check_size(config, stored.spec, pool.description.episode_limit)
-        learner = revive(stored, config, UserCode(noise, networks, implementation))
+        learner = revive(stored, config, UserCode(noise, networks, implementation), pool)
         collector, checkpoints = Collector(pool, learner, resumable=True), Checkpoints(run)
         if evaluator:
             evaluator.check(learner.policy())

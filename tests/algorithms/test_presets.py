@@ -38,6 +38,7 @@ REPLAY = PLAIN | {
     "update_every": 1,
     "updates_per_step": 1,
     "policy_lag": 0,
+    "hindsight": 0,
     "actor_warmup_steps": 0,
     "n_step": 1,
     "quantiles": 0,

@@ -16,6 +16,7 @@ from elevon.settings.fields import field_types
 
 SPACE = Dict(camera=Box(0, 255, (8, 8), np.uint8), place=UNIT)
 ENV_ONLY = {
+    "hindsight",
     "camera",
     "critic_only",
     "action_history",

@@ -35,7 +35,7 @@ CASES = {
     ),
     "lagging": (POINT, "ddpg", {"policy_lag": 1, "priority": 0.6, "scale_inputs": True, "checkpoint_every": 7}),
     "past-actions": (POINT, "ppo", {"action_history": 3, "history": 2, "n_envs": 2}),
-    "workers": (POINT, "ddpg", {"n_envs": 2, "workers": True}),
+    "workers": (POINT, "ddpg", {"n_envs": 3, "workers": 2}),
 }
 
 _RESUME_ALL = """

@@ -74,7 +74,7 @@ def test_an_episode_longer_than_the_action_log_starts_afresh(tmp_path, monkeypat
 
 def test_a_vector_env_starts_afresh(tmp_path):
     train(gymnasium.vector.SyncVectorEnv([Point] * 2), steps=8, out=tmp_path)
-    with pytest.warns(elevon.ElevonWarning, match="a vector env cannot be put back"):
+    with pytest.warns(elevon.ElevonWarning, match="a vector env cannot be put back.*without state_dict"):
         assert resume(tmp_path, env=gymnasium.vector.SyncVectorEnv([Point] * 2), steps=20).steps == 20
     with pytest.raises(elevon.ElevonError, match="n_envs is 2, but the vector env has 3"):
         resume(tmp_path, env=gymnasium.vector.SyncVectorEnv([Point] * 3))

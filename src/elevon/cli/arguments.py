@@ -4,6 +4,7 @@ import argparse
 import ast
 import dataclasses
 import functools
+import itertools
 import re
 import sys
 import typing
@@ -41,11 +42,15 @@ class Parser(argparse.ArgumentParser):
         raise SettingError(f"{message[0].upper()}{message[1:]}" + ("" if message[-1] in ".?" else "."))
 
     def parse(self, arguments: Sequence[str] | None) -> Options:
-        options, unknown = self.parse_known_args(arguments)
+        words = list(sys.argv[1:] if arguments is None else arguments)
+        # With nargs="?", a bare --workers would take the env's name that follows it.
+        pairs = itertools.pairwise([*words, ""])
+        filled = ["--workers=true" if word == "--workers" and not after.isdecimal() else word for word, after in pairs]
+        options, unknown = self.parse_known_args(filled)
         if unknown:
             word, flags = unknown[0].partition("=")[0], getattr(options, "parser", self)._option_string_actions
             self.error(f"There is no {'flag' if word.startswith('-') else 'place for'} {word!r}.{nearest(word, flags)}")
-        options.typed = " ".join(map(shell.quote, ["elevon", *(sys.argv[1:] if arguments is None else arguments)]))
+        options.typed = " ".join(map(shell.quote, ["elevon", *words]))
         options.owns_process = arguments is None
         return options
 
@@ -126,6 +131,9 @@ def _add_flag(group: Any, name: str, kind: Any, help: str) -> None:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind is bool:
         group.add_argument(flag, action=argparse.BooleanOptionalAction, **common)
+    elif name == "workers":
+        group.add_argument(flag, metavar="[N]", **common)
+        group.add_argument("--no-workers", action="store_false", **common | {"help": argparse.SUPPRESS})
     elif origin is dict:
         group.add_argument(flag, action="append", metavar="NAME=VALUE", **common)
     elif tuple in (origin, *map(typing.get_origin, arguments)):

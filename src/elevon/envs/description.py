@@ -9,7 +9,7 @@ import gymnasium
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorRewardWrapper
 
-from elevon.envs import protocols
+from elevon.envs import goals, protocols
 from elevon.envs.stable_baselines import VecEnvAdapter
 from elevon.errors import ElevonWarning
 
@@ -29,6 +29,7 @@ class Description:
     keeps_state: bool = False  # whether it has a state_dict
     reward_scaler: str = ""  # a wrapper that scales rewards by running statistics
     maker: str = ""  # the name of the class or function that built it
+    has_goals: bool = False  # whether it has achieved_goal, desired_goal and compute_reward
 
 
 def describe(
@@ -43,7 +44,8 @@ def describe(
     names = (inner_wrappers or []) + _wrapper_names(env)
     scaler = next((name for name in names if name in ("NormalizeReward", "VecNormalize")), "")
     transforming = tuple(name for name in names if name not in _HARMLESS_NAMES)
-    return Description(observation_space, action_space, limit, transforming, keeps_state, scaler)
+    has_goals = goals.has_goals(env, observation_space)
+    return Description(observation_space, action_space, limit, transforming, keeps_state, scaler, has_goals=has_goals)
 
 
 def describe_vector(env: VectorEnv) -> Description:
@@ -55,7 +57,12 @@ def describe_vector(env: VectorEnv) -> Description:
         limit = base.get_attr("_max_episode_steps")[0] if "TimeLimit" in inner else limit
     elif isinstance(base, VecEnvAdapter):
         inner = base.wrapper_names()
-    return describe(env, env.single_observation_space, env.single_action_space, limit, inner_wrappers=inner)
+    keeps_state = all(
+        hasattr(layer, "load_state_dict") or isinstance(layer, (*protocols.BOOKKEEPERS, protocols.OwnVectorWrapper))
+        for layer in protocols.layers(env)
+    )
+    spaces = env.single_observation_space, env.single_action_space
+    return describe(env, *spaces, limit, keeps_state=keeps_state, inner_wrappers=inner)
 
 
 def warn_of_scaled_rewards(description: Description) -> None:

@@ -100,5 +100,16 @@ class DisturbedVector(OwnVectorWrapper):
             holder[key] = self._noise.add(holder[key]) if self._noise else holder[key]
         return self._observed(observations), rewards, terminated, truncated, info
 
+    def state_dict(self) -> dict[str, Any]:
+        noise = self._noise and self._noise.generator.bit_generator.state
+        return {"ended": np.array(self._ended), "delayed": self._delay and list(self._delay.queue), "noise": noise}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._ended = state["ended"]
+        if self._delay:
+            self._delay.queue = list(state["delayed"])
+        if self._noise:
+            self._noise.generator.bit_generator.state = state["noise"]
+
     def _observed(self, observations: Any) -> Any:
         return self._noise.add(observations, (self.num_envs,)) if self._noise else observations

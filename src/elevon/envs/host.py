@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from elevon.envs import protocols
+from elevon.envs import goals, protocols
 from elevon.envs.description import Description, describe
 from elevon.envs.disturbances import Delay, SensorNoise
 from elevon.envs.info import InfoMeans, read_success
@@ -114,6 +114,9 @@ class Host:
     def info_means(self) -> dict[str, float]:
         """Those of an episode that is given up."""
         return self._means.take()
+
+    def compute_goals(self, *arguments: Any) -> np.ndarray | None:
+        return goals.compute(self.env, *arguments)
 
     def picture(self) -> np.ndarray:
         return render_frame(self.env, self._settings.camera)

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,14 @@ class VectorInfo:
         for total in self._totals.values():
             total[:, env] = 0
         return means | self._listed[env].take()
+
+    def state(self) -> dict[str, Any]:
+        return deepcopy({"totals": self._totals, "listed": {env: means.totals for env, means in self._listed.items()}})
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self._totals = deepcopy(state["totals"])
+        for env, totals in state["listed"].items():
+            self._listed[env].totals = deepcopy(totals)
 
     def _columns(self, info: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, np.ndarray, Any]]:
         for key, value in info.items() if isinstance(info, Mapping) else ():

@@ -14,6 +14,7 @@ from typing import Any
 
 import cloudpickle
 import gymnasium
+from gymnasium.envs.registration import load_env_creator
 
 from elevon.envs.rendering import prepare_headless
 from elevon.errors import EnvError, import_extra, missing_extra, nearest
@@ -47,6 +48,22 @@ def build(
         if extra := _EXTRA_OF_MODULE.get(module.partition(".")[0]):
             raise missing_extra(label, extra) from error
         raise EnvError(f"Cannot build {label}: {error}") from error
+
+
+def build_vector(recipe: Any, kwargs: Mapping[str, Any], limit: int | None, count: int) -> Any:
+    """A registered env's own vector version, if that has a state_dict, and so resumes as exactly as copies would."""
+    spec = (
+        gymnasium.registry.get(name) if isinstance(recipe, str) and isinstance(name := resolve(recipe), str) else None
+    )
+    if spec is None or not (entry := spec.vector_entry_point) or spec.additional_wrappers:
+        return None
+    if not hasattr(load_env_creator(entry) if isinstance(entry, str) else entry, "load_state_dict"):
+        return None
+    kwargs = {**({"max_episode_steps": limit} if limit else {}), **kwargs}
+    try:
+        return gymnasium.make_vec(spec.id, count, "vector_entry_point", **kwargs)
+    except (TypeError, ValueError) as error:
+        raise EnvError(f"Cannot build {recipe} with the arguments {kwargs}: {error}") from error
 
 
 def continuous_version(name: str) -> str:

@@ -1,14 +1,16 @@
 """Several envs behind one interface. An env is idle from its episode's end until `reset` gives its observation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from elevon.envs.host import Description, Host, Outcome
 from elevon.envs.steps import Observations, SeparateObservations, Steps
+from elevon.errors import EnvError
 from elevon.processes import Worker, close_workers
 
 
@@ -23,6 +25,10 @@ class Pool(ABC):
     @abstractmethod
     def step(self, actions: np.ndarray) -> Steps:
         """`actions` has a row for every env. An idle env's is not used, and that env is left out of the answer."""
+
+    @abstractmethod
+    def compute_goals(self, name: str, achieved: np.ndarray, desired: np.ndarray, batched: bool) -> np.ndarray | None:
+        """See `goals.compute`."""
 
     def abandon(self) -> None:  # noqa: B027
         """Give up all running episodes, so that every env is idle."""
@@ -53,6 +59,9 @@ class HostPool(Pool):
             outcomes.__getitem__,
         )
 
+    def compute_goals(self, name: str, achieved: np.ndarray, desired: np.ndarray, batched: bool) -> np.ndarray | None:
+        return self.call("compute_goals", {0: (name, achieved, desired, batched)})[0]
+
     @cached_property
     def _envs(self) -> np.ndarray:
         return np.arange(self.size)
@@ -64,6 +73,19 @@ class HostPool(Pool):
 class LocalPool(HostPool):
     def __init__(self, hosts: list[Host]) -> None:
         self.hosts, self.size, self.description = hosts, len(hosts), hosts[0].describe()
+
+    @classmethod
+    def build(cls, factories: Sequence[Callable[[], Host]]) -> "LocalPool":
+        with ExitStack() as on_failure:
+            hosts = []
+            for factory in factories:
+                hosts.append(factory())
+                on_failure.callback(hosts[-1].close)
+            if len({id(host.env) for host in hosts}) < len(hosts):
+                raise EnvError("The env's function returns the same object each time, so n_envs must be 1.")
+            pool = cls(hosts)
+            on_failure.pop_all()
+        return pool
 
     def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
         return {env: getattr(self.hosts[env], method)(*values) for env, values in arguments.items()}
@@ -77,30 +99,39 @@ class LocalPool(HostPool):
 
 
 class WorkerPool(HostPool):
-    """Each env in a process of its own."""
+    """The envs, shared out evenly and in order among some processes."""
 
-    def __init__(self, factories: list[Callable[[], Host]]) -> None:
+    def __init__(self, factories: Sequence[Callable[[], Host]], processes: int) -> None:
         self.size = len(factories)
+        groups = [group.tolist() for group in np.array_split(np.arange(self.size), min(processes, self.size))]
+        self._places = [(worker, place) for worker, group in enumerate(groups) for place in range(len(group))]
+        self._firsts = [group[0] for group in groups]
         self._workers: list[Worker] = []
         try:
-            for env, factory in enumerate(factories):
-                self._workers.append(Worker(f"env worker {env}", factory, {"OMP_NUM_THREADS": "1"}))
-            self._collect(list(range(self.size)))
+            for number, group in enumerate(groups):
+                factory = partial(LocalPool.build, [factories[env] for env in group])
+                self._workers.append(Worker(f"env worker {number}", factory, {"OMP_NUM_THREADS": "1"}))
+            self._collect(range(len(groups)))
             self.description = self.call("describe", {0: ()})[0]
         except BaseException:
             self.close()
             raise
 
     def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
+        shares: dict[int, dict[int, tuple[Any, ...]]] = {}
         for env, values in arguments.items():
-            self._workers[env].send(method, *values)
-        return self._collect(list(arguments))
+            worker, place = self._places[env]
+            shares.setdefault(worker, {})[place] = values
+        for worker, share in shares.items():
+            self._workers[worker].send("call", method, share)
+        replies = self._collect(shares).items()
+        return {self._firsts[worker] + place: result for worker, reply in replies for place, result in reply.items()}
 
-    def _collect(self, envs: list[int]) -> dict[int, Any]:
+    def _collect(self, workers: Iterable[int]) -> dict[int, Any]:
         results, errors = {}, []
-        for env in envs:
+        for worker in workers:
             try:
-                results[env] = self._workers[env].receive()
+                results[worker] = self._workers[worker].receive()
             except Exception as error:  # the others' replies must still be read, or they would answer the next call
                 errors.append(error)
         if errors:

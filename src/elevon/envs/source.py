@@ -1,7 +1,7 @@
 """From whatever the user calls an env to a pool of them."""
 
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -115,24 +115,23 @@ class Source:
             self.host().close()  # building it shows which of the user's modules it needs
             away = replace(further, env=bundle.portable_name(names.anchored(self.env, self.folder)), folder=Path())
             return remote.RayPool(ray, away.host, count, bundle.pack(self.settings.env_kwargs.values()))
-        if self.can_build and self.settings.workers:
-            factories: list[Callable[[], Host]] = [partial(self.host, mode), *[further.host] * (count - 1)]
-            return WorkerPool(factories)
+        others, workers = [further.host] * (count - 1), self.settings.workers
+        if self.can_build and workers:
+            return WorkerPool([partial(self.host, mode), *others], count if workers is True else workers)
         draws = GlobalDraws(watching=self.advises)
+        if count > 1 and not (show or self.observation.pixels or self.observation.action_repeat > 1):
+            arguments = self.settings.env_kwargs, self.settings.max_episode_steps, count
+            if (
+                batched := draws.call(names.build_vector, names.anchored(self.env, self.folder), *arguments)
+            ) is not None:
+                own = replace(self, settings=replace(self.settings, max_episode_steps=None))
+                return own._vector_pool(batched, show, draws)
         first = self._instance(mode, draws)
         if isinstance(first, VectorEnv):
             return self._vector_pool(first, show, draws)
         if not self.can_build and (count > 1 or ray or self.settings.workers):
             raise SettingError("An env that is passed as an object is never copied. Pass a function that makes one.")
-        with ExitStack() as on_failure:
-            hosts = []
-            for env in range(count):
-                hosts.append(further.host() if env else self._host(first, mode, draws))
-                on_failure.callback(hosts[-1].close)
-            if len({id(host.env) for host in hosts}) < count:
-                raise EnvError("The env's function returns the same object each time, so n_envs must be 1.")
-            on_failure.pop_all()
-        return LocalPool(hosts)
+        return LocalPool.build([partial(self._host, first, mode, draws), *others])
 
     def _instance(self, render_mode: str | None, draws: GlobalDraws) -> Any:
         settings, env = self.settings, self.env

@@ -1,22 +1,25 @@
-"""A user's own Gymnasium vector env, in any of its three autoreset modes."""
+"""A Gymnasium vector env, in any of its three autoreset modes."""
 
 import functools
 import warnings
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from elevon.envs import protocols
+from elevon import storage
+from elevon.envs import goals, protocols
 from elevon.envs.description import describe_vector
 from elevon.envs.host import Outcome
 from elevon.envs.info import VectorInfo, read_success
 from elevon.envs.pools import Pool
 from elevon.envs.steps import Observations, Steps
-from elevon.errors import ElevonWarning, EnvError
+from elevon.errors import ElevonWarning, EnvError, StorageError
 from elevon.observations import Leaf, Leaves
+from elevon.storage import Tree
 
 
 class _Batch(Observations):
@@ -74,6 +77,7 @@ class VectorPool(Pool):
         envs, over = np.flatnonzero(~self._idle), (terminated | truncated) & ~self._idle
         ended, same_step = np.flatnonzero(over).tolist(), self._mode is AutoresetMode.SAME_STEP
         self._fresh = over.copy() if same_step else self._idle.copy()  # the default mode spends a step on the reset
+        info = _map_arrays(_in_numpy, info) if isinstance(info, Mapping) else info
         self._info.add(info, ~self._idle)
         self._idle |= over
         means = {env: self._info.take(env) for env in ended}
@@ -90,12 +94,46 @@ class VectorPool(Pool):
 
         return Steps(observations, reward[envs], terminated[envs], ended, outcome)
 
+    def compute_goals(self, name: str, achieved: np.ndarray, desired: np.ndarray, batched: bool) -> np.ndarray | None:
+        return goals.compute(self.env, name, achieved, desired, batched)
+
+    def state(self) -> Tree | None:
+        """For an env that `keeps_state`, once it has been reset."""
+        if not self._started:
+            return None
+        layers = [keeper.state_dict() for keeper in self._keepers()]
+        try:
+            storage.check_storable(layers)
+        except StorageError as error:
+            raise EnvError(f"The env's state_dict() is not plain data. {error}") from error
+        own = {"idle": self._idle.copy(), "fresh": self._fresh.copy(), "latest": _map_arrays(np.array, self._latest)}
+        return own | {"layers": layers, "info": self._info.state()}
+
+    def load_state(self, state: Tree) -> bool:
+        """False if the env cannot."""
+        if not self.description.keeps_state or len(self._keepers()) != len(state["layers"]):
+            return False
+        self.env.reset(seed=0)  # wrappers refuse to step before a reset
+        for keeper, own in zip(self._keepers(), deepcopy(state["layers"]), strict=True):
+            keeper.load_state_dict(own)
+        self._idle[:], self._fresh[:], self._latest, self._started = (
+            state["idle"],
+            state["fresh"],
+            state["latest"],
+            True,
+        )
+        self._info.load_state(state["info"])
+        return True
+
     def abandon(self) -> None:
         self._started, self._idle[:], self._info = False, True, VectorInfo(self.size)
 
     def close(self) -> None:
         if self._owned:
             self.env.close()
+
+    def _keepers(self) -> list[Any]:
+        return [layer for layer in protocols.layers(self.env) if hasattr(layer, "load_state_dict")]
 
     def _check_final(self, env: int, final: Any, before: Any) -> None:
         """Gymnasium keeps a final observation without copying it, so an env's reset can overwrite it."""
@@ -121,6 +159,11 @@ def _map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
     if isinstance(batch, Mapping):
         return {key: _map_arrays(function, part) for key, part in batch.items()}
     return tuple(_map_arrays(function, part) for part in batch) if isinstance(batch, tuple) else function(batch)
+
+
+def _in_numpy(value: Any) -> Any:
+    """Indexing another library's array, once for each env that ends, would cost more than all the rest."""
+    return np.asarray(value) if hasattr(value, "__dlpack__") else value
 
 
 def _equal(first: Any, second: Any) -> bool:

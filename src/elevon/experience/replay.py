@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elevon.experience.hindsight import DESIRED, Hindsight, Relabelled
 from elevon.experience.priorities import SumTree
-from elevon.experience.rings import NO_STEP, TERMINAL_STEP, Rings
+from elevon.experience.rings import NO_STEP, STEP, Rings
 from elevon.observations import Leaves
 from elevon.storage import Tree
 
@@ -22,8 +23,11 @@ class Transitions(NamedTuple):
 class Replay:
     """Draws every stored step with the same probability. A sample is the newest of `newest_of` draws."""
 
-    def __init__(self, rings: Rings, gamma: float, n_step: int, newest_of: int = 1) -> None:
+    def __init__(
+        self, rings: Rings, gamma: float, n_step: int, newest_of: int = 1, hindsight: Hindsight | None = None
+    ) -> None:
         self.rings, self._gamma, self._n_step, self._newest_of = rings, gamma, n_step, newest_of
+        self.hindsight, self._discounts = hindsight, np.array([1, gamma, 0], np.float32)  # by the kind of step
 
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
         """Transitions with these leading axes, and their slots."""
@@ -33,23 +37,25 @@ class Replay:
             env[unusable], index[unusable] = self._pick(generator, unusable.size)
         env, index = env.reshape(shape), index.reshape(shape)
         slots = rings.slots(env, index)
-        reward = rings.reward.take(slots)
-        discount = np.float32(self._gamma) * (rings.kind.take(slots) != TERMINAL_STEP)
-        end = index + 1
-        for _ in range(self._n_step - 1):
-            later = rings.slots(env, end)
-            kind = rings.kind.take(later)
-            goes_on = kind != NO_STEP
-            reward += goes_on * discount * rings.reward.take(later)
-            discount *= np.array([1, self._gamma, 0], np.float32).take(kind)
-            end += goes_on
+        new = self.hindsight.relabel(generator, env, index, self._n_step) if self.hindsight else None
+        reward, kind = self._step(slots, new, 0)
+        discount, end, goes_on = self._discounts.take(kind), index + 1, kind == STEP
+        for later in range(1, self._n_step):
+            step_reward, kind = self._step(rings.slots(env, end), new, later)
+            kind *= goes_on
+            reward += (kind != NO_STEP) * discount * step_reward
+            discount *= self._discounts.take(kind)
+            end, goes_on = end + (kind != NO_STEP), kind == STEP
         obs, next_obs = rings.windows(env, index), rings.windows(env, end)
+        if new:
+            for windows in (obs, next_obs):
+                windows[DESIRED].reshape(slots.size, -1, *new.goal.shape[1:])[new.rows] = new.goal[:, None]
         return Transitions(obs, rings.action.take(slots, axis=0), reward, discount, next_obs), slots
 
-    def following(self, slots: np.ndarray) -> Leaves:
+    def following(self, slots: np.ndarray, obs: Leaves) -> Leaves:
         """The observations one step after those of a sample."""
         env, index = self._rows(slots)
-        return self.rings.windows(env, index + 1)
+        return self.rings.windows(env, index + 1) | ({DESIRED: obs[DESIRED]} if self.hindsight else {})
 
     def has_steps(self) -> bool:
         """Whether anything can be sampled. Only a run of resets with no step between them can empty a buffer."""
@@ -67,6 +73,13 @@ class Replay:
         return {}
 
     def load_state(self, state: Tree) -> None: ...
+
+    def _step(self, slots: np.ndarray, new: Relabelled | None, later: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rewards and kinds of the steps in these slots, which lie `later` steps into their samples."""
+        reward, kind = self.rings.reward.take(slots), self.rings.kind.take(slots)
+        if new:
+            reward.flat[new.rows], kind.flat[new.rows] = new.reward[later], new.kind[later]
+        return reward, kind
 
     def _pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         (env, index), counts = self._draw(generator, count), self.rings.counts
@@ -102,8 +115,16 @@ class Replay:
 class PrioritisedReplay(Replay):
     """Loss-adjusted priorities, max(|error|, 1) ** exponent (Fujimoto et al. 2020). New steps get the highest."""
 
-    def __init__(self, rings: Rings, gamma: float, n_step: int, exponent: float, newest_of: int = 1) -> None:
-        super().__init__(rings, gamma, n_step, newest_of)
+    def __init__(
+        self,
+        rings: Rings,
+        gamma: float,
+        n_step: int,
+        exponent: float,
+        newest_of: int = 1,
+        hindsight: Hindsight | None = None,
+    ) -> None:
+        super().__init__(rings, gamma, n_step, newest_of, hindsight)
         self._exponent = exponent
         self.forget_priorities()
 

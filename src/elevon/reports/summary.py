@@ -84,6 +84,7 @@ def _recipe(config: Config, critic: object) -> str:
         parts += [f"{settings.quantiles} quantiles"] * bool(settings.quantiles)
         parts += [f"{settings.n_step}-step returns"]
         parts += [f"{settings.updates_per_step:g} updates a step"] * (settings.updates_per_step != 1)
+        parts += ["hindsight replay"] * bool(settings.hindsight)
         parts += ["prioritised replay"] * bool(settings.priority) + ["recent steps favoured"] * (settings.newest_of > 1)
         parts += ["predicting critics"] * bool(settings.prediction_weight)
     parts += [f"{settings.critic_norm} norm"] * (settings.critic_norm != "none" and isinstance(critic, Network))

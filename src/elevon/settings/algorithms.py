@@ -69,6 +69,7 @@ class OffPolicy(ActorCritic):
     n_step: int = setting(1, "Rewards summed before the critic's own estimate takes over.", Range(1, 1000))
     priority: float = setting(0.0, "Exponent of loss-adjusted prioritised replay; 0 samples uniformly.", FRACTION)
     newest_of: int = setting(1, "Each sample is the newest of this many draws from replay.", Range(1, 64))
+    hindsight: float = setting(0.0, "Share of samples that get a goal which their episode later achieved.", FRACTION)
     critics: int = setting(1, "Number of critics.", Range(1, 16))
     value_scale: float = setting(1.0, "Factor on the critics' output, so that large values come sooner.", POSITIVE)
     pessimism: float = setting(1.0, "From the mean of the critics' values, 0, to their lowest, 1.", FRACTION)

@@ -24,7 +24,11 @@ class EnvSettings(Table):
         0.0, "Spread of Gaussian noise added to the observation, in its units: one, or one each.", NON_NEGATIVE
     )
     n_envs: int = setting(1, "Copies of the env to step side by side.", Range(1, 65_536))
-    workers: bool = setting(False, "Step each copy in a process of its own, which pays for slow envs.")
+    workers: bool | int = setting(
+        False,
+        "Processes among which the copies are shared, or true for one each. It pays for slow envs.",
+        Range(0, 4096),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,6 +48,18 @@ def _learner_2(tree: Tree) -> Tree:
     return _policy_2(tree) | {"engine": "jax", "code": {"networks": [], "implementation": ""}}
 
 
+def _checkpoint_2(tree: Tree) -> Tree:
+    """The episodes' histories are one array for each leaf, with an env axis."""
+    collector = tree["collector"]
+    collector["windows"] = windows = {}
+    for env, episode in collector["episodes"].items():
+        for name, frames in episode.pop("window").items():
+            if name not in windows:
+                windows[name] = np.zeros((len(collector["begun"]), *frames.shape), frames.dtype)
+            windows[name][env] = frames
+    return _learner_2(tree)
+
+
 def _agent_2(tree: Tree) -> Tree:
     rows = [_rows_2(tree["rows"])] if tree["rows"] else []
     return _learner_2(tree) | {"rows": rows, "episode": tree["episode"] | {"detect_resets": True}}
@@ -64,7 +76,7 @@ def _study_2(tree: Tree) -> Tree:
 
 _STEPS: dict[str, tuple[Callable[[Tree], Tree], ...]] = {
     "policy": (_policy_2,),
-    "checkpoint": (_learner_2,),
+    "checkpoint": (_checkpoint_2,),
     "replay": (_rows_2,),
     "agent": (_agent_2,),
     "config": (_config_2,),

@@ -70,7 +70,7 @@ class Agent:
         spaces = as_gymnasium_space(observation_space), as_gymnasium_space(action_space)
         completed, spec = complete_config(gathered, Description(*spaces, None, ()), start)
         check_size(completed, spec)
-        self._learner = new_learner(completed, spec, UserCode(noise, networks, implementation), start)
+        self._learner = new_learner(completed, spec, UserCode(noise, networks, implementation), start, None)
         self._config = completed.replace(threads=self._learner.engine.threads)
         self._episode = Episode(spec, bool(detect_resets))
         self._runner = (Background if background else Foreground)(self._learner)
@@ -204,7 +204,7 @@ class Agent:
         """Code is not stored, so pass again whatever the agent was given."""
         stored, agent = read_stored(path, "agent"), cls.__new__(cls)
         agent._config = stored.config
-        agent._learner = revive(stored, stored.config, UserCode(noise, networks, implementation))
+        agent._learner = revive(stored, stored.config, UserCode(noise, networks, implementation), None)
         with storage.reading(path):
             for piece in stored.tree["rows"]:
                 agent._learner.rings.restore(piece)

@@ -1,7 +1,7 @@
 """Stepping envs for a learner, with an env axis on every array."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,24 @@ class Ended(NamedTuple):
     length: int
     success: bool | None
     info: Mapping[str, float]
+
+
+class _Seeds(Mapping[int, int]):
+    """Those of the idle envs' next episodes, worked out only on demand, since a vector env wants just its first."""
+
+    def __init__(self, seed: int, idle: set[int], begun: list[int]) -> None:
+        self._seed, self._idle, self._begun = seed, idle, begun
+
+    def __getitem__(self, env: int) -> int:
+        if env not in self._idle:
+            raise KeyError(env)
+        return derived_seed(self._seed, Stream.EPISODES, env, self._begun[env])
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._idle)
+
+    def __len__(self) -> int:
+        return len(self._idle)
 
 
 def check_reward(reward: float) -> None:
@@ -92,13 +110,12 @@ class Collector:
     def state(self, failure: BaseException | None = None) -> Tree:
         """`failure` is what has stopped the run, if anything has."""
         episodes = {
-            env: self.restorer.log(env)
-            | {"window": {name: window[env].copy() for name, window in self._windows.items()}}
-            | {"total": self._totals.item(env), "length": self._length(env)}
+            env: self.restorer.log(env) | {"total": self._totals.item(env), "length": self._length(env)}
             for env in range(self._pool.size)
             if env not in self._idle
         }
-        state = {"begun": list(self._begun), "episodes": episodes, "unsent": self._unsent}
+        windows = {name: window.copy() for name, window in self._windows.items()}
+        state = {"begun": list(self._begun), "episodes": episodes, "windows": windows, "unsent": self._unsent}
         return state | self.restorer.env_states(failure, self.in_env)
 
     def restore(self, state: Tree) -> list[Note]:
@@ -109,8 +126,8 @@ class Collector:
             episode = state["episodes"][env]
             self._idle.remove(env)
             self._totals[env], self._first_rounds[env] = episode["total"], -episode["length"]
-            for name, window in self._windows.items():
-                window[env] = episode["window"][name]
+        for name, window in state["windows"].items():
+            self._windows[name][...] = window
         if len(restored) == len(state["episodes"]) > 0:
             self._unsent = state["unsent"]
         return notes
@@ -120,7 +137,7 @@ class Collector:
 
     def _begin_episodes(self) -> None:
         learner = self._learner
-        seeds = {env: derived_seed(learner.seed, Stream.EPISODES, env, self._begun[env]) for env in self._idle}
+        seeds = _Seeds(learner.seed, self._idle, self._begun)
         self.in_env = True
         observations = self._pool.reset(seeds)
         envs, frames = observations.envs, self._checked(observations) if observations else {}

@@ -11,9 +11,9 @@ from elevon.envs.names import continuous_version
 from elevon.errors import EnvError
 from elevon.observations import read_space
 from elevon.policy.env_spec import EnvSpec
-from elevon.settings.algorithms import ActorCritic
-from elevon.settings.config import Config
-from elevon.settings.files import AlgorithmLike, as_config, load_config
+from elevon.settings.algorithms import ActorCritic, OffPolicy
+from elevon.settings.config import Config, suggest
+from elevon.settings.files import AlgorithmLike, as_config, load_config, preset_values
 from elevon.settings.sizing import choose_recipe
 from elevon.storage import PathLike
 from elevon.training.checkpoint import Stored
@@ -43,9 +43,25 @@ def complete_config(config: Config, description: Description, start: Stored | No
     )
     leaves = read_space(description.observation_space, config.observation.read_as)
     config = choose_recipe(config, leaves, bounds.size)
+    config = _with_goals(config, description)
     if start:
         if cause := start.spec.mismatch(leaves, bounds.shape):
             raise EnvError(f"start_from does not fit this env: {cause}.")
         warn_of_rescaling(start.spec.bounds, bounds)
         config = gentle(config, start)
     return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers, description.maker)
+
+
+def _with_goals(config: Config, description: Description) -> Config:
+    if not isinstance(config.algorithm, OffPolicy):
+        return config
+    if config.preset == "auto" and description.has_goals:
+        return suggest(config, preset_values("_auto-goals"))
+    if config.algorithm.hindsight and not description.has_goals:
+        if "hindsight" in config.chosen or config.run.started_from == "":
+            raise EnvError(
+                "hindsight needs an env with compute_reward, whose observation is a Dict with achieved_goal and "
+                "desired_goal of one shape. An Agent has no env, so it cannot use it."
+            )
+        return suggest(config, {"hindsight": 0})  # it came with start_from
+    return config

@@ -6,6 +6,7 @@ from elevon import storage
 from elevon.algorithms.algorithm import OnPolicyAlgorithm
 from elevon.algorithms.catalogue import build_algorithm
 from elevon.algorithms.networks import build_networks
+from elevon.envs.pools import Pool
 from elevon.experience.noise import build_noise
 from elevon.networks.custom import check_networks, check_shapes
 from elevon.policy.env_spec import EnvSpec
@@ -19,22 +20,22 @@ from elevon.training.runtime import start_engine
 from elevon.training.user_code import UserCode
 
 
-def new_learner(config: Config, spec: EnvSpec, code: UserCode, start: Stored | None) -> Learner:
+def new_learner(config: Config, spec: EnvSpec, code: UserCode, start: Stored | None, pool: Pool | None) -> Learner:
     if start:
         check_networks(start.tree["code"], code.networks)
-    learner = _build(config, spec, code, config.run.engine)
+    learner = _build(config, spec, code, config.run.engine, pool)
     if start:
         learner.start_from(start.tree["learner"])
     return learner
 
 
-def revive(stored: Stored, config: Config, code: UserCode) -> Learner:
+def revive(stored: Stored, config: Config, code: UserCode, pool: Pool | None) -> Learner:
     """The stored learner, apart from its replay, on the engine that it has had so far."""
     with storage.reading(stored.path):
         tree, engine = {"custom_noise": stored.tree["custom_noise"], "code": stored.tree["code"]}, stored.tree["engine"]
         weights = stored.tree["learner"]["networks"]["online"] | stored.tree["learner"]["scaling"]
     code.check(tree, stored.path)
-    learner = _build(config, stored.spec, code, engine)
+    learner = _build(config, stored.spec, code, engine, pool)
     if code.networks:
         check_shapes(weights, learner.updater.weights())
     with storage.reading(stored.path):
@@ -42,8 +43,10 @@ def revive(stored: Stored, config: Config, code: UserCode) -> Learner:
     return learner
 
 
-def _build(config: Config, spec: EnvSpec, code: UserCode, engine_name: str) -> Learner:
+def _build(config: Config, spec: EnvSpec, code: UserCode, engine_name: str, pool: Pool | None) -> Learner:
     settings, n_envs, n_actions = config.algorithm, config.env.n_envs, spec.bounds.size
+    if engine_name == "auto" and getattr(code.networks, "encoder", None):
+        engine_name = "jax"  # which runs a user's encoder, and would be kept to one thread beside the native engine
     code.to_tree()  # refuses what is no such code
     noise = build_noise(settings, config.run.seed, n_envs, n_actions, code.noise)
     build = partial(build_networks, settings, spec.public, config.observation, n_actions, private=spec.private)
@@ -53,7 +56,7 @@ def _build(config: Config, spec: EnvSpec, code: UserCode, engine_name: str) -> L
     if code.networks:  # only now, since a user's module starts JAX. Elevon's own stood in for them, to size the engine
         networks = build(code.networks)
     algorithm = build_algorithm(settings, networks, engine.backend, code.implementation)
-    parts = Parts(spec, engine, code, noise, config.run.seed, n_envs)
+    parts = Parts(spec, engine, code, noise, config.run.seed, n_envs, pool and pool.compute_goals)
     if isinstance(settings, OffPolicy):
         return OffPolicyLearner(settings, algorithm, parts)
     assert isinstance(algorithm, OnPolicyAlgorithm)

@@ -9,6 +9,7 @@ import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm
 from elevon.errors import SettingError
+from elevon.experience.hindsight import GoalFunction
 from elevon.experience.memory import Memory
 from elevon.experience.noise import Noise
 from elevon.experience.rings import Rings
@@ -41,6 +42,7 @@ class Parts(NamedTuple):
     noise: Noise
     seed: int
     n_envs: int
+    goals: GoalFunction | None
 
 
 class Learner(ABC):
@@ -51,7 +53,7 @@ class Learner(ABC):
 
     def __init__(self, algorithm: Algorithm, parts: Parts, memory: Memory) -> None:
         self.algorithm, self.memory = algorithm, memory
-        self.spec, self.engine, self.code, self.noise, self.seed, _ = parts
+        self.spec, self.engine, self.code, self.noise, self.seed, *_ = parts
         weights = algorithm.initial_weights(generator(self.seed, Stream.WEIGHTS))
         self.updater = Updater(algorithm, algorithm.initial_state(weights), memory.inputs.weights())
         self.actor = Actor(algorithm, self.noise, self.updater.weights(ACTING_GROUPS))

@@ -8,6 +8,7 @@ import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm, Batch
 from elevon.errors import SettingError
+from elevon.experience.hindsight import Hindsight
 from elevon.experience.memory import Memory
 from elevon.experience.replay import PrioritisedReplay, Replay
 from elevon.experience.rings import NO_STEP, STEP, Arrivals, Rings
@@ -41,10 +42,11 @@ class OffPolicyLearner(Learner):
         memory = Memory(rings, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), clips=True)
         super().__init__(algorithm, parts, memory)
         self.settings = settings
+        hindsight = Hindsight(rings, settings.hindsight, parts.goals) if settings.hindsight and parts.goals else None
         self.replay = (
-            PrioritisedReplay(rings, settings.gamma, settings.n_step, settings.priority, settings.newest_of)
+            PrioritisedReplay(rings, settings.gamma, settings.n_step, settings.priority, settings.newest_of, hindsight)
             if settings.priority
-            else Replay(rings, settings.gamma, settings.n_step, settings.newest_of)
+            else Replay(rings, settings.gamma, settings.n_step, settings.newest_of, hindsight)
         )
         self._first_step = max(settings.warmup_steps, min(settings.batch_size, settings.buffer_size))
         self._per_block = settings.update_every * settings.updates_per_step
@@ -107,12 +109,15 @@ class OffPolicyLearner(Learner):
             block = self._finish(self._lagging.finish)
             lagging = {"losses": block.losses, "errors": block.errors, "slots": self._lagging.slots}
             lagging["acting"] = dict(self.actor.weights)
-        return super().state() | {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
+        own = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
+        return super().state() | own | {"hindsight": self.replay.hindsight and self.replay.hindsight.state()}
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
         self.replay.load_state(state["replay"])
         self._idle_steps = state["idle"]
+        if self.replay.hindsight:
+            self.replay.hindsight.load_state(state["hindsight"])
         if lagging := state["lagging"]:
             block = Block(lagging["losses"], lagging["errors"], self.actor.weights)
             self._lagging = _Started(lambda: block, lagging["slots"])
@@ -121,7 +126,7 @@ class OffPolicyLearner(Learner):
     def _sample(self, replay: Replay) -> tuple[Batch, np.ndarray]:
         shape, source = (self._per_call, self.settings.batch_size), generator(self.seed, Stream.BATCHES, self.updates)
         (obs, action, reward, discount, next_obs), slots = replay.sample(source, shape)
-        following = replay.following(slots) if self.settings.smoothness else None
+        following = replay.following(slots, obs) if self.settings.smoothness else None
         if self.settings.image_shift:
             for windows in filter(None, (obs, next_obs, following)):
                 shift_images(windows, self.spec.inputs, self.settings.image_shift, source)

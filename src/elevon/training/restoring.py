@@ -11,6 +11,7 @@ import numpy as np
 from elevon.envs.host import Outcome
 from elevon.envs.pools import HostPool, Pool
 from elevon.envs.steps import Steps
+from elevon.envs.vector import VectorPool
 from elevon.errors import EnvError
 from elevon.observations import Leaves, split
 from elevon.policy.env_spec import EnvSpec
@@ -32,10 +33,11 @@ class _Log:
 
 
 class EnvRestorer:
-    """Only envs that can be called one by one can be put back."""
+    """A vector env cannot be driven one env at a time, so only its own state puts it back."""
 
     def __init__(self, pool: Pool, spec: EnvSpec, *, enabled: bool) -> None:
         self._hosts, self._size, self._spec = pool if isinstance(pool, HostPool) else None, pool.size, spec
+        self._vector = pool if isinstance(pool, VectorPool) else None
         self._enabled = enabled and self._hosts is not None
         self._logs: dict[int, _Log] = {}
         self._env_states: dict[int, Tree | None] = {}  # the latest that the envs gave
@@ -61,9 +63,12 @@ class EnvRestorer:
         """If the envs cannot be asked, the run is saved with what they last said."""
         failed = in_env
         # An env that was interrupted may hang.
-        if self.keeps_env_state and self._hosts and (isinstance(failure, Exception) or not in_env):
+        if self.keeps_env_state and (isinstance(failure, Exception) or not in_env):
             try:
-                self._env_states = self._hosts.call("state", dict.fromkeys(range(self._size), ()))
+                if self._hosts:
+                    self._env_states = self._hosts.call("state", dict.fromkeys(range(self._size), ()))
+                elif self._vector:
+                    self._env_states = {0: self._vector.state()}
             except Exception:
                 if failure is None:
                     raise
@@ -73,9 +78,13 @@ class EnvRestorer:
     def restore(self, state: Tree) -> tuple[list[int], list[Note]]:
         """The envs that are back in their episodes, and what to tell the user."""
         self._env_states = state["env_states"]
-        if not self._hosts:
-            text = "The envs start fresh episodes, since a vector env cannot be put back mid-episode."
-            return [], [Note(f"{text} All that was learnt is kept.", exact=False)] if state["episodes"] else []
+        if self._vector:
+            return self._restore_vector(self._vector, state)
+        if any(own and "idle" in own for own in self._env_states.values()) or any(
+            "seed" not in episode for episode in state["episodes"].values()
+        ):
+            self._env_states = {}
+            return [], [Note("The envs start fresh episodes, since the run had a vector env.", exact=False)]
         restored, notes = [], []
         for env in range(self._size):
             episode, own = state["episodes"].get(env), self._env_states.get(env)
@@ -98,6 +107,16 @@ class EnvRestorer:
                 restored.append(env)
                 notes.append(Note(f"Env {env}: {success}.", exact=True))
         return restored, notes
+
+    def _restore_vector(self, pool: VectorPool, state: Tree) -> tuple[list[int], list[Note]]:
+        own, running = self._env_states.get(0), sorted(state["episodes"])
+        is_current = own and "idle" in own and not state["failed"] and np.flatnonzero(~own["idle"]).tolist() == running
+        if own and is_current and pool.load_state(own):
+            return running, [Note("The envs are restored from their own state.", exact=True)]
+        cause = "their last step failed" if own and state["failed"] else "a vector env cannot be put back mid-episode"
+        cure = "" if self.keeps_env_state else " without state_dict and load_state_dict"
+        text = f"The envs start fresh episodes, since {cause}{cure}. All that was learnt is kept."
+        return [], [Note(text, exact=False)] if running else []
 
     def _call(self, env: int, method: str, *arguments: Any) -> Any:
         assert self._hosts

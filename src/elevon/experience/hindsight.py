@@ -1,0 +1,121 @@
+"""Hindsight replay (Andrychowicz et al. 2017): sampled steps get a goal that their episode went on to achieve."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elevon.errors import ElevonWarning
+from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP, Rings
+from elevon.storage import Tree
+
+ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
+CHECKED_STEPS = 256
+MISMATCH_SHARE = 0.02  # goals are stored as float32, which can put one on the other side of a threshold
+_ENV_STRIDE = 2**44  # keys of rows: env * this + index
+
+# From an env's method's name, achieved and desired goals, and whether to make one call: its values, or None without it.
+GoalFunction = Callable[[str, np.ndarray, np.ndarray, bool], Any]
+
+
+class Relabelled(NamedTuple):
+    """For the samples in `rows` of the flat batch: the goal, and the rewards and kinds of the next n steps."""
+
+    rows: np.ndarray
+    goal: np.ndarray
+    reward: np.ndarray  # (n, samples)
+    kind: np.ndarray
+
+
+class Hindsight:
+    """Before the first use, it checks that the env's functions give what the env gave."""
+
+    def __init__(self, rings: Rings, share: float, function: GoalFunction) -> None:
+        self._rings, self._share, self._function = rings, share, function
+        self._verdict: Tree | None = None
+        self._ends = np.zeros(0, np.int64)  # the sorted keys of episodes' final rows
+        self._scanned = np.zeros(rings.n_envs, np.int64)
+
+    def relabel(
+        self, generator: np.random.Generator, env: np.ndarray, index: np.ndarray, n_step: int
+    ) -> Relabelled | None:
+        rings, verdict = self._rings, self._verdict or self._check()
+        rows = np.flatnonzero(generator.random(env.size) < self._share)
+        if not (verdict["usable"] and rows.size):
+            return None
+        env, index = env.ravel()[rows], index.ravel()[rows]
+        end = self._episode_ends(env, index)
+        goal = rings.frames[ACHIEVED].take(rings.slots(env, generator.integers(index, end) + 1), axis=0)
+        steps = index + np.arange(n_step)[:, None]
+        inside = steps < end
+        achieved = rings.frames[ACHIEVED].take(rings.slots(env, steps + 1)[inside], axis=0)
+        desired = goal.take(inside.nonzero()[1], axis=0)
+        reward, kind = np.zeros(steps.shape, np.float32), np.full(steps.shape, NO_STEP, np.uint8)
+        reward[inside] = self._function("compute_reward", achieved, desired, verdict["batched"])
+        if verdict["terminates"]:
+            over = self._function("compute_terminated", achieved, desired, verdict["batched"])
+            kind[inside] = np.where(over, TERMINAL_STEP, STEP)
+        else:
+            kind[inside] = rings.kind.take(rings.slots(env, steps)[inside])
+        return Relabelled(rows, goal, reward, kind)
+
+    def state(self) -> Tree | None:
+        return self._verdict
+
+    def load_state(self, state: Tree | None) -> None:
+        self._verdict = state
+
+    def _episode_ends(self, env: np.ndarray, index: np.ndarray) -> np.ndarray:
+        """The index of the last row so far of each step's episode."""
+        rings, newest = self._rings, np.maximum(self._rings.counts - 1, 0)
+        new_env, new_index = rings.between(np.minimum(np.maximum(self._scanned, rings.oldest), newest), newest)
+        self._scanned = newest
+        if (final := rings.kind.take(rings.slots(new_env, new_index)) == NO_STEP).any():
+            held = self._ends % _ENV_STRIDE >= rings.oldest.take(self._ends // _ENV_STRIDE)
+            keys = [self._ends[held], (new_env * _ENV_STRIDE + new_index)[final]]
+            self._ends = np.sort(np.concatenate(keys), kind="stable")
+        first_key = env * _ENV_STRIDE
+        places = self._ends.searchsorted(first_key + index)
+        closed = self._ends.take(places, mode="clip") if self._ends.size else first_key
+        return np.where(places < self._ends.size, np.minimum(closed - first_key, newest[env]), newest[env])
+
+    def _check(self) -> Tree:
+        rings = self._rings
+        env, index = rings.between(rings.oldest, rings.counts)
+        steps = np.flatnonzero(rings.kind.take(rings.slots(env, index)) != NO_STEP)
+        steps = steps[:: max(len(steps) // CHECKED_STEPS, 1)]
+        slots = rings.slots(env[steps], index[steps])
+        achieved = rings.frames[ACHIEVED][rings.slots(env[steps], index[steps] + 1)]
+        self._verdict = {"usable": False, "batched": False, "terminates": False}
+        try:
+            given = self._function("compute_reward", achieved, rings.frames[DESIRED][slots], False)
+            wrong = np.flatnonzero(~np.isclose(given, rings.reward[slots], rtol=1e-3, atol=1e-4))
+            if len(wrong) > MISMATCH_SHARE * len(steps):
+                raise ValueError(
+                    f"it gave {given[wrong[0]]:.4g} where the env gave {rings.reward[slots][wrong[0]]:.4g}"
+                )
+            # Goals that are met are in the trial too, since early on every real reward may be the same.
+            trial = np.concatenate([achieved] * 2), np.concatenate([rings.frames[DESIRED][slots], achieved])
+            terminates = self._function("compute_terminated", *trial, False) is not None
+        except Exception as error:
+            warnings.warn(
+                f"Hindsight replay stays off: compute_reward(achieved_goal, desired_goal, {{}}) does not give the "
+                f"env's rewards ({type(error).__name__}: {error}). It cannot see info, action_repeat or a reward "
+                "wrapper.",
+                ElevonWarning,
+                stacklevel=2,
+            )
+            return self._verdict
+        names = ["compute_reward", *["compute_terminated"] * terminates]
+        batched = all(self._takes_batches(name, *trial) for name in names)
+        self._verdict = {"usable": True, "batched": batched, "terminates": terminates}
+        return self._verdict
+
+    def _takes_batches(self, name: str, achieved: np.ndarray, desired: np.ndarray) -> bool:
+        try:
+            together = np.asarray(self._function(name, achieved, desired, True))
+        except Exception:
+            return False
+        singly = self._function(name, achieved, desired, False)
+        return together.shape == singly.shape and np.allclose(together, singly, rtol=1e-4, atol=1e-6)

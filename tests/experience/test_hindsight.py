@@ -1,0 +1,117 @@
+"""Relabelled samples against a plain list of episodes, and goal envs as users write them."""
+
+import gymnasium
+import numpy as np
+import pytest
+from experience.feeding import Feeder
+from gymnasium.spaces import Box, Dict
+from runs.records import assert_same_run
+from sample_envs import resume, train
+
+import elevon
+from elevon.experience.hindsight import Hindsight
+from elevon.experience.replay import Replay
+from elevon.experience.rings import Rings
+from elevon.observations import Leaf
+
+LEAVES = (Leaf("achieved_goal", ("achieved_goal",), ()), Leaf("desired_goal", ("desired_goal",), ()))
+
+
+@pytest.mark.parametrize("terminates", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_samples_are_exactly_those_of_a_plain_list(seed, terminates):
+    """Every observation achieves a number of its own, and a step earns the goal's distance."""
+    random = np.random.default_rng(seed)
+    n_envs, history, n_step = random.integers(1, 4, 3).tolist()
+    memory = Feeder(Rings(LEAVES, 1, n_envs, 12, history))
+
+    def function(name, achieved, desired, batched):
+        return desired - achieved if name == "compute_reward" else achieved == desired if terminates else None
+
+    replay = Replay(memory.rings, 0.5, n_step, hindsight=Hindsight(memory.rings, 1.0, function))
+    episodes, running, held = [], {}, [[] for _ in range(n_envs)]
+    for number in range(1, 121):
+        env, frame = int(random.integers(n_envs)), {"achieved_goal": np.float32(number), "desired_goal": np.float32(0)}
+        held[env].append(number)
+        if env not in running:
+            episodes.append((env, running.setdefault(env, [number])))
+            memory.begin(env, frame)
+        else:
+            running[env].append(number)
+            memory.record(env, np.zeros(1), -number, frame, False)
+            if random.random() < 0.3:
+                del running[env]
+        if number % 30:
+            continue
+        expected = set()
+        for env, seen in episodes:
+            for time in range(len(seen) - 1):
+                for later in range(time + 1, len(seen)) if seen[max(time - history + 1, 0)] in held[env][-12:] else ():
+                    end = min(time + n_step, later if terminates else len(seen) - 1)
+                    total = sum((seen[later] - x) * 0.5**k for k, x in enumerate(seen[time + 1 : end + 1]))
+                    discount = 0 if terminates and end == later else 0.5 ** (end - time)
+                    expected.add((seen[time], seen[later], total, discount, seen[end]))
+        memory.store_backlog()
+        (obs, _, reward, discount, next_obs), _ = replay.sample(random, (4, 1500))
+        assert (obs["desired_goal"] == next_obs["desired_goal"][..., :1]).all()
+        columns = obs["achieved_goal"][..., -1], obs["desired_goal"][..., 0], reward, discount
+        assert (
+            set(zip(*(x.ravel().tolist() for x in (*columns, next_obs["achieved_goal"][..., -1])), strict=True))
+            == expected
+        )
+
+
+class Reach(gymnasium.Env):
+    """A point on a plane, which earns 0 within 0.05 of its goal and -1 elsewhere."""
+
+    observation_space = Dict(achieved_goal=Box(-9, 9, (2,)), desired_goal=Box(-9, 9, (2,)))
+    action_space = Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        (self.place, self.goal), self.age = self.np_random.uniform(-1, 1, (2, 2)).astype(np.float32), 0
+        return {"achieved_goal": self.place, "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        self.place, self.age = (self.place + 0.25 * action).clip(-1, 1), self.age + 1
+        reward = self.compute_reward(self.place, self.goal, {})
+        observation = {"achieved_goal": self.place, "desired_goal": self.goal}
+        return observation, reward, False, self.age == 20, {"is_success": reward == 0}
+
+    def compute_reward(self, achieved, desired, info):
+        return -(np.linalg.norm(achieved - desired, axis=-1) > 0.05).astype(np.float32)
+
+
+class OneAtATime(Reach):
+    def compute_reward(self, achieved, desired, info):
+        return -float(np.linalg.norm(achieved - desired) > 0.05)
+
+
+def test_auto_solves_a_sparse_task_under_a_wrapper_and_says_how(capsys):
+    run = elevon.train(lambda: gymnasium.Wrapper(Reach()), steps=5000, eval_every=5000, eval_episodes=20)
+    assert run.config.hindsight == 0.8 and "hindsight" in capsys.readouterr().out
+    assert run.evaluation.success_rate >= 0.6
+
+
+def test_one_goal_at_a_time_workers_and_a_resume_all_give_the_same_run(tmp_path):
+    settings = {"hindsight": 0.8, "n_step": 2, "history": 2, "n_envs": 2}
+    train(Reach, "ddpg", steps=80, out=tmp_path / "whole", **settings)
+    train(f"{__file__}:Reach", "ddpg", steps=50, out=tmp_path / "parts", workers=1, **settings)
+    resume(tmp_path / "parts", env=f"{__file__}:Reach", steps=80)
+    assert_same_run(tmp_path / "parts", tmp_path / "whole")
+    singly = train(OneAtATime, "ddpg", steps=80, **settings)._learner.state()
+    np.testing.assert_equal(singly["networks"], resume(tmp_path / "whole", env=Reach)._learner.state()["networks"])
+    assert singly["hindsight"] == {"usable": True, "batched": False, "terminates": False}
+
+
+def test_it_stays_off_where_compute_reward_does_not_give_the_rewards():
+    with pytest.warns(elevon.ElevonWarning, match="stays off.*it gave -1 where the env gave -3") as warned:
+        train(gymnasium.wrappers.TransformReward(Reach(), lambda reward: 3 * reward), "ddpg", steps=40, hindsight=0.8)
+    assert len(warned) == 1
+
+
+def test_an_env_without_goals_and_an_agent_are_refused():
+    with pytest.raises(elevon.ElevonError, match="hindsight needs an env with compute_reward"):
+        train("Pendulum-v1", "ddpg", hindsight=0.5)
+    with pytest.raises(elevon.ElevonError, match="An Agent has no env"):
+        elevon.Agent(Reach.observation_space, Reach.action_space, hindsight=0.5)
