@@ -20,6 +20,9 @@ from elevon.training.compilation_cache import open_cache
 # Multiplications in a batch's forward pass that it takes for one more thread to give more than it costs.
 MULTIPLICATIONS_PER_THREAD = {"jax": 12_000_000, "native": 400_000}
 MOST_THREADS = 8
+LONG_UPDATE = (
+    3_000_000  # from here on, acting beside the updates takes so small a share that it needs no core of its own
+)
 
 _starting = threading.Lock()
 _threads: int | None = None  # XLA's, if it was Elevon that started JAX
@@ -46,7 +49,7 @@ def start_engine(
             _start_jax(1, overlap)  # XLA's own threads could change the last bits of a sum
             if jax.default_backend() == "cpu":
                 prove()
-                threads = threads or _threads_by_size("native", work)
+                threads = threads or _threads_by_size("native", work, leave_a_core=overlap and work < LONG_UPDATE)
                 return Engine(Native(threads), "native", threads)
             advice = f"The native engine is for CPUs, and JAX has a {device_name()}." * (asked == "native")
         except library.Unavailable as reason:
@@ -87,8 +90,10 @@ def _xla_threads(threads: int | None, multiplications: int, overlap: bool) -> in
     return in_use
 
 
-def _threads_by_size(engine: str, multiplications: int) -> int:
-    return min(max(multiplications // MULTIPLICATIONS_PER_THREAD[engine], 1), MOST_THREADS, usable_cores())
+def _threads_by_size(engine: str, multiplications: int, *, leave_a_core: bool = False) -> int:
+    return max(
+        min(multiplications // MULTIPLICATIONS_PER_THREAD[engine], MOST_THREADS, usable_cores() - leave_a_core), 1
+    )
 
 
 def _threads_asked_of_xla() -> int:
