@@ -86,8 +86,8 @@ def test_what_is_wrong_is_refused_before_anything_is_written(arguments, message,
 
 
 def test_a_vector_env_gets_the_recipe_for_its_number_of_envs():
-    (vector,) = check(variants(lambda: gymnasium.make_vec("Pendulum-v1", 16, "sync"), "ppo"))
-    several, one = check(variants(algorithm="ppo", vary={"n_envs": [16, 1]}))
+    (vector,) = check(variants(lambda: gymnasium.make_vec("Pendulum-v1", 64, "sync")))
+    several, one = check(variants(vary={"n_envs": [64, 1]}))
     assert vector.config.algorithm == several.config.algorithm != one.config.algorithm
 
 

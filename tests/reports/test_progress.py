@@ -3,7 +3,7 @@ import os
 import sys
 
 import pytest
-from sample_envs import Point, train
+from sample_envs import Counting, Point, train
 
 from elevon.reports.progress import ProgressWatcher, say
 from elevon.settings.tables import RunSettings
@@ -40,3 +40,11 @@ def test_the_time_left_is_that_of_the_budget_that_ends_first(steps, left, capsys
     for done, seconds in ((100, 20), (200, 30)):
         watcher.on_tick(Progress(steps=done, updates=0, episodes=0, seconds=seconds, losses={}, evaluation=None))
     assert capsys.readouterr().out.splitlines()[-1] == f"200 steps | 10/s | {left} left"
+
+
+def test_a_runs_lines_name_its_engine_and_budget_and_count_its_successes(capsys):
+    train(Counting, steps=6, minutes=5, eval_every=6, eval_episodes=2, engine="jax", progress=True)
+    lines = capsys.readouterr().out.splitlines()
+    assert "budget   6 steps or 5 minutes" in lines
+    assert any(line.startswith("engine   jax on ") for line in lines)
+    assert lines[-1].endswith("success 100% (2 of 2).")

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from sample_envs import Point, resume, train
 
 import elevon
 from elevon.metrics import COLUMNS, MetricsReader, MetricsWriter, read_metrics, reader, writer
@@ -56,3 +57,18 @@ def test_a_reader_reads_only_what_is_new_until_the_file_is_written_again(tmp_pat
         for steps in (4, 5, 6):
             resumed.write({"steps": steps})
     assert news() == [(0, [1]), (1, [4]), (2, [5]), (3, [6])]
+
+
+def test_numbers_in_info_reach_the_file_also_when_they_first_appear_late(tmp_path):
+    class Telling(Point):
+        def step(self, action):
+            *outcome, _ = super().step(action)
+            return *outcome, {"effort": 2.0} | ({"slip": 0.5} if self.total_steps > 22 else {})
+
+    train(Telling, steps=22, eval_every=22, eval_episodes=1, out=tmp_path)
+    resume(tmp_path, env=Telling, steps=55)
+    columns = read_metrics(tmp_path)
+    episodes = ~np.isnan(columns["return"])
+    np.testing.assert_equal(columns["info.effort"][episodes], [2] * 5)
+    np.testing.assert_equal(columns["info.slip"][episodes], [np.nan] * 4 + [0.5])
+    np.testing.assert_equal(columns["eval_info.effort"][~episodes], [2] * 3)

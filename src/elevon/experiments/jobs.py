@@ -188,6 +188,8 @@ class _Performer:
             seed=job.config.run.seed,
             env_kwargs=settings.env_kwargs,
             max_episode_steps=settings.max_episode_steps,
+            action_delay=settings.action_delay,
+            sensor_noise=settings.sensor_noise,
         )
         write_record(run.out, "result", {"steps": run.steps, "seconds": round(run.seconds, 3), **asdict(evaluation)})
 

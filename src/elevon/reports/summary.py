@@ -3,6 +3,7 @@
 import textwrap
 
 from elevon.envs.names import is_code
+from elevon.envs.source import describe_env
 from elevon.evaluation import format_return
 from elevon.networks.network import Network
 from elevon.settings.algorithms import PPO
@@ -15,6 +16,12 @@ from elevon.training.runtime import device_name
 
 WIDTH, LABEL_WIDTH = 79, 9
 
+_CODE_FLAGS = {
+    "eval_env": "--eval-env ENV",
+    "networks": "--networks FILE.py:NAME",
+    "implementation": "--implementation FILE.py:NAME",
+}
+
 
 def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list[str]:
     algorithm, run, spec, engine = learner.algorithm, config.run, learner.spec, learner.engine
@@ -24,7 +31,7 @@ def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list
     critics = f"{len(algorithm.critics)} of " if len(algorithm.critics) > 1 else ""
     critic = _widths(algorithm.critics[0], config.algorithm.critic_layers)
     rows = {
-        "env": (config.env.id or "(an object)") + (f", {config.env.n_envs} copies" if config.env.n_envs > 1 else ""),
+        "env": describe_env(config.env) + (f", {config.env.n_envs} copies" if config.env.n_envs > 1 else ""),
         "observes": "; ".join(leaf.describe() for leaf in spec.leaves)
         + (f"; the last {spec.history}" if spec.history > 1 else ""),
         "actions": spec.bounds.describe(),
@@ -66,8 +73,8 @@ def resume_advice(loop: Loop) -> str:
     code = {"env": not name or is_code(name), "eval_env": loop.has_eval_env, **vars(loop.learner.code)}
     needed = [key for key in code if code[key]]
     how = command_for("resume", path, name)
-    how += "".join(f" --{key} FILE.py:NAME" for key in ("networks", "implementation") if key in needed)
-    if not name or "eval_env" in needed or "noise" in needed:
+    how += "".join(f" {flag}" for key, flag in _CODE_FLAGS.items() if key in needed)
+    if not name or "noise" in needed:
         how = f"elevon.resume({', '.join([repr(str(path)), *(f'{key}=...' for key in needed)])})"
     return f"The run is saved at step {loop.saved_steps:,}. Continue it with: {how}"
 

@@ -80,15 +80,13 @@ class RunFolder(Watcher):
 
     def on_episode(self, report: Report) -> None:
         episode = {"env": report.env, "return": report.episode_return, "length": report.episode_length}
-        self._write_row(
-            report, episode | {"success": report.success} | _columns(metrics.INFO, getattr(report, "info", {}))
-        )
+        self._write_row(report, episode | {"success": report.success} | _columns(metrics.INFO, report.info))
 
     def on_evaluation(self, progress: Progress, policy: Policy) -> None:
         result = progress.evaluation
         assert result
         scores = {"eval_return": result.mean, "eval_std": result.std, "eval_success": result.success_rate}
-        self._write_row(progress, scores | _columns(metrics.EVALUATION_INFO, getattr(result, "info", {})))
+        self._write_row(progress, scores | _columns(metrics.EVALUATION_INFO, result.info))
         self.save_policy(policy, result)
 
     def save_policy(self, policy: Policy, evaluation: Evaluation | None = None) -> None:
