@@ -21,6 +21,10 @@ def after_linear(function):
     return lambda *arguments: Partial(lambda first, x: function(first(x)), linear(*arguments))
 
 
+def state_value():
+    return keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+
+
 def long_loop(x):
     return jax.lax.fori_loop(0, 10**9, lambda _, x: jnp.sin(x), x)
 
@@ -38,6 +42,7 @@ REFUSED = {
     ),
     "linen": ("actor", in_flax("in_linen"), r"Partial\(module.apply, variables\)"),
     "linen's statistics": ("actor", returning(lambda: Partial(max, {"batch_stats": np.ones(2)})), "batch_stats"),
+    "keras without the action": ("critic", returning(state_value), "one input, but needs two"),
     "no module": ("critic", returning(dict), "gave a dict"),
     "too many outputs": ("actor", lambda n, m, key: linear(n, 5, key), r"shape \(5,\) for each.*shape \(2,\)"),
     "a scalar": ("critic", returning(lambda: jnp.dot), r"shape \(\) for each.*shape \(1,\)"),
@@ -60,7 +65,9 @@ def test_a_module_is_refused_by_name_at_the_start(name, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_ppo_refuses_batch_norm():
+def test_ppo_takes_a_keras_critic_of_the_state_alone_and_refuses_batch_norm():
+    run = train(Point, "ppo", steps=1, networks=elevon.Networks(critic=returning(state_value)))
+    assert run.value([0, 0]) != run.value([0.5, 0])
     with pytest.raises(elevon.ElevonError, match="batch norm"):
         train(Point, "ppo", steps=1, networks=elevon.Networks(actor=in_flax("norm")))
 

@@ -96,9 +96,12 @@ def _keras(part: str, model: Any, arguments: tuple[Any, ...]) -> Module:
         raise SettingError(f"Keras is running on {backend}. Set KERAS_BACKEND=jax before it is imported.")
     needed = [each for each in inspect.signature(model.call).parameters.values() if each.default is each.empty]
     takes_list = len(arguments) > sum(each.kind is not each.VAR_KEYWORD for each in needed)
+    state_only = takes_list and len(getattr(model, "inputs", arguments)) == 1
+    if state_only and arguments[1].size:  # Keras would only warn, and drop the action
+        raise SettingError("Your critic has one input, but needs two: keras.Model([features, action], outputs).")
 
     def packed(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        return (list(arguments),) if takes_list else arguments
+        return arguments[:1] if state_only else (list(arguments),) if takes_list else arguments
 
     if not model.built:
         model(*jax.tree.map(lambda batch: keras.KerasTensor((None, *batch.shape[1:])), packed(arguments)))

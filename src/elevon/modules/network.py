@@ -105,7 +105,7 @@ class ModuleNetwork:
     ) -> Array:
         """Given `batch_statistics`, the module is in training mode, and puts its new running statistics there."""
         given = [source(backend, weights, inputs) for source in self._role.sources]
-        given += [np.zeros((len(given[0]), 0), np.float32)] * (len(self._role.shapes) - len(given))
+        given += [backend.xp.zeros((len(given[0]), 0), np.float32)] * (len(self._role.shapes) - len(given))
         batches = [batch.reshape(len(batch), *shape) for batch, shape in zip(given, self._role.shapes, strict=True)]
         arrays = {key: weights[key] for key in self._arrays(self._module)}
         if backend is NUMPY:

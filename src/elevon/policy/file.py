@@ -58,9 +58,8 @@ def _check_fit(spec: EnvSpec, network: Network, weights: dict[str, np.ndarray]) 
         raise ValueError("its operations do not fit its observation")
     if network.placed[-1].output != (spec.bounds.size,) or spec.bounds.high.shape != (network.size,):
         raise ValueError("its operations do not fit its actions")
-    if {key: value.shape for key, value in weights.items()} != network.shapes(trained=True) | network.shapes(
-        trained=False
-    ):
+    needed = {(key, shape) for placed in network.placed for key, _, shape in placed.weights()}
+    if needed != {(key, value.shape) for key, value in weights.items()}:
         raise ValueError("its weights do not fit its operations")
     if not all(value.dtype == np.float32 and np.isfinite(value).all() for value in weights.values()):
         raise ValueError("its weights are not all finite float32")
