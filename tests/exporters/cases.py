@@ -34,7 +34,8 @@ class Case(NamedTuple):
 def sampled_case(observation_space, action_space=ACTIONS, preset="ddpg", lengths=(7, 1, 5), **settings):
     observation_space.seed(0)
     episodes = [[observation_space.sample() for _ in range(length)] for length in lengths]
-    agent = elevon.Agent(observation_space, action_space, preset, **{"hidden": (37, 8), "buffer_size": 200} | settings)
+    small = {"hidden": (37, 8)} | ({} if preset == "ppo" else {"buffer_size": 200})
+    agent = elevon.Agent(observation_space, action_space, preset, **small | settings)
     return _disturbed(agent, episodes)
 
 
@@ -43,6 +44,7 @@ def preset_case(preset, steps):
     config = elevon.preset(preset)
     env = "elevon/QuadcopterHover-v0" if "quadcopter" in preset else "Pendulum-v1"
     env = "elevon/DroneCourse-v0" if "depth" in preset or "drone" in preset else env
+    env = "elevon/Multirotor-v0" if preset == "flight" else env
     with closing(Source(env, config.env, config.observation).host()) as host:
         described, episodes, over = host.describe(), [], True
         described.action_space.seed(0)
@@ -61,7 +63,10 @@ def preset_case(preset, steps):
 def _disturbed(agent, episodes):
     learner, generator = agent._learner, np.random.default_rng(0)
     for observation in (observation for episode in episodes for observation in episode):
-        learner.memory.inputs.add(begin_window(split(learner.spec.leaves, observation), 1))
+        frame = split(learner.spec.leaves, observation)
+        if kept := learner.spec.last_actions:
+            frame[kept.name] = np.float32(generator.uniform(-1, 1, kept.shape))
+        learner.memory.inputs.add(begin_window(frame, 1))
     state = learner.state() | {"scaling": learner.memory.inputs.weights()}
     for weights in (state["networks"]["online"], state["networks"]["target"]):
         for key, value in weights.items():
@@ -81,14 +86,17 @@ def jax_actions(case):
     learner = case.agent._learner
     spec, algorithm, weights = learner.spec, learner.algorithm, dict(learner.policy_weights())
     network = jax.jit(lambda weights, inputs: algorithm.acting_network()(JAX, weights, inputs))
-    on_device, outputs = jax.device_put(weights), []
+    on_device, unit = jax.device_put(weights), []
     for episode in case.episodes:
-        frames = [split(spec.leaves, observation) for observation in episode]
-        for step in range(len(frames)):
+        frames, last = [], spec.first_actions()
+        for step, observation in enumerate(episode):
+            frames.append(split(spec.leaves, observation) | ({spec.last_actions.name: last} if last.size else {}))
             window = [frames[max(step - back, 0)] for back in reversed(range(spec.history))]
             inputs = {name: np.array([[frame[name] for frame in window]]) for name in frames[0]}
-            outputs.append(np.asarray(network(on_device, inputs))[0])
-    unit = algorithm.explore(weights, np.array(outputs), np.zeros(1, np.float32)).clip(-1, 1)
+            output = np.asarray(network(on_device, inputs))
+            unit.append(algorithm.explore(weights, output, np.zeros(1, np.float32))[0].clip(-1, 1))
+            last = np.float32([*last, unit[-1]])[1:]
+    unit = np.array(unit)
     assert np.ptp(unit, axis=0).max() > 0.01, "actions that hardly move would agree with anything"
     return spec.bounds.low + (unit + 1.0) / 2 * (spec.bounds.high - spec.bounds.low)
 

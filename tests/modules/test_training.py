@@ -135,6 +135,27 @@ def test_a_resume_with_other_widths_gives_both_shapes(tmp_path):
         resume(tmp_path, env=Point, steps=9, networks=elevon.Networks(actor=wide))
 
 
+@pytest.mark.filterwarnings("ignore:.*The budget ended")
+def test_a_scripts_own_equinox_classes_reach_a_sweeps_process(tmp_path):
+    class Scaled(eqx.Module):
+        layer: eqx.nn.Linear
+        gain: float = eqx.field(static=True, default=0.5)
+
+        def __call__(self, x):
+            return self.gain * self.layer(x)
+
+    class Actor(Scaled):
+        def __init__(self, inputs, outputs, key):
+            super().__init__(eqx.nn.Linear(inputs, outputs, key=key))
+
+    options = {"seeds": 1, "steps": 3, "eval_every": 0, "out": tmp_path, "progress": False}
+    elevon.sweep("Pendulum-v1", networks=elevon.Networks(actor=Actor), **options)
+    (folder,) = tmp_path.glob("*/*/seed-0")
+    assert set(checkpoint(folder)["learner"]["networks"]["online"]) >= {"actor/layer.weight", "actor/layer.bias"}
+    with pytest.raises(elevon.ElevonError, match="your own actor"):
+        elevon.sweep("Pendulum-v1", **options)
+
+
 class Gentle(DDPGAlgorithm):
     def actor_loss(self, *arguments):
         loss, found = super().actor_loss(*arguments)

@@ -1,10 +1,12 @@
 """Networks and algorithms of the user's own. They are code, so a run stores only that it needed them."""
 
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from elevon.errors import SettingError
+from elevon.networks import pickling
 from elevon.networks.layers import Weights
 from elevon.storage import Tree
 
@@ -32,6 +34,13 @@ class Networks:
         for part, arguments in _ARGUMENTS.items():
             if (factory := getattr(self, part)) is not None and not callable(factory):
                 raise SettingError(f"Networks takes {part}=lambda {arguments}: module, not a {type(factory).__name__}.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (pickling.dumps(vars(self)),)
+
+
+def _unpickled(factories: bytes) -> Networks:
+    return Networks(**pickle.loads(factories))
 
 
 def signature(part: str) -> str:
