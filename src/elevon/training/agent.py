@@ -26,7 +26,6 @@ from elevon.training.collector import check_reward
 from elevon.training.configuration import complete_config, gather_config, read_start
 from elevon.training.episode import Episode, ends_with, first_window
 from elevon.training.factory import new_learner, revive
-from elevon.training.interrupts import signals_deferred
 from elevon.training.learner import Learner
 from elevon.training.limits import check_size
 from elevon.training.user_code import UserCode
@@ -139,17 +138,18 @@ class Agent:
         unit = self._unit_action(action)
         memory, window = learner.memory, episode.stored_at(frame)
         episode.count(goes_on=window is not None)
-        with signals_deferred():
+        with self._runner.recording():
             if window is None:
                 window = first_window(learner.spec, frame)
                 memory.begin(_ONLY_ENV, _newest(window))
             elif window is not episode.stored:
                 memory.revise(_newest(window))
-            episode.window = episode.stored = window = episode.after(window, unit, next_frame)
-            episode.sample = episode.acted = None
+            window, episode.stored = episode.after(window, unit, next_frame), None
             memory.record(_ONLY_ENV, unit[None], np.array([reward]), _newest(window), np.array([bool(terminated)]))
             if terminated or truncated:
                 self.reset()
+            else:
+                episode.window, episode.stored, episode.sample, episode.acted = window, window, None, None
         self._runner.keep_up(learn=learn)
 
     def learn(self, *, updates: int | None = None, seconds: float | None = None) -> int:

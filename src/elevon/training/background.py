@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TypeVar
 
 from elevon.errors import SettingError
@@ -22,6 +22,10 @@ class Foreground:
         """Do something with the learner, which no Ctrl-C can cut short."""
         with signals_deferred():
             return work()
+
+    def recording(self) -> AbstractContextManager[None]:
+        """Held while a step is added."""
+        return signals_deferred()
 
     def check(self) -> None:
         """Raise what has gone wrong meanwhile."""
@@ -59,6 +63,10 @@ class Background(Foreground):
     def call(self, work: Callable[[], Result]) -> Result:
         self.check()
         return self._thread.submit(self._publishing, work).result()
+
+    def recording(self) -> AbstractContextManager[None]:
+        """Swapping signal handlers is too slow here. A Ctrl-C costs that one step, and breaks the episode."""
+        return nullcontext()
 
     def check(self) -> None:
         if self._error:

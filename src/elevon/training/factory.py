@@ -7,6 +7,7 @@ from elevon.algorithms.algorithm import OnPolicyAlgorithm
 from elevon.algorithms.catalogue import build_algorithm
 from elevon.algorithms.networks import build_networks
 from elevon.envs.pools import Pool
+from elevon.errors import SettingError
 from elevon.experience.noise import build_noise
 from elevon.networks.custom import check_networks, check_shapes
 from elevon.policy.env_spec import EnvSpec
@@ -21,6 +22,8 @@ from elevon.training.user_code import UserCode
 
 
 def new_learner(config: Config, spec: EnvSpec, code: UserCode, start: Stored | None, pool: Pool | None) -> Learner:
+    if start and code.networks and "policy" in start.tree["learner"]:
+        raise SettingError("A policy holds no weights of your own modules. Start from its run or its agent.")
     if start:
         check_networks(start.tree["code"], code.networks)
     learner = _build(config, spec, code, config.run.engine, pool)
@@ -45,8 +48,6 @@ def revive(stored: Stored, config: Config, code: UserCode, pool: Pool | None) ->
 
 def _build(config: Config, spec: EnvSpec, code: UserCode, engine_name: str, pool: Pool | None) -> Learner:
     settings, n_envs, n_actions = config.algorithm, config.env.n_envs, spec.bounds.size
-    if engine_name == "auto" and getattr(code.networks, "encoder", None):
-        engine_name = "jax"  # which runs a user's encoder, and would be kept to one thread beside the native engine
     code.to_tree()  # refuses what is no such code
     noise = build_noise(settings, config.run.seed, n_envs, n_actions, code.noise)
     build = partial(build_networks, settings, spec.public, config.observation, n_actions, private=spec.private)
