@@ -15,7 +15,7 @@ from elevon.engine.programs import byte_reading, describe
 
 HERE = Path(__file__).parent
 KERNELS = HERE.parents[1] / "src" / "elevon" / "engine" / "kernels"
-SANITIZE = [f"-fsanitize={name}" for name in os.environ.get("ELEVON_SANITIZE", "").split()]
+SANITIZE = [f"-fsanitize={name}" for name in os.environ.get("ELEVON_SANITIZE", "").split()] + ["-fno-sanitize-recover"]
 FLAGS = ["-std=c++17", "-O1", "-Wall", "-Wextra", "-Werror", "-Wno-psabi", "-pthread", "-DKERNELS=kernels"]
 
 # The AVX-512 template is compiled for AVX2, so that any CPU can check it.
