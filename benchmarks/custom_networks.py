@@ -4,18 +4,16 @@
 
 learning: the additive critic of examples/, in each library, on Pendulum under `auto`.
 exports:  the residual actor and the attending encoder of examples/, trained, and then run from ONNX and from C.
-speed:    steps a second of the preset td3 (256-256) on HalfCheetah with engine="jax", built in and in Equinox. Each run
-          has its own process, the two take turns, and timing starts after compilation.
+speed:    steps a second of the preset td3 (256-256) on HalfCheetah with engine="jax", built in and in Equinox. The two
+          take turns, and timing starts after compilation.
 """
 
 import argparse
-import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import equinox as eqx
@@ -32,7 +30,7 @@ from modules.samples import Obstacles, example
 
 QUIET = {"eval_every": 0, "progress": False}
 LEARNING_STEPS, EPISODES = 10_000, 100
-WARMUP_STEPS, TIMED_SECONDS = 300, 4
+WARMUP_STEPS, TIMED_SECONDS = 300, 3
 
 
 def learning(seeds: int) -> None:
@@ -93,10 +91,11 @@ def rate(in_equinox: bool) -> float:
 
 
 def speed(repeats: int) -> None:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        rates = list(pool.map(rate, [False, True] * repeats))
-    built_in, equinox = rates[::2], rates[1::2]
-    print("built in", *map(round, built_in), "\nEquinox ", *map(round, equinox))
+    built_in, equinox = [], []
+    for _ in range(repeats):
+        built_in.append(rate(in_equinox=False))
+        equinox.append(rate(in_equinox=True))
+        print(f"built in {built_in[-1]:.0f}, Equinox {equinox[-1]:.0f}", flush=True)
     print(f"ratio of medians {statistics.median(equinox) / statistics.median(built_in):.2f}")
 
 
