@@ -36,7 +36,7 @@ OPTIONS = {
     "highway-v0": ["--env-arg", "config={'action': {'type': 'ContinuousAction'}, 'vehicles_count': 5}"],
     "CarRacing-v3": ["--batch-size", "8"],
 }
-TINY = "--steps 120 --warmup-steps 64 --random-steps 64 --update-every 16 --eval-every 120 --eval-episodes 1"
+TINY = "--steps 200 --warmup-steps 64 --random-steps 64 --update-every 16 --eval-every 200 --eval-episodes 1"
 COLUMNS = ("train", "evaluate", "resume", "ONNX", "C")
 
 
@@ -54,7 +54,7 @@ def commands(label: str) -> list[list[str]]:
     return [
         ["train", env, "--out", "run", *TINY.split(), *limit, *OPTIONS.get(label, [])],
         ["evaluate", "run", *again, "--episodes", "2", "--json"],
-        ["resume", "run", *again, "--steps", "160"],
+        ["resume", "run", *again, "--steps", "240"],
         ["export", "run", "--out", "policy.onnx"],
         ["export", "run", "--out", "policy.c"],
     ]
@@ -85,7 +85,7 @@ def try_env(label: str) -> list[dict[str, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*", default=[""])
-    parser.add_argument("--results", type=Path, default=Path("build/published_envs.json"))
+    parser.add_argument("--results", type=Path, default=Path("benchmarks/results/published_envs.json"))
     options = parser.parse_args()
     results = json.loads(options.results.read_text()) if options.results.exists() else {}
     options.results.parent.mkdir(parents=True, exist_ok=True)

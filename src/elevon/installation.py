@@ -1,5 +1,9 @@
 """Naming what another package has broken, before its traceback does."""
 
+import sys
+import traceback
+from pathlib import Path
+
 import numpy as np
 
 from elevon.errors import ElevonError
@@ -12,3 +16,17 @@ def require_numpy_2() -> None:
             f"Training needs NumPy 2 or later, but another package has installed {np.__version__}. "
             'Run: pip install "numpy>=2"'
         )
+
+
+def blame_versions(error: Exception) -> str:
+    """Where installed packages failed among themselves, or nothing if the user's code had a part in it."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if not frame.filename.startswith("<")]
+    inside = [Path(frame.filename).as_posix().partition("-packages/")[2] for frame in frames]
+    if not (inside and all(inside) and isinstance(error, AssertionError | AttributeError)):
+        return ""
+    loaded = [name for name in ("gymnasium", "mujoco", "numpy") if name in sys.modules]
+    versions = ", ".join(f"{name} {sys.modules[name].__version__}" for name in loaded)
+    return (
+        f"its own package failed with {error!r} in {inside[-1]}, line {frames[-1].lineno}. It may not support the "
+        f"versions here ({versions}): upgrade it, or install the ones that it was released for."
+    )

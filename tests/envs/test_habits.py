@@ -56,6 +56,17 @@ def test_a_registered_env_with_four_values_is_told_the_cure(register):
         train(register(Old, max_episode_steps=50), steps=5)
 
 
+def test_a_package_that_breaks_by_itself_is_named_with_the_versions_here(register, tmp_path, monkeypatch):
+    for folder, module in (("site-packages", "published_robot"), ("project", "own_robot")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / f"{module}.py").write_text("def make():\n    assert False")
+        monkeypatch.syspath_prepend(tmp_path / folder)
+    with pytest.raises(EnvError, match=rf"published_robot.py, line 2.*gymnasium {gymnasium.__version__}.*upgrade it"):
+        train(register("published_robot:make"), steps=1)
+    with pytest.raises(AssertionError):
+        train(register("own_robot:make"), steps=1)
+
+
 class Levels(Point):
     def reset(self, *, seed=None, options=None):
         assert seed is None or 0 <= seed < 100

@@ -18,6 +18,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from elevon.envs.rendering import prepare_headless
 from elevon.errors import EnvError, import_extra, missing_extra, nearest
+from elevon.installation import blame_versions
 
 _EXTRA_OF_MODULE = {"mujoco": "mujoco", "imageio": "mujoco", "Box2D": "box2d", "pygame": "video"}
 
@@ -155,8 +156,10 @@ def _make(name: str, kwargs: dict[str, Any], limit: int | None) -> Any:
         if name in gymnasium.registry:
             raise EnvError(f"Cannot build {name}: {error}") from error
         raise _unknown(name) from error
-    except (TypeError, ValueError, AssertionError, OSError) as error:
-        if not kwargs:
+    except (TypeError, ValueError, AssertionError, AttributeError, OSError) as error:
+        if not kwargs.keys() - {"render_mode"} and (cause := blame_versions(error)):
+            raise EnvError(f"Cannot build {name}: {cause}") from error
+        if not kwargs or isinstance(error, AttributeError):
             raise
         cause = str(error).partition(" was raised from")[0]
         raise EnvError(f"Cannot build {name} with the arguments {kwargs}: {cause}") from error
