@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cloudpickle
 import pytest
 import sample_envs
 from runs.records import assert_same_run, checkpoint, contents
@@ -86,6 +87,22 @@ def test_help_leads_with_the_settings_that_people_change(capsys):
     first = text.split("\n\n")[4]
     assert first.startswith("the settings most often changed") and first.count("\n  --") == 12
     assert "--steps" in first and text.count("  --steps") == 1
+
+
+def test_training_under_an_old_numpy_is_refused_in_one_line(elevon, monkeypatch):
+    monkeypatch.setattr("numpy.__version__", "1.26.4")
+    assert "NumPy 2 or later, but another package has installed 1.26.4" in elevon("train Pendulum-v1", status=2).err
+
+
+def test_the_users_code_is_loaded_by_name_and_can_travel_to_another_process(elevon, monkeypatch):
+    Path("mine.py").write_text("class Algorithm:\n    rate = 3\nnets = lambda: Algorithm.rate")
+    given = {}
+    monkeypatch.setattr("elevon.api.resume", lambda run, **options: given.update(options))
+    elevon("resume run --networks mine.py:nets --implementation mine.py:Algorithm")
+    pickled = cloudpickle.dumps([given["networks"], given["implementation"]])
+    monkeypatch.delitem(sys.modules, given["networks"].__module__)
+    networks, implementation = cloudpickle.loads(pickled)
+    assert networks() == implementation.rate == 3
 
 
 def test_a_run_of_code_says_what_to_add(elevon):

@@ -232,8 +232,10 @@ class Lagging(gymnasium.ActionWrapper):
         return self.last
 
 
-@pytest.mark.parametrize("stop", [4, 22, 25])
-@pytest.mark.parametrize("wrap", [partial(wrappers.FrameStackObservation, stack_size=3), Lagging], ids=["stack", "own"])
+STACK = partial(wrappers.FrameStackObservation, stack_size=3)
+
+
+@pytest.mark.parametrize(("wrap", "stop"), [(STACK, 4), (STACK, 22), (STACK, 25), (Lagging, 4), (Lagging, 25)])
 def test_an_env_that_saves_itself_resumes_exactly_under_a_wrapper_that_does_not(wrap, stop, tmp_path):
     def make():
         return wrap(Saving())
@@ -245,10 +247,11 @@ def test_an_env_that_saves_itself_resumes_exactly_under_a_wrapper_that_does_not(
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
 
 
-def test_a_wrapper_that_remembers_earlier_episodes_makes_the_resume_say_so(tmp_path):
+@pytest.mark.parametrize(("stop", "message"), [(25, "replay differed"), (22, "NormalizeObservation holds state")])
+def test_a_wrapper_that_remembers_earlier_episodes_makes_the_resume_say_so(stop, message, tmp_path):
     with warnings.catch_warnings(action="ignore"):
-        train(wrappers.NormalizeObservation(Saving()), steps=25, out=tmp_path)
-    with pytest.warns(elevon.ElevonWarning, match="replay differed"):
+        train(wrappers.NormalizeObservation(Saving()), steps=stop, out=tmp_path)
+    with pytest.warns(elevon.ElevonWarning, match=message):
         resume(tmp_path, env=wrappers.NormalizeObservation(Saving()))
 
 

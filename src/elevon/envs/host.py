@@ -53,7 +53,7 @@ class Host:
         self._snapshots = Snapshots(env)
         self._delay = Delay(settings.action_delay, self._action_space) if settings.action_delay else None
         self._noise = SensorNoise(settings.sensor_noise, self._space) if np.any(settings.sensor_noise) else None
-        self._elapsed, self._means, self._clips = 0, InfoMeans(), False
+        self._elapsed, self._means, self._over, self._clips = 0, InfoMeans(), False, False
         self.after_step: Callable[[Mapping[str, Any]], object] | None = None  # gets the info of each of the env's steps
         if observation.pixels:
             if self._noise:
@@ -70,7 +70,7 @@ class Host:
 
     def reset(self, seed: int) -> Any:
         self._snapshots.before_reset(seed)
-        self._elapsed, self._means = 0, InfoMeans()
+        self._elapsed, self._means, self._over = 0, InfoMeans(), False
         observation = protocols.first_observation(self._draws.call(self._seeder.reset, seed), self._space)
         if self._delay:
             self._delay.restart()
@@ -104,7 +104,8 @@ class Host:
             observation = self._pixels(earlier_frames)
         elif self._noise:
             observation = self._noise.add(observation)
-        means = self._means.take() if terminated or truncated else {}
+        self._over = terminated or truncated
+        means = self._means.take() if self._over else {}
         return Outcome(observation, total, terminated, truncated, read_success(info) if info else None, means)
 
     def clip_actions(self) -> None:
@@ -123,7 +124,7 @@ class Host:
 
     def state(self) -> Tree | None:
         """The `state_dict` of the env and of each wrapper that has one. Unless it is `whole`, it needs a replay too."""
-        if (snapshot := self._snapshots.take()) is None:
+        if (snapshot := self._snapshots.take(between_episodes=self._over)) is None:
             return None
         own = {
             "elapsed": self._elapsed,

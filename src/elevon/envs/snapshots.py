@@ -1,16 +1,24 @@
 """Saving and restoring an env, and its wrappers, through their `state_dict`s."""
 
 import io
+import warnings
 from copy import deepcopy
 from typing import Any
 
 import cloudpickle
 import gymnasium
+from gymnasium import wrappers
 
 from elevon import storage
 from elevon.envs import protocols
-from elevon.errors import EnvError, StorageError
+from elevon.errors import ElevonWarning, EnvError, StorageError
 from elevon.storage import Tree
+
+# A reset erases all that these remember.
+_FORGETFUL = (
+    *(wrappers.FrameStackObservation, wrappers.DelayObservation),
+    *(wrappers.TimeAwareObservation, wrappers.StickyAction),
+)
 
 
 class Snapshots:
@@ -26,7 +34,7 @@ class Snapshots:
         others = [layer for layer in layers if not any(layer is keeper for keeper in self.keepers)]
         self._covers_env = not (others and others[-1] is layers[-1])
         self._unknown = [layer for layer in others if not isinstance(layer, protocols.BOOKKEEPERS)]
-        self._untouched = _fingerprint(self._unknown) if self._covers_env else None
+        self._untouched = list(map(_fingerprint, self._unknown)) if self._covers_env else []
         self._was_reset = False  # until then, an env may have nothing to put in its state_dict
         self._start: Tree | None = None
         self._waiting: Tree | None = None  # restored, but it is not yet known whether a replay follows
@@ -41,11 +49,15 @@ class Snapshots:
             self._start = {"seed": seed, "layers": deepcopy(self._read()) if self._was_reset else None}
         self._was_reset = True
 
-    def take(self) -> Tree | None:
+    def take(self, *, between_episodes: bool) -> Tree | None:
         if self._waiting or not (self.keepers and self._was_reset):
             return self._waiting
-        whole = self._covers_env and self._untouched is not None and _fingerprint(self._unknown) == self._untouched
+        pairs = zip(self._unknown, self._untouched, strict=False)
+        stateful = [wrapper for wrapper, untouched in pairs if untouched is None or _fingerprint(wrapper) != untouched]
+        whole = self._covers_env and not stateful
         snapshot = {"layers": self._read(), "whole": whole, "start": None if whole else self._start}
+        if between_episodes:  # so no replay will show whether these remember earlier ones
+            snapshot["doubtful"] = [type(wrapper).__name__ for wrapper in stateful if type(wrapper) not in _FORGETFUL]
         try:
             storage.check_storable(snapshot)
         except StorageError as error:
@@ -53,6 +65,13 @@ class Snapshots:
         return snapshot
 
     def restore(self, snapshot: Tree) -> None:
+        if doubtful := snapshot.get("doubtful"):
+            warnings.warn(
+                f"{' and '.join(map(str, doubtful))} holds state that no state_dict covers, so this resume is exact "
+                "only if a reset erases that state. Give the wrapper a state_dict and a load_state_dict.",
+                ElevonWarning,
+                stacklevel=2,
+            )
         if snapshot["whole"] or self._was_reset:
             self._load(snapshot["layers"])
         else:
@@ -74,12 +93,9 @@ class _WrapperPickler(cloudpickle.Pickler):
         return "" if isinstance(value, gymnasium.Env | gymnasium.Space) else None
 
 
-def _fingerprint(wrappers: list[Any]) -> bytes | None:
-    """What these wrappers hold of their own, or None if that cannot be told. If it never changes, it is no state."""
-    attributes = [
-        {name: value for name, value in vars(wrapper).items() if name not in ("env", "_cached_spec")}
-        for wrapper in wrappers
-    ]
+def _fingerprint(wrapper: Any) -> bytes | None:
+    """What a wrapper holds of its own, or None if that cannot be told. If it never changes, it is no state."""
+    attributes = {name: value for name, value in vars(wrapper).items() if name not in ("env", "_cached_spec")}
     pickled = io.BytesIO()
     try:
         _WrapperPickler(pickled).dump(attributes)
