@@ -67,7 +67,8 @@ class Evaluation:
         return self.mean - half, self.mean + half
 
     def __str__(self) -> str:
-        spread = f"{format_return(self.mean)} +/- {format_return(self.std)} over {len(self.returns)} episodes"
+        count = f"{len(self.returns)} episode{'' if len(self.returns) == 1 else 's'}"
+        spread = f"{format_return(self.mean)} +/- {format_return(self.std)} over {count}"
         return spread if self.success_rate is None else f"{spread}, success {format_success(self)}"
 
 

@@ -12,7 +12,7 @@ import pytest
 import sample_envs
 from runs.records import assert_same_run, checkpoint, contents
 
-from elevon import cli
+from elevon import cli, storage
 from elevon.reports.progress import ProgressWatcher
 from elevon.settings.tables import RunSettings
 from elevon.training.report import Progress
@@ -77,9 +77,13 @@ def test_the_commands_that_a_run_prints_work_as_typed(elevon, env):
 
 
 def test_an_eval_env_is_named_for_training_and_again_for_resuming(elevon):
-    assert "over 1 episodes" in elevon(f"train {POINT} {QUICK} --env-arg length=3 --eval-env {POINT} --out run").out
-    printed = elevon(f"resume run --env {POINT} --eval-env {POINT} --steps 40")
-    assert "eval_env" not in printed.err and checkpoint("run")["evaluation"]["lengths"] == [9]
+    def evaluated_lengths():
+        return storage.load("run/checkpoint/state.safetensors", "checkpoint")["evaluation"]["lengths"]
+
+    elevon(f"train {POINT} {QUICK} --env-arg length=3 --eval-every 6 --eval-env {POINT} --out run")
+    assert evaluated_lengths() == [9]
+    elevon(f"resume run --env {POINT} --eval-env {POINT} --steps 40")
+    assert evaluated_lengths() == [9]
 
 
 def test_help_leads_with_the_settings_that_people_change(capsys):

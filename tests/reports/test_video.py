@@ -167,5 +167,5 @@ def test_the_drone_is_filmed_with_no_display(tmp_path):
 def test_a_missing_system_library_is_named(tmp_path):
     done = film_the_drone(tmp_path, "import ctypes.util; ctypes.util.find_library = lambda name: None")
     assert done.returncode == 2
-    assert "apt install libosmesa6" in done.stderr
+    assert "apt install libosmesa6" in done.stderr and done.stderr.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["policy.safetensors"]

@@ -5,6 +5,7 @@ import ast
 import dataclasses
 import functools
 import itertools
+import os
 import re
 import sys
 import typing
@@ -85,6 +86,8 @@ def add_code_flags(parser: Parser) -> None:
 
 
 def given_code(options: Options) -> dict[str, Any]:
+    if options.networks:
+        os.environ.setdefault("KERAS_BACKEND", "jax")  # no other can work here
     return {name: load(given) for name in ("networks", "implementation") if (given := getattr(options, name))}
 
 

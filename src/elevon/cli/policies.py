@@ -49,7 +49,7 @@ def _agents_policy(path: str) -> Policy:
             "with agent.policy.save(PATH)."
         )
     noise = (lambda *_: np.zeros(stored.spec.bounds.size)) if stored.tree["custom_noise"] else None  # a policy has none
-    return revive(stored, stored.config, UserCode(noise)).policy()
+    return revive(stored, stored.config, UserCode(noise), None).policy()
 
 
 def export(options: Options) -> None:

@@ -16,7 +16,7 @@ import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from elevon.envs.rendering import prepare_headless
+from elevon.envs.rendering import hush_glfw, prepare_headless
 from elevon.errors import EnvError, import_extra, missing_extra, nearest
 from elevon.installation import blame_versions
 
@@ -36,6 +36,7 @@ def is_recipe(env: Any) -> bool:
 def build(
     recipe: str | Callable[..., Any], kwargs: Mapping[str, Any], limit: int | None, render_mode: str | None
 ) -> Any:
+    hush_glfw()
     if render_mode == "rgb_array":
         prepare_headless()
     label = recipe if isinstance(recipe, str) else getattr(recipe, "__name__", "the env's function")

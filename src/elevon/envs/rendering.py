@@ -4,6 +4,7 @@ import ctypes.util
 import inspect
 import os
 import sys
+import warnings
 from typing import Any
 
 import gymnasium
@@ -16,6 +17,12 @@ from elevon.observations import as_bytes
 
 def has_display() -> bool:
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def hush_glfw() -> None:
+    """dm_control tries GLFW whenever it is imported, which warns that there is no display."""
+    if not has_display():
+        warnings.filterwarnings("ignore", module="glfw")
 
 
 def prepare_headless() -> None:

@@ -43,8 +43,8 @@ def has_picture(source: Source, video: Path | None) -> bool:
     if video:
         _encoder(video)
         prepare_headless()  # this may be MuJoCo's first import
-    with closing(replace(source, advises=False).host()) as host:
-        return can_draw(host.env)
+    with closing(replace(source, advises=False).open()) as pool:
+        return isinstance(pool, LocalPool) and can_draw(pool.hosts[0].env)  # a vector env is never filmed
 
 
 def play(policy: Policy, source: Source, episodes: int, seed: int, video: PathLike | None = None) -> Evaluation:
