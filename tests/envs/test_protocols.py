@@ -70,6 +70,19 @@ def test_old_gym_is_seeded_and_so_resumes(tmp_path):
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
 
 
+def test_old_gym_is_seeded_through_its_own_wrappers():
+    class Wrapper:
+        unwrapped = OldGym({})
+
+        def __getattr__(self, name):
+            return getattr(self.unwrapped, name)
+
+        def reset(self, **arguments):
+            return self.unwrapped.reset(**arguments)
+
+    assert train(Wrapper(), steps=6).returns == train(OldGym({}), steps=6).returns
+
+
 def test_old_gym_renders_pixels():
     run = train(OldGym({}), steps=3, pixels=True, image_size=8)
     assert [(first, last) for first, _, last, _ in transitions(run)] == [(0, 1), (1, 2), (2, 3)]

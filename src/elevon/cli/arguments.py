@@ -114,7 +114,8 @@ def read_pairs(pairs: Sequence[str]) -> dict[str, Any]:
 
 def read_axes(varied: Sequence[Sequence[str]]) -> list[tuple[str, dict[str, Any]]]:
     """For each --vary, its setting, and its values by the words that give them. Only NAME=VALUE settings repeat."""
-    axes, seen = [], set()
+    axes = []
+    seen: set[tuple[str, str]] = set()
     for flag, *words in varied:
         name = "env_kwargs" if flag in ("env-arg", "env_arg") else flag.replace("-", "_")
         values: dict[str, Any] = {word: read_pairs([word]) if name in _PAIRS else word for word in words}

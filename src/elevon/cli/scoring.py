@@ -82,7 +82,7 @@ def evaluate(options: Options) -> None:
         ((name, result),) = scores[()].items()
         print(_score_line(result, subjects[name][1]), *_details(result), sep="\n")
     else:
-        print(table(grid), *_envs_used({name: source for name, (_, source) in subjects.items()}), sep="\n")
+        print(table(grid), *_envs_used({name: source for name, (_, source) in subjects.items()}, bool(axes)), sep="\n")
     if options.json and options.owns_process:
         streams.end_stdout()
     if out:
@@ -196,11 +196,12 @@ def _details(result: Evaluation) -> list[str]:
     return lines
 
 
-def _envs_used(sources: dict[str, Source]) -> list[str]:
+def _envs_used(sources: dict[str, Source], varied: bool) -> list[str]:
+    start = "Apart from what is varied, the env" if varied else "The env"
     envs = {name: describe_env(source.settings) for name, source in sources.items()}
     if len(set(envs.values())) == 1:
-        return [f"The env is {next(iter(envs.values()))}."]
-    return [f"The env of {name} is {env}." for name, env in envs.items()]
+        return [f"{start} is {next(iter(envs.values()))}."]
+    return [f"{start} of {name} is {env}." for name, env in envs.items()]
 
 
 def _record(name: str, source: Source, result: Evaluation) -> dict[str, Any]:

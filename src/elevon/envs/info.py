@@ -30,11 +30,11 @@ class InfoMeans:
     """The mean of each finite number in `info`, over the steps that have it. Nested keys are joined by dots."""
 
     def __init__(self) -> None:
-        self.totals: dict[Any, list[float]] = {}  # a sum and a count
+        self.totals: dict[str, list[float]] = {}  # a sum and a count
 
     def add(self, info: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> None:
         for key, value in info.items():
-            name = f"{prefix}{key}" if prefix else key
+            name = f"{prefix}{key}"
             if type(value) in _SCALARS:
                 number = float(value)
             elif isinstance(value, dict):
@@ -54,7 +54,7 @@ class InfoMeans:
     def take(self) -> dict[str, float]:
         """The means so far, and a fresh start."""
         totals, self.totals = self.totals, {}
-        return {str(name): total / count for name, (total, count) in totals.items()}
+        return {name: total / count for name, (total, count) in totals.items()}
 
 
 class VectorInfo:
@@ -62,7 +62,7 @@ class VectorInfo:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._totals: dict[Any, np.ndarray] = {}
+        self._totals: dict[str, np.ndarray] = {}
         self._listed: dict[int, InfoMeans] = defaultdict(InfoMeans)
 
     def add(self, info: Any, live: np.ndarray) -> None:
@@ -119,7 +119,7 @@ def _as_number(value: Any) -> float:
     return float(value.item() if is_array else value) if is_array or isinstance(value, int | float) else np.nan
 
 
-def _admits(name: Any, known: Mapping[Any, Any]) -> bool:
+def _admits(name: str, known: Mapping[str, Any]) -> bool:
     if len(known) >= MAX_KEYS and name not in _BOOKKEEPING:
         message = f"The env's info has more than {MAX_KEYS} numbers. Only the first {MAX_KEYS} are reported."
         warnings.warn(message, ElevonWarning, stacklevel=2)

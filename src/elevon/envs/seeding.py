@@ -24,10 +24,10 @@ class Seeder:
 
     def __init__(self, env: Any, *, enabled: bool) -> None:
         self._env, self._enabled, self._proven = env, enabled, False
-        self._takes_seed = "seed" in _keywords(env.reset)
+        self._takes_seed = "seed" in _keywords(env)
         # A Gymnasium wrapper always passes `seed` and `options` on, whatever the env inside it takes.
         for layer in list(layers(env))[1:]:
-            if len(known := _keywords(layer.reset)) < 2:
+            if len(known := _keywords(layer)) < 2:
                 layer.reset = partial(_reset_with, layer, layer.reset, known)
 
     def reset(self, seed: int) -> Any:
@@ -57,8 +57,9 @@ class Seeder:
         return result
 
 
-def _keywords(reset: Callable[..., Any]) -> set[str]:
-    """Which of Gymnasium's two it takes."""
+def _keywords(env: Any) -> set[str]:
+    """Which of Gymnasium's two its reset takes. Old Gym's wrappers pass any on, so there the innermost env decides."""
+    reset = env.reset if isinstance(env, gymnasium.Wrapper) else getattr(env, "unwrapped", env).reset
     parameters = inspect.signature(reset).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return {name for name in ("seed", "options") if takes_any or name in parameters}

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from elevon.evaluation import Evaluation, format_return, format_success
 
@@ -59,8 +59,9 @@ def draw_grid(grid: Grid) -> "Figure":
             axes.errorbar(positions, [score.mean for score in scores], errors, marker="o", markersize=4, capsize=2)
         axes.set_xticks(range(len(along)), [plain(label.removeprefix(f"{setting}=")) for label in along])
         axes.set(title=plain(" ".join(rest)), xlabel=plain(setting), ylabel="" if place % across else "return")
+    handles: Any = figure.axes[0].containers
     figure.legend(
-        figure.axes[0].containers,
+        handles,
         list(map(plain, names)),
         loc="outside lower center",
         ncols=min(len(names), 3),
