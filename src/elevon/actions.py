@@ -25,10 +25,12 @@ class ActionBounds:
         self.integer = low.dtype.kind != "f"
         self.low, self.high = low.astype(np.float64).ravel(), high.astype(np.float64).ravel()
         self.centre, self.half_range = (self.high + self.low) / 2, (self.high - self.low) / 2
+        self._rows = self.centre[None], self.half_range[None], self.low[None], self.high[None]
 
     def to_env(self, unit: np.ndarray) -> np.ndarray:
         """Map actions of shape (..., size) into the bounds, clipping them."""
-        action = np.minimum(np.maximum(self.centre + self.half_range * unit, self.low), self.high)
+        centre, half_range, low, high = self._rows  # NumPy is twice as quick with arrays of one shape and type
+        action = np.minimum(np.maximum(centre + half_range * unit.astype(np.float64).reshape(-1, self.size), low), high)
         return (np.rint(action) if self.integer else action).astype(self.dtype).reshape(unit.shape[:-1] + self.shape)
 
     def to_unit(self, action: Any) -> np.ndarray:

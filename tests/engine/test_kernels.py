@@ -4,16 +4,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from engine_cases import ADAM_SIZES, CASES, adam_results, assert_close, draw, draw_adam, expected, results
+from engine_cases import (
+    ADAM_SIZES,
+    CASES,
+    SCALE,
+    SCALING,
+    adam_results,
+    assert_close,
+    draw,
+    draw_adam,
+    expected,
+    results,
+)
 from gymnasium.spaces import Box
 
 from elevon.algorithms.adam import Adam
 from elevon.algorithms.backend import JAX
 from elevon.algorithms.networks import build_networks
 from elevon.algorithms.state import ParameterLayout
+from elevon.engine.acting import NativeActor
 from elevon.engine.backend import Native
-from elevon.networks.layers import Activation, Dense
-from elevon.networks.network import side_by_side
+from elevon.networks.backend import NUMPY
+from elevon.networks.layers import Activation, Dense, Input, Reshape
+from elevon.networks.network import Network, side_by_side
 from elevon.observations import read_space
 from elevon.settings.algorithms import DDPG
 from elevon.settings.tables import ObservationSettings
@@ -94,3 +107,16 @@ def test_twins_agree_with_jax_and_have_the_same_bits_on_any_number_of_threads():
     )
     assert_close(one, wanted)
     np.testing.assert_equal(others, [one, one])
+
+
+@pytest.mark.parametrize("rows", [1, 19])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_a_native_actor_agrees_with_numpy_after_each_new_snapshot(rows, scaled):
+    case = draw(5)
+    width = case.x.shape[1]
+    network = Network((Input("x", (1, width)), *[SCALE] * scaled, Reshape((width,)), *case.layers))
+    inputs = {"x": np.random.default_rng(0).integers(256, size=(rows, 1, width))}
+    actor = NativeActor(network, 2 + scaled, case.weights, rows)
+    for factor in (1, -0.5):
+        weights = {key: factor * array for key, array in case.weights.items()} | SCALING
+        assert_close([actor.bind(weights)(inputs)], [network(NUMPY, weights, inputs)])

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 FILE_NAME = "elevon-kernels.so"
-INTERFACE = 1  # as in handlers.cpp
+INTERFACE = 2  # as in handlers.cpp
 HANDLERS = ("elevon_forward", "elevon_backward", "elevon_adam")
 
 REBUILD = "Install a C++ compiler (GCC or Clang), and then Elevon again, with pip's --no-cache-dir --force-reinstall."
@@ -25,7 +25,7 @@ def load() -> ctypes.CDLL:
     if not path.is_file():
         raise Unavailable(f"Elevon was installed without its native engine, which is faster. {REBUILD}")
     try:
-        library = ctypes.CDLL(str(path))
+        library = ctypes.PyDLL(str(path))  # its direct calls are too short to give up the GIL for
         if library.elevon_interface() != INTERFACE:
             raise OSError("it was built from other sources")
         handlers = {name: jax.ffi.pycapsule(getattr(library, name)) for name in HANDLERS}
@@ -34,6 +34,7 @@ def load() -> ctypes.CDLL:
     library.elevon_runs_here.restype = ctypes.c_bool
     if not library.elevon_runs_here():
         raise Unavailable("The native engine needs AVX2, which this CPU lacks.")
+    library.elevon_apply.restype = None
     library.elevon_tape_size.restype = ctypes.c_int64
     library.elevon_tape_size.argtypes = [np.ctypeslib.ndpointer(np.int32)]
     for name, handler in handlers.items():

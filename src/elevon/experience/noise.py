@@ -23,7 +23,7 @@ class Noise:
     custom: NoiseFunction | None = None
 
     def __init__(self, seed: int, n_envs: int, n_actions: int) -> None:
-        self._seed, self._n_actions, self._draws = seed, n_actions, 0
+        self._seed, self.n_envs, self._n_actions, self._draws = seed, n_envs, n_actions, 0
         self._last = np.zeros((n_envs, n_actions), np.float32)
         self._block: tuple[tuple[Stream, int] | None, np.ndarray] = None, self._last
 
@@ -46,7 +46,7 @@ class Noise:
     def _draw(self, stream: Stream) -> np.ndarray:
         block, row = divmod(self._draws, _BLOCK)
         if self._block[0] != (stream, block):
-            source, shape = generator(self._seed, stream, 0, block), (len(self._last), _BLOCK, self._n_actions)
+            source, shape = generator(self._seed, stream, 0, block), (self.n_envs, _BLOCK, self._n_actions)
             values = source.uniform(-1, 1, shape) if stream is Stream.RANDOM_ACTIONS else source.standard_normal(shape)
             values = values.swapaxes(0, 1).astype(np.float32, order="C")
             self._block = (stream, block), values if stream is Stream.RANDOM_ACTIONS else self._shaped(values)
@@ -73,7 +73,7 @@ class ActionNoise(Noise):
     def next(self, steps: int) -> np.ndarray:
         settings = self._settings
         if self.custom:
-            value = self._last[...] = np.array([self._from_user(self.custom, env) for env in range(len(self._last))])
+            value = self._last[...] = np.array([self._from_user(self.custom, env) for env in range(self.n_envs)])
             self._draws += 1
         elif settings.exploration == "ou":
             pull = settings.noise_theta * settings.noise_dt * (self._mu - self._last)

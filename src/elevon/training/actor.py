@@ -1,10 +1,13 @@
-"""Acting in NumPy, from a snapshot of the weights."""
+"""Acting outside JAX, from a snapshot of the weights."""
 
-import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm
+from elevon.engine.acting import Forward, NativeActor
+from elevon.engine.backend import Native
 from elevon.errors import DivergenceError
 from elevon.experience.noise import Noise
 from elevon.networks.backend import NUMPY
@@ -24,9 +27,12 @@ class Actor:
     """Windows and actions have a row for each env. New `weights` may be put in from another thread."""
 
     def __init__(self, algorithm: Algorithm, noise: Noise, weights: Weights) -> None:
-        self._algorithm, self._network, self.noise = algorithm, algorithm.acting_network(), noise
-        self.weights = weights
-        self._prepared: tuple[Weights, Weights] = {}, {}  # the latest weights that acted, and the form in which they do
+        self._algorithm, self.noise, self.weights = algorithm, noise, weights
+        network, native = algorithm.acting_network(), None
+        if isinstance(algorithm.backend, Native):
+            native = NativeActor.of(network, algorithm.acting_weights(weights), noise.n_envs)
+        self._exploiting = self._remembering(lambda bound: partial(network, NUMPY, bound))
+        self._exploring = self._remembering(native.bind) if native else self._exploiting
         settings = algorithm.settings
         self._random_steps = settings.random_steps if isinstance(settings, OffPolicy) else 0
 
@@ -34,16 +40,27 @@ class Actor:
         """Actions that may lie outside [-1, 1]."""
         if steps < self._random_steps:
             return self.noise.uniform_actions()
-        return self._act(self.weights, windows, self.noise.next(steps), steps)
+        weights = self.weights
+        return self._act(weights, self._exploring(weights)(windows), self.noise.next(steps), steps)
 
     def exploit(self, weights: Weights, windows: Leaves, steps: int) -> np.ndarray:
-        """The noise-free actions of these weights."""
-        return self._act(weights, windows, np.zeros(1, np.float32), steps)
+        """The noise-free actions of these weights, as their policy would compute them."""
+        return self._act(weights, self._exploiting(weights)(windows), np.zeros(1, np.float32), steps)
 
-    def _act(self, weights: Weights, windows: Leaves, noise: np.ndarray, steps: int) -> np.ndarray:
-        if weights is not self._prepared[0]:
-            self._prepared = weights, self._algorithm.acting_weights(weights)
-        actions = self._algorithm.explore(weights, self._network(NUMPY, self._prepared[1], windows), noise)
-        if not math.isfinite(np.vdot(actions, actions)):
+    def _act(self, weights: Weights, output: np.ndarray, noise: np.ndarray, steps: int) -> np.ndarray:
+        actions = self._algorithm.explore(weights, output, noise)
+        if 0 in np.isfinite(actions).tobytes():  # a third of the time that .all() takes
             raise diverged(steps, "the actor's output is not finite")
         return actions
+
+    def _remembering(self, bind: Callable[[Weights], Forward]) -> Callable[[Weights], Forward]:
+        """Bind the network anew only when the weights are new."""
+        latest: tuple[Weights, Forward] | None = None
+
+        def bound(weights: Weights) -> Forward:
+            nonlocal latest
+            if latest is None or latest[0] is not weights:
+                latest = weights, bind(self._algorithm.acting_weights(weights))
+            return latest[1]
+
+        return bound

@@ -59,7 +59,7 @@ class OffPolicyLearner(Learner):
     @property
     def due(self) -> bool:
         blocks = (self.memory.steps - self._idle_steps - self._first_step) // self.settings.update_every
-        return self.updater.updates + self._per_call <= math.floor(blocks * self._per_block + 1e-9)
+        return self.updater.updates + self._per_call <= blocks * self._per_block + 1e-9
 
     def learn_block(self) -> bool:
         if not self.due:

@@ -130,13 +130,22 @@ ffi::Ffi* bind_stack(decltype(&forward) pass) {
 }  // namespace
 
 // Raise it, here and in library.py, with any change to the programs or the handlers' arguments.
-EXPORT int elevon_interface() { return 1; }
+EXPORT int elevon_interface() { return 2; }
 
 EXPORT bool elevon_runs_here() { return kernels; }
 
 EXPORT int64_t elevon_tape_size(const int32_t* program) {
     auto none = [](size_t) { return nullptr; };
     return kernels->tape_size(read_stack(program, 1, none, none));
+}
+
+// A forward pass outside XLA. The arrays are the program, the input, the output, and then the weights.
+EXPORT void elevon_apply(void* const* arrays) {
+    auto weight = [&](size_t index) { return static_cast<const float*>(arrays[3 + index]); };
+    Stack stack = read_stack(static_cast<const int32_t*>(arrays[0]), 1, weight, [](size_t) { return nullptr; });
+    stack.twins[0].x = static_cast<const float*>(arrays[1]);
+    stack.twins[0].y = static_cast<float*>(arrays[2]);
+    kernels->forward(stack);
 }
 
 EXPORT XLA_FFI_Error* elevon_forward(XLA_FFI_CallFrame* frame) {
