@@ -6,7 +6,7 @@ Words choose the envs whose names hold one. The runs are tiny: they show that ea
 learnt. Results are kept in the file as they come, and an env that passed there is not run again.
 
 The other packages need an environment of their own, beside Elevon's `all` extra:
-pip install gymnasium-robotics panda-gym highway-env gym-electric-motor rotorpy stable-baselines3
+pip install gymnasium-robotics panda-gym highway-env gym-electric-motor "rotorpy[batched]" stable-baselines3
 """
 
 import argparse
@@ -41,10 +41,11 @@ COLUMNS = ("train", "evaluate", "resume", "ONNX", "C")
 
 
 def quadrotors() -> Any:
+    import torch
     from rotorpy.learning.quadrotor_environments import make_default_vec_env
     from rotorpy.vehicles.crazyflie_params import quad_params
 
-    return make_default_vec_env(4, quad_params, "cmd_ctbr", "cpu")
+    return make_default_vec_env(4, quad_params, "cmd_ctbr", torch.device("cpu"))
 
 
 def commands(label: str) -> list[list[str]]:

@@ -112,6 +112,10 @@ def read_pairs(pairs: Sequence[str]) -> dict[str, Any]:
     return values
 
 
+def add_vary_flag(parser: Parser, help: str) -> None:
+    parser.add_argument("--vary", nargs="+", action="append", default=[], metavar=("SETTING", "VALUE"), help=help)
+
+
 def read_axes(varied: Sequence[Sequence[str]]) -> list[tuple[str, dict[str, Any]]]:
     """For each --vary, its setting, and its values by the words that give them. Only NAME=VALUE settings repeat."""
     axes = []

@@ -11,6 +11,7 @@ from elevon.cli.arguments import (
     add_code_flags,
     add_command,
     add_setting_flags,
+    add_vary_flag,
     given_code,
     given_settings,
     read_axes,
@@ -27,13 +28,9 @@ def add_commands(commands: Commands) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument("--preset", metavar="NAME", help="Presets or .toml files to compare.", **several)
     parser.add_argument("--config", metavar="FILE", help="Config files, each laid over each preset.", **several)
-    parser.add_argument(
-        "--vary",
-        nargs="+",
-        action="append",
-        default=[],
-        metavar=("SETTING", "VALUE"),
-        help="Values to compare, as in --vary gamma 0.9 0.99, --vary hidden 64,64 256,256 or --vary env-arg g=5 g=10.",
+    add_vary_flag(
+        parser,
+        "Values to compare, as in --vary gamma 0.9 0.99, --vary hidden 64,64 256,256 or --vary env-arg g=5 g=10.",
     )
     _add_shared_arguments(parser)
 

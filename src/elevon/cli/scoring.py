@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from elevon.cli import streams
-from elevon.cli.arguments import Commands, Options, Parser, add_command, read_axes, read_pairs
+from elevon.cli.arguments import Commands, Options, Parser, add_command, add_vary_flag, read_axes, read_pairs
 from elevon.cli.policies import POLICY_HELP, add_best_flag, open_policy
 from elevon.envs import names
 from elevon.envs.source import Source, describe_env
@@ -40,14 +40,7 @@ def add_commands(commands: Commands) -> None:
     )
     _add_episode_arguments(parser, episodes=20)
     parser.add_argument("--trace", metavar="FILE", help="Write every step to this CSV file, which plot draws.")
-    parser.add_argument(
-        "--vary",
-        nargs="+",
-        action="append",
-        default=[],
-        metavar=("SETTING", "VALUE"),
-        help="Score under each value, as in --vary env-arg mass=0.8 mass=1.2 --vary action-delay 0 2.",
-    )
+    add_vary_flag(parser, "Score under each value, as in --vary env-arg mass=0.8 mass=1.2 --vary action-delay 0 2.")
     parser.add_argument("--out", metavar="FILE", help="Draw the scores of --vary in this .png or .svg file.")
     parser.add_argument("--json", action="store_true", help="Print the result as JSON, and nothing else.")
 
