@@ -20,7 +20,7 @@ add_compile_options(-Wall -Wextra -fno-math-errno -ffp-contract=fast -ftree-vect
 
 set(SOURCES src/elevon/engine/kernels)
 add_library(engine MODULE ${SOURCES}/handlers.cpp ${SOURCES}/pool.cpp)
-set_target_properties(engine PROPERTIES PREFIX "" OUTPUT_NAME "elevon-kernels" SUFFIX ".so")
+set_target_properties(engine PROPERTIES PREFIX "" OUTPUT_NAME "_kernels" SUFFIX ".so")
 target_include_directories(engine SYSTEM PRIVATE "${JAXLIB}/include")
 target_link_libraries(engine PRIVATE Threads::Threads)
 

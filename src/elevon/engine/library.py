@@ -7,7 +7,7 @@ from importlib.resources import files
 import jax
 import numpy as np
 
-FILE_NAME = "elevon-kernels.so"
+FILE_NAME = "_kernels.so"
 INTERFACE = 2  # as in handlers.cpp
 HANDLERS = ("elevon_forward", "elevon_backward", "elevon_adam")
 
