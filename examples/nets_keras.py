@@ -1,6 +1,6 @@
 """A network in Keras 3, whose models take a batch.
 
-KERAS_BACKEND=jax elevon train Pendulum-v1 --networks examples/nets_keras.py:additive
+elevon train Pendulum-v1 --networks examples/nets_keras.py:additive
 """
 
 import keras

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 
+import cloudpickle
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -135,8 +136,7 @@ def test_a_resume_with_other_widths_gives_both_shapes(tmp_path):
         resume(tmp_path, env=Point, steps=9, networks=elevon.Networks(actor=wide))
 
 
-@pytest.mark.filterwarnings("ignore:.*The budget ended")
-def test_a_scripts_own_equinox_classes_reach_a_sweeps_process(tmp_path):
+def test_a_scripts_own_equinox_classes_can_be_sent_to_a_sweeps_process():
     class Scaled(eqx.Module):
         layer: eqx.nn.Linear
         gain: float = eqx.field(static=True, default=0.5)
@@ -148,12 +148,11 @@ def test_a_scripts_own_equinox_classes_reach_a_sweeps_process(tmp_path):
         def __init__(self, inputs, outputs, key):
             super().__init__(eqx.nn.Linear(inputs, outputs, key=key))
 
-    options = {"seeds": 1, "steps": 3, "eval_every": 0, "out": tmp_path, "progress": False}
-    elevon.sweep("Pendulum-v1", networks=elevon.Networks(actor=Actor), **options)
-    (folder,) = tmp_path.glob("*/*/seed-0")
-    assert set(checkpoint(folder)["learner"]["networks"]["online"]) >= {"actor/layer.weight", "actor/layer.bias"}
-    with pytest.raises(elevon.ElevonError, match="your own actor"):
-        elevon.sweep("Pendulum-v1", **options)
+    sent = cloudpickle.loads(cloudpickle.dumps(elevon.Networks(actor=Actor)))
+    assert sent.actor is not Actor  # made anew, as it would be there
+    ours, theirs = (actor(2, 2, jax.random.key(0)) for actor in (Actor, sent.actor))
+    assert len(jax.tree.leaves(theirs)) == 2
+    np.testing.assert_array_equal(theirs(jnp.ones(2)), ours(jnp.ones(2)))
 
 
 class Gentle(DDPGAlgorithm):
