@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from runs.records import assert_same_run, checkpoint
 from sample_envs import Point, Troubled, resume, train
+from sample_envs import Saving as Curriculum
 
 import elevon
 from elevon.errors import EnvError
@@ -78,21 +79,6 @@ def test_a_vector_env_starts_afresh(tmp_path):
         assert resume(tmp_path, env=gymnasium.vector.SyncVectorEnv([Point] * 2), steps=20).steps == 20
     with pytest.raises(elevon.ElevonError, match="n_envs is 2, but the vector env has 3"):
         resume(tmp_path, env=gymnasium.vector.SyncVectorEnv([Point] * 3))
-
-
-class Curriculum(Point):
-    """Gets harder with each episode, so that a seeded reset does not erase its past."""
-
-    def reset(self, *, seed=None, options=None):
-        self.gain *= 0.9
-        return super().reset(seed=seed)
-
-    def state_dict(self):
-        return {"values": (self.gain, self.position, self.age), "generator": self.np_random.bit_generator.state}
-
-    def load_state_dict(self, state):
-        self.gain, self.position, self.age = state["values"]
-        self.np_random.bit_generator.state = state["generator"]
 
 
 class GrowingReward(gymnasium.Wrapper):
