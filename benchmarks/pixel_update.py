@@ -65,12 +65,11 @@ def time_elevon_depth_gru():
     box = partial(gymnasium.spaces.Box, seed=0)
     space = gymnasium.spaces.Dict({"depth": box(0, 1, DEPTH_SHAPE), "goal": box(-1, 1, (DEPTH_VECTOR,))}, seed=0)
     epochs = 2  # few, so the pass that assesses the rollout weighs more here than with the preset's ten
-    agent = elevon.Agent(space, box(-1, 1, (3,)), DEPTH_GRU, rollout_steps=DEPTH_BATCH, epochs=epochs)
+    actions = box(-1, 1, (3,))
+    agent = elevon.Agent(space, actions, DEPTH_GRU, rollout_steps=DEPTH_BATCH, epochs=epochs)
     observation, times = space.sample(), []
     while len(times) < 2:
-        agent.observe(
-            observation, agent.act(observation), 1.0, observation := space.sample(), False, False, learn=False
-        )
+        agent.observe(observation, actions.sample(), 1.0, observation := space.sample(), False, False, learn=False)
         start = time.perf_counter()
         if updates := agent.learn():
             times.append((time.perf_counter() - start) / updates)
