@@ -35,15 +35,16 @@ FOLLOWERS = (
 )
 RELU, ELU, SCALE = Activation("relu"), Activation("elu"), Standardise("scaling", 1, 1.5)
 SCALING = {"scaling.mean": np.float32([120]), "scaling.scale": np.float32([1 / 60])}
-# Rows, a sample's shape and the layers. Those that begin with scaling get bytes.
-IMAGES = {
+# Rows, a sample's shape and the layers. Those with scaling get bytes.
+NAMED = {
+    "wide": (5, (400,), (Dense("a", 130), RELU, Dense("b", 400))),
     "pools": (3, (11, 39, 1), (Conv("a", 17, 3, 1, 1), RELU, MaxPool(), ELU, Conv("b", 8, 2), MaxPool())),
     "strides": (33, (13, 12, 3), (Conv("a", 5, 5, 2, 4), Activation("tanh"), Conv("b", 33, 2, 3), Conv("c", 1, 1))),
     "groups": (35, (70, 66, 1), (Conv("a", 15, 3, 1, 1), ELU, Conv("b", 2, 3, 2))),
     "stacked": (17, (2, 21, 18, 3), (Transpose((1, 2, 0, 3)), Reshape((21, 18, 6)), SCALE, Conv("a", 16, 4, 4), RELU)),
     "frames": (1, (3, 2, 5, 7), (Transpose((0, 2, 3, 1)), SCALE, Conv("a", 2, 3, 2, 1))),
 }
-CASES = (*range(2 * len(FOLLOWERS)), *IMAGES)
+CASES = (*range(2 * len(FOLLOWERS)), *NAMED)
 
 
 class Case(NamedTuple):
@@ -56,8 +57,8 @@ class Case(NamedTuple):
 def draw(name, nan=False):
     """Every width meets every kind of layer within a few seeds. With `nan`, one input of the last sample is one."""
     generator = np.random.default_rng(seed := CASES.index(name))
-    if name in IMAGES:
-        return _fill(*IMAGES[name], generator, nan)
+    if name in NAMED:
+        return _fill(*NAMED[name], generator, nan)
     layers = [*FOLLOWERS[-seed % len(FOLLOWERS)]] * (seed % 3 == 0)
     for depth in range(1 + seed % 3):
         layers.append(Dense(f"dense{depth}", WIDTHS[(seed + 3 * depth) % len(WIDTHS)], bias=(seed + depth) % 4 > 0))

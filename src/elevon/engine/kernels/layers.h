@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels.h"
+#include "pool.h"
 #include "product.h"
 
 namespace elevon {
@@ -46,26 +47,38 @@ INLINE void feature_mean(int64_t features, Vector (&means)[VECTORS], Term term) 
     UNROLL for (Vector& mean : means) mean /= static_cast<float>(features);
 }
 
-// With `rectify`, a ReLU follows.
-void dense_forward(const Layer& layer, const float* x, float* y, bool rectify) {
+// Calls `work(first, count)` on runs of a dense layer's `features`, which threads share if the layer is large.
+template <typename Work>
+INLINE void share_features(const Layer& layer, int64_t features, int threads, Work work) {
+    constexpr int64_t RUN = 48, LEAST_WEIGHTS = 30'000;
+    if (threads == 1 || layer.inputs * layer.outputs < LEAST_WEIGHTS) return work(0, features);
+    parallel(parts(features, RUN), threads,
+             [&](int64_t item) { work(item * RUN, smaller(RUN, features - item * RUN)); });
+}
+
+// Outputs `begin` up to `begin + count`. With `rectify`, a ReLU follows.
+void dense_forward(const Layer& layer, const float* x, float* panel, bool rectify, int64_t begin, int64_t count) {
     // A tile reads down the kernel's columns. In shorter runs, the next tile finds those cache lines still there.
     constexpr int64_t RUN = 128;
+    float* const y = panel + begin * PANEL;
+    const float* const bias = layer.bias ? layer.bias + begin : nullptr;
     for (int64_t first = 0; first < layer.inputs; first += RUN) {
         const int64_t steps = smaller(RUN, layer.inputs - first);
-        const float* bias = layer.bias;
+        const float* const kernel = layer.weight + first * layer.outputs + begin;
         const Vector floor = splat(rectify && first + steps == layer.inputs ? 0 : -__builtin_inff());
         multiply(
-            {layer.weight + first * layer.outputs, 1, layer.outputs, x + first * PANEL, steps}, layer.outputs,
+            {kernel, 1, layer.outputs, x + first * PANEL, steps}, count,
             [=](int64_t row, int lane) { return first ? load(y + row * PANEL + lane) : splat(bias ? bias[row] : 0); },
             [=](int64_t row, int lane, Vector sum) { store(y + row * PANEL + lane, sum < floor ? floor : sum); });
     }
 }
 
-// Given its input as `rectified`, it also goes back through the ReLU that made it.
-void dense_backward(const Layer& layer, const float* gradient, float* x_gradient, const float* rectified) {
-    multiply({layer.weight, layer.outputs, 1, gradient, layer.outputs}, layer.inputs, from_zero,
+// Inputs `begin` up to `begin + count`. Given them as `rectified`, it also goes back through the ReLU that made them.
+void dense_backward(const Layer& layer, const float* gradient, float* x_gradient, const float* rectified, int64_t begin,
+                    int64_t count) {
+    multiply({layer.weight + begin * layer.outputs, layer.outputs, 1, gradient, layer.outputs}, count, from_zero,
              [=](int64_t row, int lane, Vector sum) {
-                 const int64_t at = row * PANEL + lane;
+                 const int64_t at = (begin + row) * PANEL + lane;
                  store(x_gradient + at, rectified ? sum * relu_slope(load(rectified + at)) : sum);
              });
 }
@@ -96,7 +109,7 @@ void norm_backward(const Layer& layer, const float* y, float* gradient) {
     });
 }
 
-// Only a dense layer needs `x` and `y` to be apart.
+// `x` and `y` may be the same. Not for a dense layer.
 void layer_forward(const Layer& layer, const float* x, float* y) {
     const float *gain = layer.weight, *shift = layer.bias;
     auto map = [&](auto function) {
@@ -104,7 +117,6 @@ void layer_forward(const Layer& layer, const float* x, float* y) {
                     [&](int64_t feature, int, int64_t at) { store(y + at, function(load(x + at), feature)); });
     };
     switch (layer.kind) {
-        case Kind::dense: return dense_forward(layer, x, y, false);
         case Kind::affine:
             return map([=](Vector value, int64_t feature) { return value * gain[feature] + shift[feature]; });
         case Kind::rms_norm:

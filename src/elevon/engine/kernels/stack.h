@@ -61,7 +61,10 @@ int threads_for(const Stack& stack) {
     return work * stack.rows * int64_t(stack.twins.size()) < LEAST_SHARED_WORK ? 1 : stack.threads;
 }
 
-void forward_panel(const Twin& twin, const Tape& tape, int64_t rows, int64_t panel) {
+// Threads share the layers of a panel only if it is the only one.
+int threads_in_panel(const Stack& stack) { return stack.twins.size() == 1 && stack.rows <= PANEL ? stack.threads : 1; }
+
+void forward_panel(const Twin& twin, const Tape& tape, int64_t rows, int64_t panel, int threads) {
     float *const one = panel_scratch.at_least(2 * tape.widest), *const other = one + tape.widest;
     float* value = tape.find(twin.tape, 0, panel);
     const int64_t inputs = twin.layers.front().inputs, outputs = twin.layers.back().outputs;
@@ -72,7 +75,13 @@ void forward_panel(const Twin& twin, const Tape& tape, int64_t rows, int64_t pan
         i += rectify;
         float* next = tape.find(twin.tape, i + 1, panel);
         if (!next) next = (layer.kind == Kind::dense ? value == one : value == other) ? other : one;
-        rectify ? dense_forward(layer, value, next, true) : layer_forward(layer, value, next);
+        if (layer.kind == Kind::dense) {
+            share_features(layer, layer.outputs, threads, [&](int64_t begin, int64_t count) {
+                dense_forward(layer, value, next, rectify, begin, count);
+            });
+        } else {
+            layer_forward(layer, value, next);
+        }
         value = next;
     }
     write_panel(twin.y, rows, outputs, outputs, panel, value);
@@ -81,7 +90,7 @@ void forward_panel(const Twin& twin, const Tape& tape, int64_t rows, int64_t pan
 void dense_stack_forward(const Stack& stack) {
     const Tape tape(stack);
     parallel(stack.twins.size() * tape.panels, threads_for(stack), [&](int64_t item) {
-        forward_panel(stack.twins[item / tape.panels], tape, stack.rows, item % tape.panels);
+        forward_panel(stack.twins[item / tape.panels], tape, stack.rows, item % tape.panels, threads_in_panel(stack));
     });
 }
 
@@ -113,7 +122,8 @@ struct LayerGradient {
     Strips plain, times_input;
 };
 
-void backward_panel(const Twin& twin, const Tape& tape, const LayerGradient* found, int64_t rows, int64_t panel) {
+void backward_panel(const Twin& twin, const Tape& tape, const LayerGradient* found, int64_t rows, int64_t panel,
+                    int threads) {
     float *gradient = panel_scratch.at_least(2 * tape.widest), *other = gradient + tape.widest;
     const int64_t inputs = twin.layers.front().inputs, outputs = twin.layers.back().outputs;
     read_panel(twin.y_gradient, rows, outputs, outputs, panel, gradient);
@@ -127,7 +137,9 @@ void backward_panel(const Twin& twin, const Tape& tape, const LayerGradient* fou
         if (i == 0 && !twin.x_gradient) return;
         if (layer.kind == Kind::dense) {
             const bool rectified = i > 1 && is_relu(twin, i - 1);
-            dense_backward(layer, gradient, other, rectified ? x : nullptr);
+            share_features(layer, layer.inputs, threads, [&](int64_t begin, int64_t count) {
+                dense_backward(layer, gradient, other, rectified ? x : nullptr, begin, count);
+            });
             i -= rectified;
             std::swap(gradient, other);
         } else {
@@ -169,7 +181,8 @@ void dense_stack_backward(const Stack& stack) {
 
     parallel(stack.twins.size() * tape.panels, threads, [&](int64_t item) {
         const int64_t twin = item / tape.panels;
-        backward_panel(stack.twins[twin], tape, &found[twin * depth], stack.rows, item % tape.panels);
+        backward_panel(stack.twins[twin], tape, &found[twin * depth], stack.rows, item % tape.panels,
+                       threads_in_panel(stack));
     });
     parallel(items.size(), threads, [&](int64_t item) {
         const auto [twin, i, row] = items[item];
