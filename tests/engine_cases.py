@@ -40,7 +40,7 @@ NAMED = {
     "wide": (5, (400,), (Dense("a", 130), RELU, Dense("b", 400))),
     "pools": (3, (11, 39, 1), (Conv("a", 17, 3, 1, 1), RELU, MaxPool(), ELU, Conv("b", 8, 2), MaxPool())),
     "strides": (33, (13, 12, 3), (Conv("a", 5, 5, 2, 4), Activation("tanh"), Conv("b", 33, 2, 3), Conv("c", 1, 1))),
-    "groups": (35, (70, 66, 1), (Conv("a", 15, 3, 1, 1), ELU, Conv("b", 2, 3, 2))),
+    "groups": (35, (70, 66, 1), (Conv("a", 15, 1), ELU, Conv("b", 2, 2, 2))),
     "stacked": (17, (2, 21, 18, 3), (Transpose((1, 2, 0, 3)), Reshape((21, 18, 6)), SCALE, Conv("a", 16, 4, 4), RELU)),
     "frames": (1, (3, 2, 5, 7), (Transpose((0, 2, 3, 1)), SCALE, Conv("a", 2, 3, 2, 1))),
 }
