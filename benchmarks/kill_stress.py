@@ -3,8 +3,8 @@
 python benchmarks/kill_stress.py [--kills 100] [--seed 0]
 
 Kills are SIGKILL. In turn they come during a checkpoint's write, during training and during start-up. The run saves
-every 20 steps, with prioritised replay in a buffer that wraps. The exit status is 1 unless the two runs end with the
-same learner, policy and metrics, bit for bit.
+every 20 steps, with prioritised replay in a buffer that wraps, and policy_lag=1. It has two threads, and the other run
+one. The exit status is 1 unless the two end with the same learner, policy and metrics, bit for bit.
 """
 
 import argparse
@@ -23,9 +23,9 @@ from elevon.metrics import read_metrics
 
 ELEVON = [sys.executable, "-m", "elevon"]
 SETTINGS = (
-    "Pendulum-v1 --preset ddpg --hidden 16 16 --batch-size 16 --warmup-steps 40 --random-steps 40 --update-every 8 "
+    "Pendulum-v1 --preset ddpg --hidden 64 64 --batch-size 40 --warmup-steps 40 --random-steps 40 --update-every 8 "
     "--buffer-size 300 --priority 0.6 --n-step 3 --exploration ou --scale-inputs --scale-rewards --n-envs 2 "
-    "--max-episode-steps 37 --eval-every 150 --eval-episodes 1 --checkpoint-every 20 --threads 1 --quiet"
+    "--max-episode-steps 37 --eval-every 150 --eval-episodes 1 --checkpoint-every 20 --policy-lag 1 --quiet"
 )
 ENDLESS = 10**9
 STATE = "checkpoint/state.safetensors"
@@ -34,7 +34,8 @@ STATE = "checkpoint/state.safetensors"
 def command(folder: Path, steps: int) -> list[str]:
     if (folder / STATE).exists():
         return [*ELEVON, "resume", str(folder), "--quiet", *([] if steps == ENDLESS else ["--steps", str(steps)])]
-    return [*ELEVON, "train", *SETTINGS.split(), "--out", str(folder), "--steps", str(steps)]
+    threads = "2" if steps == ENDLESS else "1"
+    return [*ELEVON, "train", *SETTINGS.split(), "--out", str(folder), "--steps", str(steps), "--threads", threads]
 
 
 def saved_steps(folder: Path) -> int:
