@@ -127,6 +127,13 @@ def test_a_global_generator_gets_one_warning(env, settings):
     assert len(caught) == 1
 
 
+def test_a_library_may_draw_while_it_is_imported(tmp_path, monkeypatch):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/drawing_library.py").write_text("import random\nrandom.random()")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    assert train(lambda: __import__("drawing_library") and Point(), steps=3).steps == 3
+
+
 def test_a_callback_may_draw_as_it_likes():
     assert train(Point, steps=30, callback=lambda report: np.random.rand() > 1).steps == 30  # noqa: NPY002
 

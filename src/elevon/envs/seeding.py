@@ -2,6 +2,7 @@
 
 import inspect
 import random
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -86,9 +87,11 @@ class GlobalDraws:
         if not self._calls_left:
             return function(*arguments)
         self._calls_left -= 1
-        before = _global_states()
+        before, modules = _global_states(), len(sys.modules)
         result = function(*arguments)
-        if moved := [name for name, state in _global_states().items() if state != before[name]]:
+        moved = [name for name, state in _global_states().items() if state != before[name]]
+        # Libraries such as JAX and PyTorch draw while they are imported, which is no fault of the env's.
+        if moved and not any("-packages" in str(module) for module in list(sys.modules.values())[modules:]):
             self._calls_left = 0
             warnings.warn(
                 f"The env draws from the global {moved[0]}, which Elevon does not seed. So one seed may give "
