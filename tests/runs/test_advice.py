@@ -14,15 +14,16 @@ CALM = Motion(0.01, 0.9)
 NOISE = np.random.default_rng(0).standard_normal(200)
 
 
-def advice(returns, motion=CALM, saturation=0.0, settings=None, before=()):
+def advice(returns, motion=CALM, saturation=0.0, settings=None, before=(), n_envs=1):
     """What is said over episodes of 500 steps."""
     advisor = Advisor(settings or elevon.DDPG(), 1000, before, lambda: motion)
-    same = {"updates": 0, "seconds": 0, "evaluation": None, "env": 0, "episode_length": 500, "success": None}
+    same = {"updates": 0, "seconds": 0, "evaluation": None, "episode_length": 500, "success": None}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for count, total in enumerate(returns, len(before) + 1):
-            losses = {"saturation": saturation}
-            advisor.on_episode(Report(steps=500 * count, episodes=count, episode_return=total, losses=losses, **same))
+            laps, env = divmod(count - 1, n_envs)
+            where = {"steps": 500 * n_envs * (laps + 1), "episodes": count, "env": env}
+            advisor.on_episode(Report(episode_return=total, losses={"saturation": saturation}, **where, **same))
     return [str(each.message) for each in caught]
 
 
@@ -50,6 +51,8 @@ def test_each_fault_is_named_once(case, words):
         {"returns": RISING[100:], "before": RISING[:100]},  # resumed long after it had learnt
         {"returns": RISING, "motion": Motion(0.4, 0.3)},  # a gait
         {"returns": np.zeros(200), "settings": elevon.PPO()},  # too early to tell
+        {"returns": np.zeros(200), "settings": elevon.DDPG(updates_per_step=0.1)},
+        {"returns": np.repeat([0.0, 1, 2], 100), "n_envs": 100},  # whose first episodes all end at once
     ],
 )
 def test_a_sound_run_gets_no_advice(case):

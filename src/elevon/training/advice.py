@@ -10,12 +10,12 @@ import numpy as np
 from elevon.errors import ElevonWarning
 from elevon.experience.rings import NO_STEP
 from elevon.networks.backend import NUMPY
-from elevon.settings.algorithms import PPO, ActorCritic
+from elevon.settings.algorithms import ActorCritic, OffPolicy
 from elevon.training.learner import Learner
 from elevon.training.report import Progress, Report, Watcher
 
 SATURATION_ALARM, SATURATION_PATIENCE = 0.95, 2000  # a share of the actions, for this many steps
-PATIENCE = 40_000  # steps of learning before the returns and the actions are judged
+PATIENCE = 40_000  # steps of learning, and as many updates, before the returns and the actions are judged
 ON_POLICY_PATIENCE = 10 * PATIENCE
 FIRST_EPISODES = 10  # they stand for an untrained policy
 JUDGED_ROWS = 512
@@ -54,9 +54,12 @@ class Advisor(Watcher):
         self, settings: ActorCritic, first_update_step: int, returns: Sequence[float], motion: Callable[[], Motion]
     ) -> None:
         self._settings, self._returns, self._motion = settings, list(returns), motion
-        patience = ON_POLICY_PATIENCE if isinstance(settings, PPO) else PATIENCE
+        patience = (
+            PATIENCE / min(settings.updates_per_step, 1) if isinstance(settings, OffPolicy) else ON_POLICY_PATIENCE
+        )
         self._judged_at: float = first_update_step + patience
         self._saturated_since: float | None = None
+        self._envs = 0  # as far as the reports have shown
 
     def on_tick(self, progress: Progress) -> None:
         since = self._saturated_since
@@ -81,7 +84,8 @@ class Advisor(Watcher):
         if self._judged_at == math.inf:
             return
         self._returns.append(report.episode_return)
-        if report.steps >= self._judged_at and len(self._returns) >= 3 * FIRST_EPISODES:
+        self._envs = max(self._envs, report.env + 1)
+        if report.steps >= self._judged_at and len(self._returns) >= 3 * max(FIRST_EPISODES, self._envs):
             self._judged_at = math.inf
             self._judge_returns(report)
             self._judge_actions(report)
