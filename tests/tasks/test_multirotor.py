@@ -7,13 +7,12 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
+import elevon
 from elevon import storage
 from elevon.errors import EnvError, SettingError
-from elevon.tasks import register
 from elevon.tasks.multirotor import physics, task
 from elevon.tasks.multirotor.datasheet import Datasheet
 
-register()
 ENV = "elevon/Multirotor-v0"
 LOPSIDED = {"mass": 2.0, "arm": 0.25, "inertia": (0.02, 0.03, 0.045), "thrust_coefficient": 1.2e-5}
 LOPSIDED |= {"torque_coefficient": 2e-7, "motor_lag": 0.004, "max_rotor_speed": 1000}
@@ -72,12 +71,14 @@ def test_each_rotor_lifts_its_corner_and_turns_the_body_as_in_rotorpy(rotor, sig
 
 
 @pytest.mark.parametrize("lag", [0, 0.072])
-def test_a_hover_lasts_and_earns_the_whole_reward_and_a_centimetre_off_costs(lag):
+def test_a_hover_lasts_and_earns_the_whole_reward_and_an_offset_costs_in_proportion(lag):
     sheet = Datasheet(spread=0, motor_lag=lag)
     episode, action = at_rest(sheet), np.full((4, 1), hover_action(sheet))
     assert [task.advance(episode, action).reward.item() for _ in range(50)] == pytest.approx([1] * 50)
-    episode[physics.POSITION.start] = 0.01
-    assert task.advance(episode, action).reward.item() < 0.97
+    beside = np.tile(episode, 2)
+    beside[physics.POSITION.start] = 0.001, 0.01
+    costs = 1 - task.advance(beside, action).reward
+    assert costs[0] > 0.001 and costs[1] == pytest.approx(10 * costs[0], rel=0.05)
 
 
 def test_the_state_is_relative_to_the_target_with_the_rotation_by_rows():
@@ -179,3 +180,13 @@ def test_frames_show_the_drone_falling():
     for _ in range(40):
         env.step(-np.ones(4))
     assert before.dtype == np.uint8 and height(env.render()) < height(before) - 30
+
+
+def test_the_preset_trains_on_the_vector_env_a_policy_that_needs_only_the_state_and_resumes_bit_for_bit(tmp_path):
+    small = {"n_envs": 16, "hidden": (8, 8), "warmup_steps": 500, "random_steps": 500, "update_every": 128}
+    small |= {"env_kwargs": LOPSIDED, "eval_every": 0, "progress": False}
+    whole = elevon.train(ENV, "flight", steps=2000, **small)
+    elevon.train(ENV, "flight", steps=1100, out=tmp_path, **small)
+    resumed = elevon.resume(tmp_path, steps=2000, progress=False)
+    seen = {"state": np.linspace(-1, 1, 18)}
+    np.testing.assert_array_equal(resumed.policy(seen), whole.policy(seen))

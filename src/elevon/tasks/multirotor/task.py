@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from elevon.tasks.multirotor import physics
-from elevon.tasks.multirotor.datasheet import Datasheet
+from elevon.tasks.multirotor.datasheet import GRAVITY, Datasheet
 from elevon.tasks.multirotor.physics import (
     AIRFRAME,
     AUTHORITY,
@@ -40,15 +40,14 @@ SENSOR_NOISE = np.repeat(np.float32([0.002, 0.002, 0.01, 0.02]), [3, 9, 3, 3])  
 LOST_DISTANCE, LOST_UPRIGHTNESS, LOST_RATE = 2.0, -0.5, 35.0
 SUCCESS_DISTANCE = 0.2
 
-# The approach that the reward favours is that of a damped spring whose pull has a limit, in m/s².
-STIFFNESS, DAMPING, MOST_PULL = np.array([[20.0], [20.0], [36.0]]), np.array([[7.0], [7.0], [10.0]]), 7.0
-HEADING_RATE = 3.0  # per second
-# Each of the reward's terms is halved by this error: in acceleration, in position and in body rates.
-HALVED_AT, WEIGHTS = np.array([[4.0], [0.15], [3.0]]), np.array([0.6, 0.2, 0.2])
+# The reward favours the approach of a damped spring, whose pull along each axis has a limit in m/s²,
+STIFFNESS, DAMPING, MOST_PULL = np.array([[20.0], [20.0], [36.0]]), np.array([[7.0], [7.0], [10.0]]), 6.0
+# and body rates that remove an error in tilt or heading at these rates, per second.
+TILT_RATE, HEADING_RATE = 12.0, 4.0
+COSTS = np.array([0.04, 0.04, 0.08, 0.5, 0.5, 1.0, 0.04, 0.04, 0.06])  # of errors in acceleration, position and rates
 
 _HIDDEN = slice(ROTORS.start, LAG + 1)
 _HIDDEN_FORCE = slice(FORCE.start - _HIDDEN.start, FORCE.stop - _HIDDEN.start)
-_SUM_BY_THREE = np.kron(np.eye(4), np.ones(3))
 
 
 class Outcome(NamedTuple):
@@ -90,8 +89,9 @@ def draw_episodes(datasheet: Datasheet, random: np.random.Generator, count: int)
 def advance(episodes: np.ndarray, action: np.ndarray) -> Outcome:
     """One step, in place.
 
-    Most of the reward is for the acceleration that would close the gap. That answers the rotors long before position
-    does, so a learner soon sees what an action did. Every term has a cusp at zero, so a small offset still costs.
+    The reward is mostly for the acceleration and body rates that would close the gap. These answer the rotors long
+    before position does, so a learner soon sees what an action did. Errors are summed by size, axis by axis: a small
+    offset then costs in proportion, and cannot hide behind a larger error on another axis.
     """
     position, velocity = episodes[TARGET_POSITION], episodes[TARGET_VELOCITY]
     target_acceleration = episodes[TARGET_SPRING] * (position + velocity * (STEP / 2))
@@ -100,13 +100,18 @@ def advance(episodes: np.ndarray, action: np.ndarray) -> Outcome:
 
     offset, rotation, rates = episodes[POSITION] - position, episodes[ROTATION], episodes[RATES]
     pull = STIFFNESS * offset + DAMPING * (episodes[VELOCITY] - velocity)
-    pull /= np.sqrt(1 + np.einsum("ij,ij->j", pull, pull) / MOST_PULL**2)
-    errors = np.concatenate([acceleration + pull, offset, rates, rates])
+    pull /= np.sqrt(1 + (pull / MOST_PULL) ** 2)
+    excess = acceleration + pull
+    in_body = np.einsum("ijn,in->jn", rotation.reshape(3, 3, -1), excess)
+    errors = np.concatenate([excess, offset, rates])
+    errors[6] -= in_body[1] * (TILT_RATE / GRAVITY)
+    errors[7] += in_body[0] * (TILT_RATE / GRAVITY)
     errors[8] += (rotation[3] - rotation[1]) * (HEADING_RATE / 2)  # twice the heading's sine, when level
-    sizes = np.sqrt(_SUM_BY_THREE @ (errors * errors))
-    distance, spin = sizes[1], sizes[3]
+    reward = 1 / (1 + COSTS @ np.abs(errors))
+
+    distance, spin = _length(offset), _length(rates)
     lost = (distance > LOST_DISTANCE) | (rotation[8] < LOST_UPRIGHTNESS) | (spin > LOST_RATE)
-    return Outcome(WEIGHTS @ (HALVED_AT / (HALVED_AT + sizes[:3])), lost, (distance < SUCCESS_DISTANCE) & ~lost)
+    return Outcome(reward, lost, (distance < SUCCESS_DISTANCE) & ~lost)
 
 
 def observe(episodes: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
@@ -119,3 +124,7 @@ def observe(episodes: np.ndarray, random: np.random.Generator) -> dict[str, np.n
     # Seen from the target, its acceleration is one more force.
     hidden[_HIDDEN_FORCE] -= episodes[TARGET_SPRING] * episodes[TARGET_POSITION]
     return {"hidden": hidden.T.copy(), "state": state}
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
