@@ -63,8 +63,8 @@ def recipe_case() -> Case:
 
 
 def preset_case(preset: str, env: str = "Pendulum-v1", **settings: Any) -> Case:
-    """A shorter warm-up leaves the rate that follows it unchanged."""
-    settings |= {} if preset.startswith("ppo") else {"warmup_steps": 256, "random_steps": 256}
+    """A shorter warm-up and a smaller buffer leave the work of a step unchanged."""
+    settings |= {} if preset.startswith("ppo") else {"warmup_steps": 350, "random_steps": 350, "buffer_size": 100_000}
     contenders = dict.fromkeys(("elevon", BEFORE), (preset, settings))
     return Case(env, f"the preset {preset}", contenders, untimed_steps=1)
 
