@@ -3,6 +3,7 @@
 import dataclasses
 import shlex
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -17,8 +18,11 @@ from elevon.envs.names import is_code
 from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.errors import DivergenceError, ElevonWarning, EnvError, SettingError
-from elevon.evaluation import Evaluation
+from elevon.evaluation import Evaluation, format_return
 from elevon.experience.noise import NoiseFunction
+from elevon.experience.recorded_steps import recorded_steps
+from elevon.experience.recordings import read_data
+from elevon.experience.rings import NO_STEP, Rings
 from elevon.networks.custom import Networks
 from elevon.observations import read_space, split
 from elevon.policy import Policy
@@ -80,6 +84,7 @@ def train(
     out: PathLike | None = None,
     config: PathLike | None = None,
     start_from: Any = None,
+    data: Any = None,
     eval_env: EnvLike = None,
     noise: NoiseFunction | None = None,
     networks: Networks | None = None,
@@ -93,13 +98,14 @@ def train(
 
     `algorithm` is a preset's name, `preset(...)`, `DDPG(...)`, `SAC(...)` or `PPO(...)`; the default is "auto".
     `config` is a TOML file, and any setting can be given by name, such as `steps`, `seed` or `env_kwargs`.
+    `data` is recorded steps to start from: a trace's path, a Minari dataset or its id, or a list of these.
     `networks` are modules of your own, and `implementation` is a subclass of the algorithm.
     `callback` gets a `Report` at each episode's end, and stops the run by returning True.
     Nothing is written unless `out` names a folder.
     """
     out = None if out is None else Folder(out)
     _check_callback(callback)
-    start = read_start(start_from)
+    start, recordings = read_start(start_from), read_data(data)
     resolved = choose_pixel_recipe(gather_config(algorithm, config, settings, start))
     if env is None and (not resolved.env.id or is_code(resolved.env.id)):
         raise EnvError(f"Name the env, as in: elevon train {shlex.quote(resolved.env.id or 'Pendulum-v1')}")
@@ -116,10 +122,12 @@ def train(
         source = (Source if "env_kwargs" in resolved.chosen else Source.again)(env, resolved.env, resolved.observation)
         pool = stack.enter_context(closing(source.open(show=resolved.run.render, ray=ray)))
         evaluator = _open_evaluator(stack, resolved, source, pool, eval_env)
-        resolved, spec = complete_config(resolved.replace(n_envs=pool.size), pool.description, start)
+        resolved, spec = complete_config(resolved.replace(n_envs=pool.size), pool.description, start, recordings)
         budget_was_given, episode_limit = resolved.run.has_budget, pool.description.episode_limit
         resolved = choose_schedule(resolved, spec.leaves, spec.bounds.size, episode_limit)
         check_size(resolved, spec, episode_limit)
+        recorded = recorded_steps(recordings, spec) if recordings else None
+        del recordings  # or their memory would be held for the whole run
         learner = new_learner(resolved, spec, UserCode(noise, networks, implementation), start, pool)
         resolved = resolved.replace(threads=learner.engine.threads)
         _warn_of_lost_context(resolved, learner, stored=out is not None)
@@ -127,11 +135,15 @@ def train(
         if evaluator:
             evaluator.check(learner.policy())
         watchers = _optional_watchers(resolved, source, evaluator, out)
+        if recorded:
+            history.seconds = _learn_from(recorded, learner, tell)
         checkpoints = folder = None
         if out is not None:
             stack.enter_context(claim(out))
             refuse_taken(out, resolved.env.id)  # another job may have come and gone meanwhile
             checkpoints = Checkpoints(out)
+            if learner.recorded:
+                checkpoints.save_recorded(learner.recorded)
             # Before any other file, so that whatever looks like a run can be resumed.
             checkpoints.save(describe_run(resolved, learner, collector, history), None)
             folder = RunFolder(out, resolved, metrics_lines=0)
@@ -191,6 +203,9 @@ def resume(
             if isinstance(learner, OffPolicyLearner) and not checkpoints.restore_replay(stored.tree, learner.rings):
                 learner.forget_replay()
                 episodes_under_way |= {"episodes": {}}
+        if stored.tree.get("has_recorded") and (recorded := checkpoints.load_recorded(stored.spec)):
+            assert isinstance(learner, OffPolicyLearner)
+            learner.keep_recorded(recorded)
         if budget:
             _refuse_smaller_budget(run, config, learner.steps, history)
         tell("\n".join(opening(config, learner, budget_was_given=True)))
@@ -209,6 +224,16 @@ def resume(
         if budget:
             loop.save()  # so that the new total survives a kill
         return _run(loop, watchers, callback, progress)
+
+
+def _learn_from(recorded: Rings, learner: Learner, tell: Callable[[str], None]) -> float:
+    """Gives the seconds that it took."""
+    began, steps = time.monotonic(), int((recorded.kind != NO_STEP).sum())
+    episodes = recorded.counts.item() - steps
+    score = format_return(float(recorded.reward.sum(dtype=float)) / episodes)
+    tell(row("data", f"{steps:,} steps in {episodes:,} episode{'s' * (episodes != 1)}, mean return {score}"))
+    learner.learn_from(recorded)
+    return time.monotonic() - began
 
 
 def _check_callback(callback: Any) -> None:

@@ -11,7 +11,7 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +90,7 @@ class Trace:
     columns: dict[str, np.ndarray]  # NaN for an empty cell
     episodes: list[np.ndarray]  # the rows of each
     bounds: dict[str, tuple[float, float]]  # by an action's column, where they are known
+    lines: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of each row in its file, from 1
 
 
 def read_trace(path: PathLike) -> Trace:
@@ -98,7 +99,7 @@ def read_trace(path: PathLike) -> Trace:
     with storage.reading(path):
         try:
             with path.open(encoding="utf-8-sig", newline="") as file:
-                columns = _read_columns(path, file)
+                columns, lines = _read_columns(path, file)
         except UnicodeDecodeError as error:
             raise StorageError(f"{path} is not UTF-8 text. Save it again as CSV with that encoding.") from error
         except csv.Error as error:
@@ -106,19 +107,22 @@ def read_trace(path: PathLike) -> Trace:
     numbers = columns.pop("episode")
     _, first_rows, which, counts = np.unique(numbers, return_index=True, return_inverse=True, return_counts=True)
     episodes = np.split(np.argsort(which, kind="stable"), np.cumsum(counts)[:-1])
-    return Trace(columns, [episodes[index] for index in np.argsort(first_rows)], _read_bounds(bounds_file(path)))
+    in_order = [episodes[index] for index in np.argsort(first_rows)]
+    return Trace(columns, in_order, _read_bounds(bounds_file(path)), lines)
 
 
-def _read_columns(path: Path, lines: Iterator[str]) -> dict[str, np.ndarray]:
+def _read_columns(path: Path, lines: Iterator[str]) -> tuple[dict[str, np.ndarray], np.ndarray]:
     above, delimiter, header = _find_header(path, lines)
     wanted = {index: name for index, name in enumerate(header) if _COLUMN.match(name)}
     if len(set(wanted.values())) < len(wanted):
         raise StorageError(f"{path} has the column {max(wanted.values(), key=header.count)!r} twice.")
     values, rows, episode = array("d"), csv.reader(lines, delimiter=delimiter), header.index("episode")
+    numbers = array("q")
     for row in rows:
         if not "".join(row).strip():
             continue
-        where = f"Line {above + rows.line_num:,} of {path}"
+        numbers.append(above + rows.line_num)
+        where = f"Line {numbers[-1]:,} of {path}"
         if "".join(row[len(header) :]).strip():
             raise StorageError(f"{where} has {len(row)} cells, but the header has {len(header)}.")
         row += [""] * (len(header) - len(row))
@@ -133,7 +137,8 @@ def _read_columns(path: Path, lines: Iterator[str]) -> dict[str, np.ndarray]:
                 values.append(math.nan)
     if not values:
         raise StorageError(f"{path} has no steps.")
-    return dict(zip(wanted.values(), np.frombuffer(values).reshape(-1, len(wanted)).T, strict=True))
+    columns = dict(zip(wanted.values(), np.frombuffer(values).reshape(-1, len(wanted)).T, strict=True))
+    return columns, np.array(numbers)
 
 
 def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:

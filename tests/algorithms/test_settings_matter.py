@@ -25,6 +25,7 @@ ENV_ONLY = {
     "action_repeat",
     "stack_repeats",
 }  # they change the env, not the learner
+DATA_ONLY = {"imitation_updates", "imitation_weight", "imitation_decay_steps"}
 
 # Bases in which every setting applies.
 SHARED = {"hidden": (2, 2), "activation": "tanh", "batch_size": 4, "actor_lr": 0.05, "critic_lr": 0.05}
@@ -64,7 +65,7 @@ def other_values(config, name, kind):
 def cases():
     for algorithm, config in BASES.items():
         for table in (config.algorithm, config.observation):
-            for name in sorted({field.name for field in dataclasses.fields(table)} - ENV_ONLY):
+            for name in sorted({field.name for field in dataclasses.fields(table)} - ENV_ONLY - DATA_ONLY):
                 for value in other_values(config, name, field_types(type(table))[name]):
                     yield pytest.param(algorithm, name, value, id=f"{algorithm}-{name}-{value}")
 

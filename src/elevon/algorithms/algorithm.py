@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from elevon.algorithms.adam import Adam
@@ -30,6 +31,7 @@ class Batch(NamedTuple):
     next_obs: dict[str, Array]  # n steps on
     noise: Array  # standard normal, (batch, noise_draws, actions)
     following_obs: Any = None  # like obs, one step on. It is there only with `smoothness`
+    pull: Array = None  # how strongly the actor is drawn to each sample's action. It is there only with `data`
 
 
 class RolloutBatch(NamedTuple):
@@ -83,6 +85,10 @@ class Algorithm(ABC):
 
     @abstractmethod
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array: ...
+
+    def imitation_error(self, output: Array, action: Array) -> Array:
+        """Least where the output gives these actions. Its gradient, tanh(output) - action, still reaches a bound."""
+        return jnp.mean(jnp.logaddexp(output, -output) - action * output)
 
     def policy(self, weights: Weights) -> tuple[Network, Weights]:
         """The network from observations to noise-free actions."""

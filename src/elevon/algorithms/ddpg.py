@@ -10,6 +10,7 @@ from elevon.algorithms.action_values import ActionValues
 from elevon.algorithms.adam import falling_scale
 from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics
 from elevon.algorithms.backend import Jax
+from elevon.algorithms.imitation import pulled
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
@@ -50,7 +51,7 @@ class DDPGAlgorithm(Algorithm):
         """-Q(s, mu(s))."""
         settings = self.settings
         statistics: dict[str, Array] = {}
-        output = self.actor(self.backend, weights, {"features": features}, statistics)
+        output = pulled(self.actor(self.backend, weights, {"features": features}, statistics), batch)
         action = jnp.tanh(output)
         loss = -self.q(weights, batch.obs, features, action).mean()
         if settings.saturation_penalty:
@@ -101,7 +102,7 @@ class DDPGAlgorithm(Algorithm):
         return falling_scale(state.moments["critic"].steps, self.settings.auxiliary_final_scale, updates)
 
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return np.tanh(output) + noise
+        return np.tanh(output + noise) if self.settings.exploration == "squashed" else np.tanh(output) + noise
 
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:
         return self.q.mean(backend, weights, obs, action)

@@ -124,6 +124,9 @@ class PPOAlgorithm(OnPolicyAlgorithm):
     def has_moved_enough(self, metrics: Mapping[str, float]) -> bool:
         return 0 < self.settings.target_kl < metrics["kl"]
 
+    def imitation_error(self, output: Array, action: Array) -> Array:
+        return jnp.mean((output - action) ** 2)
+
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return output + np.exp(self.log_sigma(NUMPY, weights)) * noise
 

@@ -11,6 +11,7 @@ from elevon.algorithms.action_values import ActionValues
 from elevon.algorithms.adam import Adam
 from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics
 from elevon.algorithms.backend import Jax
+from elevon.algorithms.imitation import pulled
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
@@ -20,6 +21,7 @@ from elevon.policy.folding import first_outputs
 from elevon.settings.algorithms import SAC
 
 LOG_SIGMA_RANGE = (-20.0, 2.0)
+IMITATING_SIGMA = 0.1  # about what the usual target entropy asks for
 
 
 class SACAlgorithm(Algorithm):
@@ -68,7 +70,7 @@ class SACAlgorithm(Algorithm):
     def actor_loss(self, weights: Weights, batch: Batch, features: Array) -> tuple[Array, ActorPass]:
         """temperature * log pi(a | s) - Q(s, a), with a from the actor."""
         statistics: dict[str, Array] = {}
-        output = self.actor(self.backend, weights, {"features": features}, statistics)
+        output = pulled(self.actor(self.backend, weights, {"features": features}, statistics), batch)
         action, log_probability = self.sample(output, batch.noise[:, 1])
         temperature = jnp.exp(weights["log_temperature"])
         value = self.q.clipped_double_q(weights, batch.obs, features, action)
@@ -98,6 +100,10 @@ class SACAlgorithm(Algorithm):
 
         metrics = {"critic_loss": critic_loss, **critic.metrics, "actor_loss": actor_loss, **actor.metrics}
         return state, metrics, critic.errors
+
+    def imitation_error(self, output: Array, action: Array) -> Array:
+        mean, log_sigma = output[:, : self.n_actions], output[:, self.n_actions :]
+        return super().imitation_error(mean, action) + 0.1 * jnp.mean((log_sigma - math.log(IMITATING_SIGMA)) ** 2)
 
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
         mean, log_sigma = output[:, : self.n_actions], output[:, self.n_actions :].clip(*LOG_SIGMA_RANGE)

@@ -27,6 +27,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--config", metavar="FILE", help="A TOML file of settings. Flags beat it; it beats the preset.")
     parser.add_argument("--out", metavar="DIR", help="The run's folder; the default is a new one under runs/.")
     parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run, agent or policy.")
+    parser.add_argument("--data", action="append", help="Start from this trace or Minari dataset. It may be repeated.")
     add_setting_flags(parser)
     training = [parser]
 
@@ -55,6 +56,7 @@ def train(options: Options) -> None:
             out=out,
             config=options.config,
             start_from=options.start_from,
+            data=options.data,
             eval_env=options.eval_env,
             progress=not options.quiet,
             ray=options.ray,

@@ -82,6 +82,18 @@ class Memory:
         self.store_backlog()
         return self._rewards
 
+    def count_inputs(self, recorded: Rings) -> None:
+        """Take recorded observations into the statistics."""
+        rows, at_a_time = recorded.counts.item(), max(BACKLOG_BYTES // self.row_bytes, 1)
+        for start in range(0, rows, at_a_time):
+            self._inputs.add({name: x[start : min(start + at_a_time, rows)] for name, x in recorded.frames.items()})
+
+    def count_rewards(self, recorded: Rings) -> None:
+        """The same for their rewards, where no discounted sums are kept. An outlier among them is tamed in place."""
+        stepped = recorded.kind != NO_STEP
+        reward = recorded.reward[stepped].astype(np.float64)
+        recorded.reward[stepped] = self._rewards.add(np.zeros(len(reward), np.int64), reward, stepped[stepped])
+
     def state(self) -> Tree:
         """Apart from the rings."""
         return {"steps": self.steps, "inputs": self.inputs.state(), "rewards": self.rewards.state()}

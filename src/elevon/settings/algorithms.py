@@ -42,6 +42,9 @@ class ActorCritic(Table):
     scale_inputs: bool = setting(False, "Standardise observations by their running mean and spread.")
     scale_rewards: bool = setting(False, "Divide rewards by their running size.")
     smoothness: float = setting(0.0, "Weight of the squared change of action from one step to the next.", NON_NEGATIVE)
+    imitation_updates: int = setting(
+        10_000, "With data, the updates that imitate it, and then those that fit the critic to it.", COUNT_OR_ZERO
+    )
 
     @property
     def actor_layers(self) -> tuple[int, ...]:
@@ -70,6 +73,10 @@ class OffPolicy(ActorCritic):
     priority: float = setting(0.0, "Exponent of loss-adjusted prioritised replay; 0 samples uniformly.", FRACTION)
     newest_of: int = setting(1, "Each sample is the newest of this many draws from replay.", Range(1, 64))
     hindsight: float = setting(0.0, "Share of samples that get a goal which their episode later achieved.", FRACTION)
+    imitation_weight: float = setting(
+        20.0, "With data, the pull towards its actions. The actor strays by about 1 over this.", NON_NEGATIVE
+    )
+    imitation_decay_steps: int = setting(20_000, "Steps of learning over which that pull fades to nothing.", COUNT)
     critics: int = setting(1, "Number of critics.", Range(1, 16))
     value_scale: float = setting(1.0, "Factor on the critics' output, so that large values come sooner.", POSITIVE)
     pessimism: float = setting(1.0, "From the mean of the critics' values, 0, to their lowest, 1.", FRACTION)
@@ -115,7 +122,9 @@ class DDPG(OffPolicy):
     averaged_policy: bool = setting(False, "The policy is the target actor, an average of recent actors.")
     target_noise: float = setting(0.0, "Spread of the noise on the target's action.", NON_NEGATIVE)
     target_noise_clip: float = setting(0.5, "Largest size of that noise.", POSITIVE)
-    exploration: Literal["gaussian", "ou"] = setting("gaussian", "Independent or Ornstein-Uhlenbeck action noise.")
+    exploration: Literal["gaussian", "ou", "squashed"] = setting(
+        "gaussian", "Independent or Ornstein-Uhlenbeck action noise. Squashed is independent, and added before tanh."
+    )
     noise_sigma: PerAction = setting(0.2, "The noise's spread, in [-1, 1] action units.", NON_NEGATIVE)
     noise_mu: PerAction = setting(0.0, "The noise's mean.")
     noise_theta: float = setting(0.15, "How strongly OU noise returns to its mean.", NON_NEGATIVE)

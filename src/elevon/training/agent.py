@@ -13,6 +13,8 @@ from elevon.envs.host import Description, read_reward
 from elevon.envs.protocols import as_gymnasium_space
 from elevon.errors import ElevonError, EnvError, SettingError
 from elevon.experience.noise import NoiseFunction
+from elevon.experience.recorded_steps import recorded_steps, restore_recorded
+from elevon.experience.recordings import read_data
 from elevon.networks.custom import Networks
 from elevon.observations import Leaves, split
 from elevon.policy import Policy
@@ -28,6 +30,7 @@ from elevon.training.episode import Episode, ends_with, first_window
 from elevon.training.factory import new_learner, revive
 from elevon.training.learner import Learner
 from elevon.training.limits import check_size
+from elevon.training.off_policy import OffPolicyLearner
 from elevon.training.user_code import UserCode
 
 _ONLY_ENV = np.zeros(1, np.int64)
@@ -44,6 +47,7 @@ class Agent:
 
     An `observation` that is not the last `next_observation` starts a new episode, unless `detect_resets` is false.
     With `background`, the agent learns in a thread of its own until it is closed, as at the end of a `with` block.
+    With `data`, it has imitated those recorded steps by the time that it is made.
     """
 
     _runner: Foreground
@@ -56,6 +60,7 @@ class Agent:
         *,
         config: PathLike | None = None,
         start_from: Any = None,
+        data: Any = None,
         noise: NoiseFunction | None = None,
         networks: Networks | None = None,
         implementation: type | None = None,
@@ -63,13 +68,16 @@ class Agent:
         background: bool = False,
         **settings: Any,
     ) -> None:
-        start = read_start(start_from)
+        start, recordings = read_start(start_from), read_data(data)
         # The caller steps the one env, so frames and repeats are the caller's too.
         gathered = gather_config(algorithm, config, settings, start).replace(n_envs=1)
         spaces = as_gymnasium_space(observation_space), as_gymnasium_space(action_space)
-        completed, spec = complete_config(gathered, Description(*spaces, None, ()), start)
+        completed, spec = complete_config(gathered, Description(*spaces, None, ()), start, recordings)
         check_size(completed, spec)
+        recorded = recorded_steps(recordings, spec) if recordings else None
         self._learner = new_learner(completed, spec, UserCode(noise, networks, implementation), start, None)
+        if recorded:
+            self._learner.learn_from(recorded)
         self._config = completed.replace(threads=self._learner.engine.threads)
         self._episode = Episode(spec, bool(detect_resets))
         self._runner = (Background if background else Foreground)(self._learner)
@@ -153,13 +161,18 @@ class Agent:
         self._runner.keep_up(learn=learn)
 
     def learn(self, *, updates: int | None = None, seconds: float | None = None) -> int:
-        """Make the updates that are due, and say how many there were. It stops after the block that reaches a limit."""
+        """Make the updates that are due, and say how many there were. It stops after the block that reaches a limit.
+
+        An agent that has `data`, and has observed no step, learns offline up to the limit.
+        """
         before = self.updates
         last = math.inf if updates is None else before + read_count("updates", updates, COUNT_OR_ZERO)
         if not (seconds is None or (isinstance(seconds, numbers.Real) and seconds >= 0)):
             raise SettingError(f"seconds must be a number, and at least 0, not {seconds!r}.")
         end = math.inf if seconds is None else time.monotonic() + seconds
-        while self.updates < last and time.monotonic() < end and self._call(self._learner.learn_block):
+        offline = not self.steps and min(last, end) < math.inf
+        block = self._learner.learn_offline if offline else self._learner.learn_block
+        while self.updates < last and time.monotonic() < end and self._call(block):
             pass
         return self.updates - before
 
@@ -187,6 +200,7 @@ class Agent:
         def write() -> None:
             rows = learner.rings.views() if learner.keeps_replay else []
             own = {"episode": self._episode.to_tree(), "rows": rows}
+            own |= {"recorded": learner.recorded.views()[0]} if learner.recorded else {}
             storage.save(path, "agent", describe_learner(self._config, learner) | own)
 
         self._call(write)
@@ -208,6 +222,8 @@ class Agent:
         with storage.reading(path):
             for piece in stored.tree["rows"]:
                 agent._learner.rings.restore(piece)
+            if "recorded" in stored.tree and isinstance(agent._learner, OffPolicyLearner):
+                agent._learner.keep_recorded(restore_recorded(stored.tree["recorded"], stored.spec))
             agent._episode = Episode(stored.spec, **stored.tree["episode"])
         agent._runner = (Background if background else Foreground)(agent._learner)
         return agent

@@ -1,7 +1,7 @@
 """A checkpoint is one state file, which names the pieces of replay that belong to it.
 
 Each checkpoint adds a piece with the rows that are new, and takes in small pieces before it. Replacing the state file
-is the one step that commits it.
+is the one step that commits it. Recorded steps are one more piece, which is written once.
 """
 
 import warnings
@@ -15,6 +15,7 @@ import numpy as np
 
 from elevon import storage
 from elevon.errors import ElevonWarning, StorageError
+from elevon.experience.recorded_steps import restore_recorded
 from elevon.experience.rings import Rings
 from elevon.policy.env_spec import EnvSpec
 from elevon.settings.config import Config
@@ -26,6 +27,7 @@ from elevon.training.salvage import salvage
 
 PIECE_BYTES, MERGED_BYTES = 64 * 2**20, 4 * 2**20
 PIECES_PER_BUFFER = 4  # the oldest piece is kept until all of it is overwritten, so none may be large
+RECORDED_PIECE = 0
 
 Piece = tuple[int, list[int]]  # its number, and the rings' counts at its end
 
@@ -47,6 +49,7 @@ def describe_learner(config: Config, learner: Learner) -> Tree:
         "learner": learner.state(),
         "engine": learner.engine.name,
         **learner.code.to_tree(),
+        **({"has_recorded": True} if learner.recorded else {}),
     }
 
 
@@ -74,12 +77,28 @@ class Checkpoints:
     def _folder(self) -> Path:
         return Path(self._run, CHECKPOINT_FOLDER)
 
+    def save_recorded(self, recorded: Rings) -> None:
+        """Before the first `save`."""
+        storage.save(self._piece_file(RECORDED_PIECE), "replay", recorded.views()[0])
+
+    def load_recorded(self, spec: EnvSpec) -> Rings | None:
+        """If they are lost, the user is warned."""
+        try:
+            with storage.reading(file := self._piece_file(RECORDED_PIECE)):
+                return restore_recorded(storage.load(file, "replay"), spec)
+        except StorageError as error:
+            if isinstance(error, storage.NewerFormat) or isinstance(error.__cause__, OSError):
+                raise
+            warnings.warn(f"{error} The run goes on without its recorded data.", ElevonWarning, stacklevel=3)
+            return None
+
     def save(self, state: Tree, rings: Rings | None) -> None:
         pieces = self._write_pieces(rings) if rings else []
         storage.save(Path(self._run, STATE_FILE), "checkpoint", state | {"pieces": pieces})
         self._pieces = pieces
         with storage.writing(self._folder):
-            for unused in set(self._folder.glob("replay-*.safetensors")) - {self._piece_file(n) for n, _ in pieces}:
+            kept = [RECORDED_PIECE, *(number for number, _ in pieces)]
+            for unused in set(self._folder.glob("replay-*.safetensors")) - set(map(self._piece_file, kept)):
                 with suppress(PermissionError):  # Windows keeps a file that is open; the next checkpoint tries again
                     unused.unlink()
 

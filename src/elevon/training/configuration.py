@@ -4,14 +4,17 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from elevon.actions import read_action_space
 from elevon.envs.host import Description
 from elevon.envs.limits import warn_of_rescaling
 from elevon.envs.names import continuous_version
 from elevon.errors import EnvError
+from elevon.experience.recordings import Data
 from elevon.observations import read_space
 from elevon.policy.env_spec import EnvSpec
-from elevon.settings.algorithms import ActorCritic, OffPolicy
+from elevon.settings.algorithms import DDPG, ActorCritic, OffPolicy
 from elevon.settings.config import Config, suggest
 from elevon.settings.files import AlgorithmLike, as_config, load_config, preset_values
 from elevon.settings.sizing import choose_recipe
@@ -21,6 +24,14 @@ from elevon.training.fine_tuning import gentle, inherited_config, read_start
 
 __all__ = ["complete_config", "gather_config", "read_start"]
 
+# With data, the largest values that do not undo its imitation.
+_IMITATING: dict[str, dict[str, float]] = {
+    "ddpg": {"actor_lr": 1e-4, "random_steps": 0, "warmup_steps": 1000, "noise_sigma": 0.3, "target_noise": 0.05},
+    "sac": {"actor_lr": 1e-4, "random_steps": 0, "warmup_steps": 1000, "temperature": 0.01},
+    "ppo": {"actor_lr": 1e-4, "noise_sigma": 0.1},
+}
+CRITIC_FIRST_STEPS = 2000  # data without noise cannot show the critic what other actions do
+
 
 def gather_config(
     algorithm: AlgorithmLike | None, file: PathLike | None, values: Mapping[str, Any], start: Stored | None
@@ -28,14 +39,16 @@ def gather_config(
     """Values beat the file, and the file beats the preset. With no preset, fine-tuning keeps the earlier settings."""
     default = inherited_config(start) if start else "auto"
     config = as_config(algorithm or default) if file is None else load_config(file, algorithm, default)
-    if start and isinstance(algorithm, ActorCritic):  # the values that it was given are the user's choice too
+    if isinstance(algorithm, ActorCritic):  # the values that it was given are the user's choice too
         usual = vars(type(algorithm)())
         given = {name for name, value in vars(algorithm).items() if value != usual[name]}
         config = dataclasses.replace(config, chosen=config.chosen | given)
     return config.replace(**{**values, "started_from": str(start.path) if start else ""})
 
 
-def complete_config(config: Config, description: Description, start: Stored | None) -> tuple[Config, EnvSpec]:
+def complete_config(
+    config: Config, description: Description, start: Stored | None, data: Data = ()
+) -> tuple[Config, EnvSpec]:
     """Fill in the recipe from the env's spaces. The budget and the evaluations are left to `choose_schedule`."""
     env = config.env
     bounds = read_action_space(
@@ -49,7 +62,20 @@ def complete_config(config: Config, description: Description, start: Stored | No
             raise EnvError(f"start_from does not fit this env: {cause}.")
         warn_of_rescaling(start.spec.bounds, bounds)
         config = gentle(config, start)
+    if data:
+        config = _with_data(config, data)
     return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers, description.maker)
+
+
+def _with_data(config: Config, data: Data) -> Config:
+    """These values yield to the user's own."""
+    largest = _IMITATING[config.algorithm.name]
+    values = {name: np.minimum(getattr(config, name), most).tolist() for name, most in largest.items()}
+    values["actor_warmup_steps"] = CRITIC_FIRST_STEPS
+    if isinstance(config.algorithm, DDPG):
+        values["exploration"] = "squashed"  # a controller's anti-windup counts on a saturated action staying so
+    sources = filter(None, [config.run.started_from, *(recording.name for recording in data)])
+    return suggest(config, values).replace(started_from=", ".join(sources))
 
 
 def _with_goals(config: Config, description: Description) -> Config:

@@ -1,5 +1,6 @@
 """What `train` and `Agent` share: an actor, a memory and an updater, and when the three meet."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import zip_longest
@@ -8,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm
+from elevon.algorithms.imitation import Examples, Imitation
 from elevon.errors import SettingError
 from elevon.experience.hindsight import GoalFunction
 from elevon.experience.memory import Memory
 from elevon.experience.noise import Noise
+from elevon.experience.replay import Replay
 from elevon.experience.rings import Rings
 from elevon.networks.backend import NUMPY
 from elevon.networks.layers import Layer, Weights
@@ -27,6 +30,7 @@ from elevon.training.updater import ACTING_GROUPS, Block, Updater
 from elevon.training.user_code import UserCode
 
 BLOCK_BYTES = 16 * 2**20  # of batches sent to one compiled call
+IMITATION_BLOCK = 100  # updates
 
 
 def _unnamed(layer: Layer) -> tuple[str, dict[str, object]]:
@@ -50,6 +54,7 @@ class Learner(ABC):
 
     first_update_step: int
     keeps_replay: bool  # whether `rings` is large, and so left out of `state` to be saved piece by piece
+    recorded: Rings | None = None  # the steps of `data`, if it goes on learning from them. They are left out too
 
     def __init__(self, algorithm: Algorithm, parts: Parts, memory: Memory) -> None:
         self.algorithm, self.memory = algorithm, memory
@@ -83,6 +88,29 @@ class Learner(ABC):
     def learn(self) -> None:
         while self.learn_block():
             pass
+
+    def learn_from(self, recorded: Rings) -> None:
+        """Before the first step: scale the inputs by these steps, and imitate their actions."""
+        settings, replay = self.algorithm.settings, Replay(recorded, 0, 1)
+        self.memory.count_inputs(recorded)
+        self._rescale(self.memory.inputs.weights())
+        if not settings.imitation_updates:
+            return
+        imitation = Imitation(self.algorithm, settings.imitation_updates)
+        updater = Updater(imitation, imitation.initial_state(self.updater.weights()), self.updater.scaling)
+        per_call = self._updates_per_call(min(IMITATION_BLOCK, settings.imitation_updates))
+        for _ in range(math.ceil(settings.imitation_updates / per_call)):
+            source = generator(self.seed, Stream.BATCHES, updater.updates)
+            steps, _ = replay.sample(source, (per_call, settings.batch_size))
+            self.losses = updater.start(Examples(steps.obs, steps.action))().losses
+            if updater.divergence:
+                raise diverged(0, updater.divergence)
+        self.updater.updates = updater.updates
+        self._restart_from(updater.weights())
+
+    def learn_offline(self) -> bool:
+        """Make a block of updates on recorded steps alone, if there are some and no live ones."""
+        return False
 
     def policy_weights(self) -> Weights:
         if "policy" not in self._pulled:
@@ -155,6 +183,11 @@ class Learner(ABC):
         scaling = {key: weights[key] for key in self.updater.scaling}
         self.memory.inputs.take_over(scaling)
         self._rescale(scaling)
+
+    def _restart_from(self, weights: Weights) -> None:
+        """With targets that are copies of them, and with fresh optimisers and schedules."""
+        self.updater.adopt(self.algorithm.initial_state(weights))
+        self._rescale(self.updater.scaling)
 
     def _load_scaling(self, state: Tree) -> None:
         self.memory.load_statistics(state)

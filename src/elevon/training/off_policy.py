@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm, Batch
@@ -42,7 +43,8 @@ class OffPolicyLearner(Learner):
         memory = Memory(rings, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), clips=True)
         super().__init__(algorithm, parts, memory)
         self.settings = settings
-        hindsight = Hindsight(rings, settings.hindsight, parts.goals) if settings.hindsight and parts.goals else None
+        self._goals = parts.goals
+        hindsight = self._hindsight(rings)
         self.replay = (
             PrioritisedReplay(rings, settings.gamma, settings.n_step, settings.priority, settings.newest_of, hindsight)
             if settings.priority
@@ -55,11 +57,17 @@ class OffPolicyLearner(Learner):
         self.first_update_step = self._first_step + blocks * settings.update_every
         self._lagging: _Started | None = None
         self._idle_steps = 0  # for which no update is owed, since replay was being refilled
+        self._recorded_replay: Replay | None = None
+        self._offline_updates = 0  # those made before the first step
 
     @property
     def due(self) -> bool:
         blocks = (self.memory.steps - self._idle_steps - self._first_step) // self.settings.update_every
-        return self.updater.updates + self._per_call <= blocks * self._per_block + 1e-9
+        return self.updater.updates - self._offline_updates + self._per_call <= blocks * self._per_block + 1e-9
+
+    @property
+    def _steps_of_learning(self) -> float:
+        return (self.updates - self._offline_updates) / self.settings.updates_per_step
 
     def learn_block(self) -> bool:
         if not self.due:
@@ -69,13 +77,42 @@ class OffPolicyLearner(Learner):
             return False
         self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), self.memory.rewards.unit
         batches, slots = self._sample(self.replay)
-        started: _Started | None = _Started(self._start(batches, self.updates / self.settings.updates_per_step), slots)
+        started: _Started | None = _Started(self._start(batches, self._steps_of_learning), slots)
         if self.settings.policy_lag:
             started, self._lagging = self._lagging, started
         if started:
             block = self._finish(started.finish)
             self.actor.weights, self.losses = block.acting, self.losses | block.losses
-            self.replay.reprioritise(started.slots, block.errors)
+            live = started.slots.shape[-1] or None  # recorded samples come last, and have no priorities
+            self.replay.reprioritise(started.slots, block.errors[:, :live])
+        return True
+
+    def learn_from(self, recorded: Rings) -> None:
+        """The critic then learns the imitation's values, and the steps stay to be replayed."""
+        super().learn_from(recorded)
+        self.memory.count_rewards(recorded)
+        self.keep_recorded(recorded)
+        self.updater.reward_unit, self._offline_updates = self.memory.rewards.unit, self.updates
+        if self.settings.imitation_updates:
+            for _ in range(math.ceil(self.settings.imitation_updates / self._per_call)):
+                self.learn_offline(critic_only=True)
+            self._restart_from(self.updater.weights())
+
+    def keep_recorded(self, recorded: Rings) -> None:
+        self.recorded = recorded
+        self._recorded_replay = Replay(
+            recorded, self.settings.gamma, self.settings.n_step, 1, self._hindsight(recorded)
+        )
+
+    def learn_offline(self, *, critic_only: bool = False) -> bool:
+        if self.steps or not self._recorded_replay:
+            return False
+        source, self._pulled = generator(self.seed, Stream.BATCHES, self.updates), {}
+        batches = self._recorded_batches(self._recorded_replay, source, self.settings.batch_size)
+        pending = self._sound().start(batches, critic_only=critic_only)
+        self._offline_updates = self.updates
+        block = self._finish(pending)
+        self.actor.weights, self.losses = block.acting, self.losses | block.losses
         return True
 
     def compile(self) -> None:
@@ -110,12 +147,13 @@ class OffPolicyLearner(Learner):
             lagging = {"losses": block.losses, "errors": block.errors, "slots": self._lagging.slots}
             lagging["acting"] = dict(self.actor.weights)
         own = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
+        own |= {"offline_updates": self._offline_updates} if self._offline_updates else {}
         return super().state() | own | {"hindsight": self.replay.hindsight and self.replay.hindsight.state()}
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
         self.replay.load_state(state["replay"])
-        self._idle_steps = state["idle"]
+        self._idle_steps, self._offline_updates = state["idle"], state.get("offline_updates", 0)
         if self.replay.hindsight:
             self.replay.hindsight.load_state(state["hindsight"])
         if lagging := state["lagging"]:
@@ -123,8 +161,28 @@ class OffPolicyLearner(Learner):
             self._lagging = _Started(lambda: block, lagging["slots"])
             self.actor.weights = {key: lagging["acting"][key].reshape(x.shape) for key, x in block.acting.items()}
 
+    def _hindsight(self, rings: Rings) -> Hindsight | None:
+        share = self.settings.hindsight
+        return Hindsight(rings, share, self._goals) if share and self._goals else None
+
     def _sample(self, replay: Replay) -> tuple[Batch, np.ndarray]:
-        shape, source = (self._per_call, self.settings.batch_size), generator(self.seed, Stream.BATCHES, self.updates)
+        """Recorded steps have their share of all steps so far, but at most half. The slots are the live samples'."""
+        source, size = generator(self.seed, Stream.BATCHES, self.updates), self.settings.batch_size
+        if not (recorded := self._recorded_replay) or size == 1:
+            return self._batches(replay, source, size)
+        rows = recorded.rings.counts.item()
+        count = min(math.ceil(size * rows / (rows + self.steps)), size // 2)
+        live, slots = self._batches(replay, source, size - count)
+        parts = live._replace(pull=np.zeros_like(live.reward)), self._recorded_batches(recorded, source, count)
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=1), *parts), slots
+
+    def _recorded_batches(self, replay: Replay, source: np.random.Generator, size: int) -> Batch:
+        batches, _ = self._batches(replay, source, size)
+        left = max(1 - self._steps_of_learning / self.settings.imitation_decay_steps, 0)
+        return batches._replace(pull=np.full_like(batches.reward, self.settings.imitation_weight * left**2))
+
+    def _batches(self, replay: Replay, source: np.random.Generator, size: int) -> tuple[Batch, np.ndarray]:
+        shape = self._per_call, size
         (obs, action, reward, discount, next_obs), slots = replay.sample(source, shape)
         following = replay.following(slots, obs) if self.settings.smoothness else None
         if self.settings.image_shift:

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from elevon.algorithms.algorithm import Algorithm
-from elevon.algorithms.state import State, Values
+from elevon.algorithms.algorithm import Metrics
+from elevon.algorithms.state import ParameterLayout, State, Values
 from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
 from elevon.training.runtime import compiler_options
@@ -20,6 +20,14 @@ LARGEST_WEIGHT = 100.0  # root mean square; healthy networks stay near 1
 # An absurd rate can also kill every unit at once, and leave the weights finite for ever. Adam moves a weight by about
 # its rate in one update, and this bounds that growth; over n updates it is allowed sqrt(n) times as much.
 LARGEST_GROWTH = 0.2
+
+
+class UpdateRule(Protocol):
+    """An algorithm, or the imitation that comes before it."""
+
+    layout: ParameterLayout
+
+    def update(self, state: State, batch: Any, scaling: Weights) -> tuple[State, Metrics, Array]: ...
 
 
 class Block(NamedTuple):
@@ -42,7 +50,7 @@ def _with_new_critic(old: Any, new: Any) -> Any:
 class Updater:
     """`scaling` and `reward_unit` are those that the networks last saw."""
 
-    def __init__(self, algorithm: Algorithm, state: State, scaling: Weights) -> None:
+    def __init__(self, algorithm: UpdateRule, state: State, scaling: Weights) -> None:
         self.algorithm, self.scaling, self.reward_unit = algorithm, scaling, 1.0
         self.updates = 0
         self.divergence = ""  # its first sign

@@ -1,0 +1,70 @@
+"""Learning from recorded actions: behaviour cloning at first, and then a pull towards them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from elevon.algorithms.adam import Adam
+from elevon.algorithms.algorithm import Algorithm, Batch, Metrics
+from elevon.algorithms.state import State
+from elevon.networks.backend import Array
+from elevon.networks.layers import Weights
+
+RATE, FINAL_SCALE = 2e-3, 0.01
+
+
+class Examples(NamedTuple):
+    obs: Mapping[str, Array]
+    action: Array
+
+
+class Imitation:
+    """Regresses an algorithm's encoder and actor on recorded actions, with an optimiser of its own."""
+
+    def __init__(self, algorithm: Algorithm, updates: int) -> None:
+        self._algorithm, self.layout = algorithm, algorithm.layout
+        schedule = {"final_scale": FINAL_SCALE, "decay_steps": updates}
+        self._adam = Adam("imitation", self.layout, ("encoder", "actor"), RATE, backend=algorithm.backend, **schedule)
+
+    def initial_state(self, weights: Weights) -> State:
+        return State(self.layout.values(weights, self.layout.shapes), {}, {"imitation": self._adam.initial_moments()})
+
+    def loss(self, weights: Weights, batch: Examples) -> tuple[Array, dict[str, Array]]:
+        algorithm = self._algorithm
+        statistics: dict[str, Array] = {}
+        features = algorithm.encoder(algorithm.backend, weights, batch.obs)
+        output = algorithm.actor(algorithm.backend, weights, {"features": features}, statistics)
+        return algorithm.imitation_error(output, batch.action), statistics
+
+    def update(self, state: State, batch: Examples, scaling: Weights) -> tuple[State, Metrics, Array]:
+        weights = self.layout.weights(state.online, scaling)
+        loss, statistics, gradients = self._adam.differentiate(self.loss, weights, batch)
+        return self._adam.step(state, gradients, statistics), {"actor_loss": loss}, loss
+
+
+def pulled(output: Array, batch: Batch) -> Array:
+    """The actor's output, unchanged. Its gradient gains a pull towards the batch's recorded actions.
+
+    This is TD3+BC's term (Fujimoto and Gu 2021), but weighed against the size of the gradient, and not of the value.
+    The two then balance about 1 / pull from the recorded action, whatever the rewards' scale and offset.
+    """
+    if batch.pull is None:
+        return output
+    means = output[:, : batch.action.shape[1]]
+    return _with_pull(output, jax.lax.stop_gradient(batch.pull[:, None] * (jnp.tanh(means) - batch.action)))
+
+
+@jax.custom_vjp
+def _with_pull(output: Array, pull: Array) -> Array:
+    return output
+
+
+def _with_pull_backward(pull: Array, gradient: Array) -> tuple[Array, None]:
+    n_actions = pull.shape[1]
+    size = jnp.sqrt(jnp.mean(gradient[:, :n_actions] ** 2))
+    return gradient.at[:, :n_actions].add(size * pull), None
+
+
+_with_pull.defvjp(lambda output, pull: (output, pull), _with_pull_backward)

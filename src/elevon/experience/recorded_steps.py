@@ -1,0 +1,145 @@
+"""Checking recordings against an env's spaces, and storing their steps as if the learner had taken them."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from elevon.actions import ActionBounds
+from elevon.errors import ElevonWarning, SettingError, StorageError
+from elevon.experience.recordings import Data, Recording
+from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP, Arrivals, Rings
+from elevon.observations import Leaf
+from elevon.policy.env_spec import EnvSpec
+from elevon.storage import Tree
+
+ROUNDING = 1e-3  # by which a logged action may pass its bound, in [-1, 1] units
+LARGEST = 1e30
+
+
+def recorded_steps(data: Data, spec: EnvSpec) -> Rings:
+    """One ring that holds them all, and is never written to again."""
+    if spec.observation.action_repeat > 1:
+        raise SettingError("data cannot be used with action_repeat, since its actions were not held for several steps.")
+    parts = [_arrivals(recording, spec) for recording in data]
+    rings = _empty_rings(spec, sum(len(part.kind) for part in parts))
+    for part in parts:
+        rings.extend(part)
+    return rings
+
+
+def restore_recorded(piece: Tree, spec: EnvSpec) -> Rings:
+    rings = _empty_rings(spec, len(piece["columns"]["kind"]))
+    rings.restore(piece)
+    return rings
+
+
+def _empty_rings(spec: EnvSpec, rows: int) -> Rings:
+    return Rings(spec.inputs, spec.bounds.size, 1, rows + 1, spec.history)
+
+
+class _Columns:
+    """A recording's values by name. Whatever is wrong with one is refused with its place."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.unread = recording, dict.fromkeys(recording.columns)
+        self._by_lower_case = {name.lower(): name for name in recording.columns}
+
+    def one(self, name: str) -> np.ndarray:
+        found = name if name in self.recording.columns else self._by_lower_case.get(name.lower())
+        if found is None:
+            raise StorageError(f"{self.recording.name} has no column {name}, which learning on this env needs.")
+        self.unread.pop(found, None)
+        return self.recording.columns[found]
+
+    def several(self, name: str, size: int) -> np.ndarray:
+        """(rows, size)"""
+        if self.recording.lines is not None:
+            return np.stack([self.one(f"{name}.{index}") for index in range(size)], axis=1)
+        array = self.one(name)
+        if array[0].size != size:
+            raise StorageError(f"{self.recording.name} has {array[0].size} values for {name}, and the env has {size}.")
+        return array.reshape(-1, size)
+
+    def refuse(self, wrong: np.ndarray, name: str, values: np.ndarray, needed: Callable[[int], str]) -> None:
+        """`needed` says what belongs in a column."""
+        if wrong.any():
+            row, index = divmod(int(wrong.argmax()), wrong[0].size)
+            value, column = np.ravel(values[row])[index], f"{name}.{index}" if values.ndim > 1 else name
+            found = "NaN or nothing" if np.isnan(value) else f"{value:.7g}"
+            raise StorageError(f"{self.recording.place(row)} has {found} for {column}, which must be {needed(index)}.")
+
+
+def _arrivals(recording: Recording, spec: EnvSpec) -> Arrivals:
+    columns = _Columns(recording)
+    frames = {leaf.name: _frames(columns, leaf) for leaf in spec.leaves}
+    action, reward = columns.several("action", spec.bounds.size), columns.one("reward")
+    kind = _kinds(columns, has_action=~np.isnan(action).all(axis=1))
+    stepped = kind != NO_STEP
+    if not stepped.any():
+        raise StorageError(f"{recording.name} has no steps: each of its episodes has one row.")
+    action = _unit_actions(columns, action, stepped, spec.bounds)
+    columns.refuse(stepped & ~(np.abs(reward) < LARGEST), "reward", reward, lambda _: "a finite number")
+    if unread := [name for name in columns.unread if name.startswith(("obs", "action"))]:
+        message = f"{recording.name} has {unread[0]}, which this env has not, so it is left out. Is it another env's?"
+        warnings.warn(message, ElevonWarning, stacklevel=2)
+
+    # A step in an episode's last row is one that terminated. What followed it has no value, so its own row stands in.
+    ends, copies = recording.lengths.cumsum() - 1, np.ones(len(kind), np.int64)
+    copies[ends] += stepped[ends]
+    rows = np.arange(len(kind)).repeat(copies)
+    kind, action, reward = kind[rows], action[rows], np.where(stepped, reward, 0)[rows]
+    kind[copies.cumsum()[ends] - 1] = NO_STEP
+    frames = {name: values[rows] for name, values in frames.items()}
+    kind, action, reward = (np.roll(values, 1, axis=0) for values in (kind, action, reward))  # of the step before
+    if leaf := spec.last_actions:
+        frames[leaf.name] = _last_actions(action, kind != NO_STEP, spec.observation.action_history)
+    return Arrivals(np.zeros(len(kind), np.int64), frames, action, reward, kind)
+
+
+def _frames(columns: _Columns, leaf: Leaf) -> np.ndarray:
+    name = f"obs.{leaf.name}" if leaf.path else "obs"
+    if leaf.axes and columns.recording.lines is not None:
+        raise SettingError(f"The env's {name} is an image, which no trace holds. Give data as a Minari dataset.")
+    values = columns.several(name, leaf.size)
+    if leaf.dtype == "uint8" and values.dtype != np.uint8:
+        raise StorageError(f"{columns.recording.name} has {values.dtype} for {name}, and the env has uint8.")
+    if values.dtype.kind == "f":
+        columns.refuse(~(np.abs(values) < np.float32(LARGEST)), name, values, lambda _: "a finite number")
+    return values.astype(leaf.dtype, copy=False).reshape(-1, *leaf.shape)
+
+
+def _kinds(columns: _Columns, has_action: np.ndarray) -> np.ndarray:
+    """What followed each row. A logger may leave out an episode's final observation, or put `terminated` beside it."""
+    recording = columns.recording
+    last = np.zeros(len(has_action), bool)
+    last[recording.lengths.cumsum() - 1] = True
+    names = ["terminated", *["truncated"] * ("truncated" in recording.columns)]
+    for name in names:
+        flags = columns.one(name)
+        columns.refuse(~last & (flags != 0) & (flags != 1), name, flags, lambda _: "0 or 1")
+        early = (flags == 1) & ~last & ~np.roll(last, -1)
+        columns.refuse(early, name, flags, lambda _: "0, since its episode goes on. Give each episode its own number")
+    terminated = columns.one("terminated") == 1
+    ended = ~last & np.any([columns.one(name) == 1 for name in names], axis=0)
+    ends_here = last & terminated & ~np.roll(ended, 1)
+    terminal = (terminated & ~last) | (ends_here & has_action) | (np.roll(ends_here & ~has_action, -1) & ~last)
+    return np.where(terminal, TERMINAL_STEP, np.where(last, NO_STEP, STEP)).astype(np.uint8)
+
+
+def _unit_actions(columns: _Columns, action: np.ndarray, stepped: np.ndarray, bounds: ActionBounds) -> np.ndarray:
+    inside = np.abs(action - bounds.centre) <= (1 + ROUNDING) * bounds.half_range
+    columns.refuse(
+        stepped[:, None] & ~inside, "action", action, lambda i: f"within [{bounds.low[i]:g}, {bounds.high[i]:g}]"
+    )
+    moves = stepped[:, None] & (bounds.half_range > 0)
+    unit = np.divide(action - bounds.centre, bounds.half_range, out=np.zeros(action.shape), where=moves)
+    return unit.clip(-1, 1).astype(np.float32)
+
+
+def _last_actions(action: np.ndarray, goes_on: np.ndarray, count: int) -> np.ndarray:
+    """From the action that led to each row: the `count` before it, oldest first, and zeros before its episode."""
+    rows = np.arange(len(action))
+    began = np.maximum.accumulate(np.where(goes_on, 0, rows))
+    sources = rows[:, None] - np.arange(count - 1, -1, -1)
+    return np.where((sources > began[:, None])[..., None], action[np.maximum(sources, 0)], np.float32(0))
