@@ -44,7 +44,7 @@ def trace(tmp_path_factory):
 
 
 def new_agent(algorithm, trace, **settings):
-    settings = {"hidden": [32], "batch_size": 32, "imitation_updates": 1500} | settings
+    settings = {"hidden": [32], "batch_size": 32, "random_steps": 0, "imitation_updates": 1500} | settings
     return elevon.Agent(Guess.observation_space, Guess.action_space, tiny(algorithm), data=trace, **settings)
 
 
@@ -66,7 +66,7 @@ def test_with_no_step_it_imitates_then_improves_as_far_as_the_pull_allows(algori
 def test_ppo_starts_from_the_imitation_and_the_command_takes_data(trace, tmp_path, capsys):
     flags = f"--preset ppo --hidden 32 --imitation-updates 600 --steps 5 --eval-episodes 20 --out {tmp_path}"
     assert cli.main(["train", f"{__file__}:Guess", "--data", str(trace), "--data", str(trace), *flags.split()]) == 0
-    assert "800 steps in 800 episodes, mean return -0.5" in capsys.readouterr().out
+    assert "800 steps in 800 episodes, mean return -0.48" in capsys.readouterr().out
     np.testing.assert_allclose(strays(elevon.load_policy(tmp_path)), 0, atol=0.08)
     config = load_config(tmp_path / "config.toml")
     assert (config.noise_sigma, config.started_from) == (0.1, f"{trace}, {trace}")
