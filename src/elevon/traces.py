@@ -117,7 +117,7 @@ def _read_columns(path: Path, lines: Iterator[str]) -> tuple[dict[str, np.ndarra
     if len(set(wanted.values())) < len(wanted):
         raise StorageError(f"{path} has the column {max(wanted.values(), key=header.count)!r} twice.")
     values, rows, episode = array("d"), csv.reader(lines, delimiter=delimiter), header.index("episode")
-    numbers = array("q")
+    numbers, marks = array("q"), dict[str, str]()  # the first cell with each decimal mark
     for row in rows:
         if not "".join(row).strip():
             continue
@@ -130,11 +130,17 @@ def _read_columns(path: Path, lines: Iterator[str]) -> tuple[dict[str, np.ndarra
             raise StorageError(f"{where} has no episode.")
         for index, name in wanted.items():
             try:
-                values.append(_number(row[index], delimiter))
+                values.append(_number(row[index]))
             except ValueError:
                 if not name.startswith("info."):
                     raise StorageError(f"{where} has {row[index]!r} for {name}, which is no number.") from None
                 values.append(math.nan)
+            if (mark := "," if "," in row[index] else ".") not in marks and mark in row[index] and name[:5] != "info.":
+                marks[mark] = f"{row[index]!r} for {name} in line {numbers[-1]:,}"
+    if len(marks) > 1:
+        raise StorageError(
+            f"{path} has {' but '.join(marks.values())}. Save it with one decimal mark, and none between thousands."
+        )
     if not values:
         raise StorageError(f"{path} has no steps.")
     columns = dict(zip(wanted.values(), np.frombuffer(values).reshape(-1, len(wanted)).T, strict=True))
@@ -154,10 +160,9 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]
     )
 
 
-def _number(cell: str, delimiter: str) -> float:
-    """Where commas do not part the cells, they are decimal commas."""
+def _number(cell: str) -> float:
     word = cell.strip().lower()
-    return _WORDS[word] if word in _WORDS else float(word if delimiter == "," else word.replace(",", "."))
+    return _WORDS[word] if word in _WORDS else float(word.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
 def _read_bounds(file: Path) -> dict[str, tuple[float, float]]:

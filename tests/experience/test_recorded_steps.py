@@ -1,5 +1,7 @@
 """Traces and Minari datasets become the very rows that the same steps give live."""
 
+import re
+
 import gymnasium
 import numpy as np
 import pytest
@@ -41,12 +43,23 @@ def rows(tmp_path, text, space=SPACE, **observation):
         CLEAN.upper(),
         "Rig 3;;\r\n\r\n" + CLEAN.replace(",", ";").replace("5", "50").replace(".50", ",50").replace(".250", ",25"),
         "".join(f"note,{line}\n,,,\n" for line in CLEAN.splitlines()),
+        re.sub(r"(-?\d)\.(\d+)", r'"\1,\2"', CLEAN).replace("-", "\N{MINUS SIGN}"),
         CLEAN.replace(",,,,", ",0,0,0,0"),
         CLEAN.replace("4,-2,1,0\n0,2.5,,,,", "4,-2,0,0\n0,2.5,,,1,"),
         CLEAN.replace("0,1\n1,4.5,,,,", "0,0\n1,4.5,2,-7,0,1"),
         CLEAN.replace("1.5,4,", "1.5,4.0001,"),
     ],
-    ids=["clean", "capitals", "european", "padded", "zeros", "flag-beside-the-end", "no-final-row", "rounded"],
+    ids=[
+        "clean",
+        "capitals",
+        "european",
+        "padded",
+        "quoted",
+        "zeros",
+        "flag-beside-the-end",
+        "no-final-row",
+        "rounded",
+    ],
 )
 def test_a_trace_gives_the_same_steps_however_it_was_logged(text, tmp_path):
     assert rows(tmp_path, text) == {
@@ -71,6 +84,7 @@ def test_a_terminal_step_needs_no_final_row(tmp_path):
         ("terminated", "done", "has no column terminated"),
         ("3.5", "NaN", "Line 7 of .*pid.csv has NaN or nothing for obs.Speed.0"),
         ("2.5", "1e39", r"Line 6 .* has 1e\+39 for obs.Speed.0, which must be a finite number"),
+        ("-2,", '"-2,000",', "'0.5' for obs.Speed.0 in line 4 but '-2,000' for reward in line 5"),
         ("-2,", ",", "Line 5 .* NaN or nothing for reward"),
         ("1.5,4,", "1.5,4.1,", r"Line 5 .* has 4.1 for action.0, which must be within \[0, 4\]"),
         ("3.5,0,", "3.5,,", "Line 7 .* NaN or nothing for action.0"),
