@@ -57,7 +57,7 @@ def _build(config: Config, spec: EnvSpec, code: UserCode, engine_name: str, pool
     if code.networks:  # only now, since a user's module starts JAX. Elevon's own stood in for them, to size the engine
         networks = build(code.networks)
     algorithm = build_algorithm(settings, networks, engine.backend, code.implementation)
-    parts = Parts(spec, engine, code, noise, config.run.seed, n_envs, pool and pool.compute_goals)
+    parts = Parts(spec, engine, code, noise, config.run.seed, n_envs, pool.compute_goals if pool else None)
     if isinstance(settings, OffPolicy):
         return OffPolicyLearner(settings, algorithm, parts)
     assert isinstance(algorithm, OnPolicyAlgorithm)

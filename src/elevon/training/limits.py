@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from elevon.algorithms.networks import build_networks
+from elevon.algorithms.networks import AnyNetwork, build_networks
 from elevon.errors import SettingError
 from elevon.experience.rings import Rings
 from elevon.networks.network import Network
@@ -55,7 +55,8 @@ def check_size(config: Config, spec: EnvSpec, episode_limit: int | None = None) 
     )
 
 
-def _values_kept(networks: Iterable[Network]) -> int:
+def _values_kept(networks: Iterable[AnyNetwork]) -> int:
     """For one sample: the output of each layer that has weights, and the gradient of the widest."""
-    sizes = [math.prod(placed.output) for network in networks for placed in network.placed if any(placed.weights())]
+    own = [network for network in networks if isinstance(network, Network)]
+    sizes = [math.prod(placed.output) for network in own for placed in network.placed if any(placed.weights())]
     return sum(sizes) + max(sizes, default=0)
