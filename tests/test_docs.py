@@ -17,6 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SMALLER = {r"(--steps |steps=)(\d0_?000|5000)\b": r"\g<1>300", r"(seeds[ =]|--trials )\d+": r"\g<1>1"}
 # Their env, their cluster or their screen.
 NEEDS_THE_READER = re.compile(r"(?<!examples/arm)\.py:|--ray |^elevon play (?!.*--video)")
+NEEDS_A_SIMULATOR = re.compile(r"^(import|from) (envpool|mujoco_playground)\b", re.MULTILINE)  # which CI lacks
 
 
 def blocks(page):
@@ -46,7 +47,9 @@ def test_a_pages_examples_work(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     names = {"__name__": "__main__"}
     for language, text in blocks(page):
-        if language == "python":
+        if language == "python" and NEEDS_A_SIMULATOR.search(text):
+            compile(text, page.name, "exec")
+        elif language == "python":
             with jax.numpy_rank_promotion("allow" if "keras" in text else "raise"):
                 exec(shrink(text), names)
         elif language == "sh":

@@ -17,6 +17,7 @@ from elevon.envs.description import warn_of_scaled_rewards
 from elevon.envs.disturbances import DisturbedVector
 from elevon.envs.host import Host
 from elevon.envs.identity import maker_name
+from elevon.envs.playground import PlaygroundEnv, PlaygroundEnvs, is_playground_env
 from elevon.envs.pools import LocalPool, Pool, WorkerPool
 from elevon.envs.rendering import has_display
 from elevon.envs.seeding import GlobalDraws, SeededVector
@@ -127,6 +128,8 @@ class Source:
                 own = replace(self, settings=replace(self.settings, max_episode_steps=None))
                 return own._vector_pool(batched, show, draws)
         first = self._instance(mode, draws)
+        if isinstance(first, PlaygroundEnv) and count > 1:
+            first = PlaygroundEnvs(first, count)
         if isinstance(first, VectorEnv):
             return self._vector_pool(first, show, draws)
         if not self.can_build and (count > 1 or ray or self.settings.workers):
@@ -141,6 +144,8 @@ class Source:
             env = draws.call(names.build, *arguments)
         elif settings.env_kwargs:
             raise SettingError("env_kwargs cannot apply to an env that is already built. Pass its class or its name.")
+        if is_playground_env(env):
+            return PlaygroundEnv(env)
         return VecEnvAdapter(env) if is_vec_env(env) else env
 
     def _host(self, env: Any, render_mode: str | None, draws: GlobalDraws) -> Host:

@@ -1,7 +1,7 @@
 """How an episode starts, what is seen and what is rewarded. An episode is a drone's column, and its target's."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -35,7 +35,7 @@ MOST_IMBALANCE = 0.03  # the torque of a weight that is off centre by this share
 MOST_DRAG = 0.5
 MOVING_SHARE = 0.5  # of the targets
 TARGET_SPEED, TARGET_FREQUENCIES = np.array([[1.5], [1.5], [0.5]]), (0.8, 2.5)  # m/s and rad/s
-SENSOR_NOISE = np.repeat(np.float32([0.002, 0.002, 0.01, 0.02]), [3, 9, 3, 3])  # standard deviations
+SENSOR_NOISE = np.repeat(np.array([0.002, 0.002, 0.01, 0.02], np.float32), [3, 9, 3, 3])  # standard deviations
 
 LOST_DISTANCE, LOST_UPRIGHTNESS, LOST_RATE = 2.0, -0.5, 35.0
 SUCCESS_DISTANCE = 0.2
@@ -56,7 +56,7 @@ class Outcome(NamedTuple):
     near: np.ndarray
 
 
-def observation_space() -> gymnasium.spaces.Dict:
+def observation_space() -> gymnasium.Space[Any]:
     sizes = {"state": len(SENSOR_NOISE), "hidden": _HIDDEN.stop - _HIDDEN.start}
     return gymnasium.spaces.Dict({name: gymnasium.spaces.Box(-np.inf, np.inf, (size,)) for name, size in sizes.items()})
 

@@ -1,0 +1,106 @@
+"""MuJoCo Playground's envs, which are pure JAX functions of a state, behind Gymnasium's two interfaces.
+
+JAX is imported only once the user has such an env, and so has imported it already.
+"""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+
+def is_playground_env(env: Any) -> bool:
+    return any(base.__name__ == "MjxEnv" for base in type(env).__mro__)
+
+
+class PlaygroundEnv(gymnasium.Env[Any, np.ndarray]):
+    def __init__(self, functions: Any) -> None:
+        import jax
+
+        self.functions, self._reset, self._step = functions, jax.jit(functions.reset), jax.jit(functions.step)
+        example = jax.eval_shape(self._reset, _keys(np.random.default_rng(0))).obs
+        boxes = jax.tree.map(lambda leaf: gymnasium.spaces.Box(-np.inf, np.inf, leaf.shape), example)
+        self.observation_space = gymnasium.spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
+        self.action_space = gymnasium.spaces.Box(-1, 1, (functions.action_size,))
+        self.limit = functions._config.episode_length  # Playground's own training reads it from here
+        self.spec = EnvSpec(type(functions).__name__, max_episode_steps=self.limit)
+        self._state: Any = None
+        self._steps = 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state, self._steps = self._reset(_keys(self.np_random)), 0
+        return _in_numpy(self._state.obs), {}
+
+    def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._state = state = self._step(self._state, action)
+        self._steps += 1
+        obs, reward, done, metrics = _in_numpy((state.obs, state.reward, state.done, state.metrics))
+        return obs, float(reward), bool(done), self._steps >= self.limit, metrics
+
+
+class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
+    """Copies that step in one compiled call. Unlike Playground's own wrapper, it gives each episode a new start."""
+
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(self, one: PlaygroundEnv, count: int) -> None:
+        import jax
+
+        self.num_envs, self.spec, self._limit = count, one.spec, one.limit
+        self.single_observation_space, self.single_action_space = one.observation_space, one.action_space
+        self.observation_space = batch_space(one.observation_space, count)
+        self.action_space = batch_space(one.action_space, count)
+
+        def choose(again: Any, fresh: Any, running: Any) -> Any:
+            return jax.vmap(jax.numpy.where)(again, fresh, running) if fresh.shape[:1] == (count,) else running
+
+        self._reset, self._step = jax.jit(jax.vmap(one.functions.reset)), jax.jit(jax.vmap(one.functions.step))
+        self._replace = jax.jit(lambda again, *states: jax.tree.map(lambda *pair: choose(again, *pair), *states))
+        self._state: Any = None
+        self._steps, self._ended = np.zeros(count, np.int64), np.zeros(count, bool)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state, self._steps[:], self._ended[:] = self._fresh_states(), 0, False
+        return _in_numpy(self._state.obs), {}
+
+    def step(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        state, again = self._step(self._state, actions), self._ended
+        self._state = state = self._replace(again, self._fresh_states(), state) if again.any() else state
+        self._steps = np.where(again, 0, self._steps + 1)
+        obs, reward, done, metrics = _in_numpy((state.obs, state.reward, state.done, state.metrics))
+        terminated, truncated = (done != 0) & ~again, self._steps >= self._limit
+        self._ended = terminated | truncated
+        return obs, np.where(again, 0, reward), terminated, truncated, metrics
+
+    def state_dict(self) -> dict[str, Any]:
+        import jax
+
+        counters = {"steps": self._steps.copy(), "ended": self._ended.copy()}
+        leaves = _in_numpy(jax.tree.leaves(self._state))
+        return {"leaves": leaves, "random": self.np_random.bit_generator.state, **counters}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """After a reset, which shows how the leaves fit together."""
+        import jax
+
+        self._state = jax.tree.unflatten(jax.tree.structure(self._state), state["leaves"])
+        self._steps, self._ended = np.array(state["steps"]), np.array(state["ended"])
+        self.np_random.bit_generator.state = state["random"]
+
+    def _fresh_states(self) -> Any:
+        return self._reset(_keys(self.np_random, self.num_envs))
+
+
+def _keys(random: np.random.Generator, *shape: int) -> np.ndarray:
+    return random.integers(2**32, size=(*shape, 2), dtype=np.uint32)
+
+
+def _in_numpy(tree: Any) -> Any:
+    import jax
+
+    return jax.tree.map(np.array, tree)

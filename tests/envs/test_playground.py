@@ -1,0 +1,53 @@
+"""The adapter for MuJoCo Playground, on a small env with that library's interface."""
+
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import elevon
+from elevon.envs.playground import PlaygroundEnv, PlaygroundEnvs
+
+
+class State(NamedTuple):
+    obs: Any
+    reward: Any
+    done: Any
+    metrics: Any
+
+
+class MjxEnv:
+    action_size, _config = 1, SimpleNamespace(episode_length=5)
+
+
+class Slider(MjxEnv):
+    def reset(self, key):
+        return self._at(jax.random.uniform(key, (1,)))
+
+    def step(self, state, action):
+        return self._at(state.obs["state"] + action)
+
+    def _at(self, x):
+        return State({"state": x, "privileged_state": jnp.tile(x, 2)}, 1 - x[0], (x[0] > 2) * 1.0, {"x": x[0]})
+
+
+def test_each_copy_ends_by_itself_and_then_starts_somewhere_new():
+    envs, push = PlaygroundEnvs(PlaygroundEnv(Slider()), 2), np.float32([[1], [0]])
+    first = envs.reset(seed=0)[0]
+    obs, reward, terminated, truncated, _ = zip(*(envs.step(push) for _ in range(6)), strict=True)
+    assert first in envs.observation_space
+    assert np.argwhere(terminated).tolist() == [[1, 0], [4, 0]] and np.argwhere(truncated).tolist() == [[4, 1]]
+    assert reward[2][0] == 0 and reward[2][1] == 1 - first["state"][1, 0]
+    assert first["state"][0] != obs[2]["state"][0] < 1
+    assert first["state"][1] == obs[4]["state"][1] != obs[5]["state"][1]
+
+
+def test_a_run_on_copies_is_evaluated_on_one_and_resumes_bit_for_bit(tmp_path):
+    settings = {"n_envs": 4, "hidden": (8,), "rollout_steps": 32, "batch_size": 32, "epochs": 1, "progress": False}
+    whole = elevon.train(Slider, "ppo", steps=120, critic_only=["privileged_state"], **settings)
+    elevon.train(Slider, "ppo", steps=50, critic_only=["privileged_state"], out=tmp_path, **settings)
+    resumed = elevon.resume(tmp_path, env=Slider, steps=120, progress=False)
+    assert resumed.policy({"state": [0.5]}) == whole.policy({"state": [0.5]})
+    assert elevon.evaluate(whole.policy, Slider, episodes=2).lengths == [5, 5]
