@@ -107,3 +107,16 @@ def test_a_run_resumes_bit_for_bit_without_the_users_file(tmp_path):
     (tmp_path / "parts/checkpoint/replay-000000.safetensors").unlink()
     with pytest.warns(elevon.ElevonWarning, match="goes on without its recorded data"):
         assert resume(tmp_path / "parts", env=Reach, steps=92).steps == 92
+
+
+@pytest.mark.filterwarnings("ignore:.*The budget ended")
+def test_a_sweep_gives_every_run_its_data_and_goes_on_with_no_other(trace, tmp_path):
+    options = {"seeds": 1, "steps": 3, "imitation_updates": 0, "eval_every": 0, "out": tmp_path, "progress": False}
+    (run,) = elevon.sweep(f"{__file__}:Guess", data=trace, **options).runs
+    assert load_config(run.out / "config.toml").random_steps == 0
+    assert (run.out / "checkpoint/replay-000000.safetensors").exists()
+    assert elevon.sweep(f"{__file__}:Guess", data=trace, **options).runs == [run]
+    with pytest.raises(elevon.ElevonError, match="whose runs had other data"):
+        elevon.sweep(f"{__file__}:Guess", data=[trace, trace], **options)
+    with pytest.raises(elevon.ElevonError, match=r"has no column obs\.1"):
+        elevon.sweep("Pendulum-v1", data=trace, **options)

@@ -101,12 +101,13 @@ def _add_shared_arguments(parser: Parser) -> None:
     parser.add_argument("--processes", metavar="N", help="Runs at a time; the default is one for each core.")
     parser.add_argument("--ray", metavar="ADDRESS", help="Do the runs on this Ray cluster.")
     parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run, agent or policy in every run.")
+    parser.add_argument("--data", action="append", help="Start every run from this trace or Minari dataset.")
     add_code_flags(parser)
     parser.add_argument("--quiet", action="store_true", help="Print no progress.")
     add_setting_flags(parser, "seed", "render")
 
 
 def _shared_options(options: Options) -> dict[str, Any]:
-    names = ("out", "config", "seeds", "first_seed", "score_episodes", "processes", "ray", "start_from")
+    names = ("out", "config", "seeds", "first_seed", "score_episodes", "processes", "ray", "start_from", "data")
     shared = {name: getattr(options, name) for name in names} | {"progress": not options.quiet}
     return shared | given_code(options) | given_settings(options)

@@ -1,4 +1,4 @@
-"""What every run of an experiment is given beside its settings: the user's code, and weights to start from."""
+"""What every run of an experiment is given beside its settings: the user's code, and what to start from."""
 
 import dataclasses
 import zlib
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from elevon import storage
 from elevon.errors import SettingError
+from elevon.experience.recordings import Data, read_data
 from elevon.experiments.records import record_file
 from elevon.networks.custom import Networks, check_code, check_networks, describe_code
 from elevon.storage import PathLike
@@ -21,9 +22,12 @@ class RunArguments:
     networks: Networks | None = None
     implementation: type | None = None
     start: "Stored | None" = None
+    data: Data = ()
 
     @classmethod
-    def read(cls, networks: Networks | None, implementation: type | None, start_from: Any) -> "RunArguments":
+    def read(
+        cls, networks: Networks | None, implementation: type | None, start_from: Any, data: Any = None
+    ) -> "RunArguments":
         """The start is read once, so that all runs get the same weights even if its source goes on learning."""
         from elevon.training.configuration import read_start
 
@@ -31,19 +35,26 @@ class RunArguments:
         if start := read_start(start_from):
             check_networks(start.tree["code"], networks)
             start = dataclasses.replace(start, tree=start.tree | {"rows": None})  # an agent's replay
-        return cls(networks, implementation, start)
+        return cls(networks, implementation, start, read_data(data))
 
     def describe(self) -> dict[str, Any]:
-        return {"code": describe_code(self.networks, self.implementation), "start_from": self._start_checksum()}
+        starts = {"start_from": self._start_checksum(), "data": self._data_checksum()}
+        return {"code": describe_code(self.networks, self.implementation), **starts}
 
     def check(self, stored: Mapping[str, Any], folder: PathLike, kind: str) -> None:
-        """Refuse to continue an experiment with other code, or from other weights, than its record describes."""
+        """Refuse to continue an experiment with other code, other weights or other data than its record describes."""
         with storage.reading(record_file(folder, kind)):
             code = describe_code(None, None) | stored.get("code", {})
         check_code(code, self.networks, self.implementation)
         if (before := stored.get("start_from")) != self._start_checksum():
             how = "from other weights: pass the same start_from" if before else "afresh: leave out start_from"
             raise SettingError(f"{folder} holds a {kind} whose runs started {how}, or choose another folder.")
+        if (before := stored.get("data")) != self._data_checksum():
+            how = "other data: pass the same data" if before else "no data: leave out data"
+            raise SettingError(f"{folder} holds a {kind} whose runs had {how}, or choose another folder.")
+
+    def _data_checksum(self) -> str | None:
+        return " ".join(f"{recording.checksum():x}" for recording in self.data) or None
 
     def _start_checksum(self) -> str | None:
         if self.start is None:

@@ -178,7 +178,8 @@ class _Performer:
         if (job.folder / STATE_FILE).exists():
             run = api.resume(job.folder, env=env_for_resuming(job), **code)
         else:
-            run = api.train(job.env, job.config, out=job.folder, start_from=job.arguments.start, **code)
+            start, data = job.arguments.start, job.arguments.data
+            run = api.train(job.env, job.config, out=job.folder, start_from=start, data=data, **code)
         assert run.out
         os.chdir(began_in)  # which the env may have left
         evaluation = evaluate(

@@ -38,6 +38,7 @@ def sweep(
     config: PathLike | Sequence[PathLike] | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     start_from: Any = None,
+    data: Any = None,
     networks: Networks | None = None,
     implementation: type | None = None,
     score_episodes: int = 20,
@@ -50,7 +51,7 @@ def sweep(
 
     `env` and `algorithm` are each one value, a list, or a dict from label to value. An algorithm is what `train` takes,
     or the path of a config file. `vary` lists values for settings, and every combination is a variant.
-    `start_from`, `networks` and `implementation` go to every run, as `train` takes them.
+    `start_from`, `data`, `networks` and `implementation` go to every run, as `train` takes them.
     Each final policy is scored without noise on `score_episodes` episodes that its run never saw.
     A run that fails is reported, and the rest go on. The same call again does only what is missing.
     """
@@ -59,11 +60,11 @@ def sweep(
     numbers = range(first_seed, first_seed + read_count("seeds", seeds))
     read_count("The last seed", numbers[-1], SEED)
     episodes = read_count("score_episodes", score_episodes, SCORE_EPISODES)
-    arguments = RunArguments.read(networks, implementation, start_from)
+    arguments = RunArguments.read(networks, implementation, start_from, data)
     variants = list_variants(env, algorithm, config, vary or {}, settings, arguments.start)
     if (count := len(variants) * len(numbers)) > MAX_RUNS:
         raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
-    variants = check(variants, arguments.start, here=ray is None)
+    variants = check(variants, arguments.start, arguments.data, here=ray is None)
     with open_place(processes, ray, variants) as place:
         result = run_sweep(variants, arguments, numbers, episodes, folder, place, progress)
     if progress:

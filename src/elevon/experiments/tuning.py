@@ -57,6 +57,7 @@ def tune(
     seeds: int = 3,
     first_seed: int = 0,
     start_from: Any = None,
+    data: Any = None,
     networks: Networks | None = None,
     implementation: type | None = None,
     score_episodes: int = 20,
@@ -76,13 +77,15 @@ def tune(
     first_seed = read_count("first_seed", first_seed, Range(0, 2**52))
     fresh = range(first_seed + FRESH_SEEDS, first_seed + FRESH_SEEDS + read_count("seeds", seeds, FEW))
     episodes = read_count("score_episodes", score_episodes, SCORE_EPISODES)
-    arguments = RunArguments.read(networks, implementation, start_from)
+    arguments = RunArguments.read(networks, implementation, start_from, data)
     start, *others = list_variants(env, algorithm, config, {}, settings, arguments.start)
     if others:
         raise SettingError("tune takes one env and one algorithm.")
     searched = read_space(space, start.config, settings)
-    start = _with_enough_evaluations(check([start], arguments.start, here=ray is None)[0])
-    ends = check((_changed(start, values) for values in extremes(searched)), arguments.start, here=ray is None)
+    start = _with_enough_evaluations(check([start], arguments.start, arguments.data, here=ray is None)[0])
+    ends = check(
+        (_changed(start, values) for values in extremes(searched)), arguments.start, arguments.data, here=ray is None
+    )
     import_extra("optuna", "tune")
     with open_place(processes, ray, [start, *ends]) as place, records.claim_folder(folder, "study") as stored:
         if stored is not None:

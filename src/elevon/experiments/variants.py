@@ -19,6 +19,8 @@ from elevon.envs.names import is_recipe
 from elevon.envs.source import EnvLike, Source
 from elevon.errors import EnvError, SettingError
 from elevon.experience.noise import build_noise
+from elevon.experience.recorded_steps import recorded_steps
+from elevon.experience.recordings import Data
 from elevon.networks.encoder import build_encoder
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, as_config, load_config, setting_values, settled
@@ -88,7 +90,9 @@ def list_variants(
     ]
 
 
-def check(variants: Iterable[Variant], start: "Stored | None" = None, *, here: bool = True) -> list[Variant]:
+def check(
+    variants: Iterable[Variant], start: "Stored | None" = None, data: Data = (), *, here: bool = True
+) -> list[Variant]:
     """Refuse what only the env's spaces show to be wrong. Completes each config as `train` would.
 
     Runs that will be `here`, and not on a cluster, must also fit this machine's memory.
@@ -109,7 +113,9 @@ def check(variants: Iterable[Variant], start: "Stored | None" = None, *, here: b
         description, size = described[key]
         if config.env.n_envs == 1:  # a vector env brings its own number, by which the recipe is sized
             config = config.replace(n_envs=size)
-        config, spec = complete_config(config.replace(id=_env_name(variant.env)), description, start)
+        config, spec = complete_config(config.replace(id=_env_name(variant.env)), description, start, data)
+        if data:
+            recorded_steps(data, spec)
         build_noise(config.algorithm, 0, 1, spec.bounds.size, None)
         build_encoder(spec.leaves, config.observation, config.algorithm.scale_inputs)
         config = choose_schedule(config.replace(id=""), spec.leaves, spec.bounds.size, description.episode_limit)
