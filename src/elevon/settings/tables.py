@@ -55,7 +55,7 @@ class RunSettings(Table):
     steps: int | None = setting(None, "Budget in transitions. With no budget, one is worked out.", COUNT)
     episodes: int | None = setting(None, "Budget in episodes.", COUNT)
     minutes: float | None = setting(None, "Budget in minutes of training, in total over resumes.", POSITIVE)
-    started_from: str = setting("", "A record of what start_from was. It starts nothing itself.")
+    started_from: str = setting("", "A record of what start_from and data were. It starts nothing itself.")
     seed: int = setting(0, "Seed of the weights, the noise and the episodes.", SEED)
     engine: Literal["auto", "native", "jax"] = setting("auto", "What computes the updates: C++ kernels, or JAX alone.")
     threads: int | None = setting(None, "CPU threads for learning; chosen by network size.", Range(1, 1024))
