@@ -136,7 +136,10 @@ class ActorCritic:
 
     def roughness(self, act, state, following):
         """The temporal term of Mysore et al., squared."""
-        return self.s.smoothness and self.s.smoothness * np.mean((act(following) - act(state)) ** 2)
+        if not self.s.smoothness:
+            return 0
+        counted = np.all(np.abs(following - state) <= (getattr(self.s, "smoothness_reach", 0) or np.inf), axis=1)
+        return self.s.smoothness * np.mean((act(following) - act(state)) ** 2, axis=1)[counted].sum() / len(state)
 
     def auxiliary(self):
         return 1

@@ -66,6 +66,26 @@ def test_the_default_learns_at_any_scale(observations, rewards):
     assert run.value([observations], [0.3]) == pytest.approx(rewards, rel=0.1)
 
 
+class Copy(Constant):
+    """The best action is the observation, which is drawn anew at every step."""
+
+    def step(self, action):
+        reward = -(float(action[0] - self.shown[0]) ** 2)
+        self.shown = self.np_random.uniform(-0.8, 0.8, 1).astype(np.float32)
+        self.steps += 1
+        return self.shown, reward, False, self.steps == 50, {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown, self.steps = np.zeros(1, np.float32), 0
+        return self.shown, {}
+
+
+def test_the_defaults_smoothness_lets_an_action_jump_with_the_task():
+    run = train(Copy(), None, 4000)
+    assert [run.policy([shown])[0] for shown in (-0.6, 0.6)] == pytest.approx([-0.6, 0.6], abs=0.15)
+
+
 def test_the_default_finds_a_reward_that_takes_a_long_push():
     run = elevon.train("MountainCarContinuous-v0", eval_every=0, progress=False)
     assert elevon.evaluate(run.policy, episodes=3).mean > 80

@@ -46,9 +46,14 @@ CHANGES = {
     "buffer_size": 5,
     "critic_only": ("place",),
     "clip": 1e-3,
+    "smoothness_reach": 1e-6,
     "target_kl": 1e-9,
     "target_entropy": 5,
     "read_as": {"camera": "vector"},
+}
+NEEDS = {
+    "dropped_quantiles": {"quantiles": 2, "scale_rewards": True},  # or every error is past the Huber loss's bend
+    "smoothness_reach": {"smoothness": 10},
 }
 
 
@@ -109,10 +114,8 @@ def test_a_setting_changes_the_run(algorithm, name, value, monkeypatch):
         blocks = intercept_batches(monkeypatch)
         list(trace(BASES[algorithm].replace(batch_size=value)))
         assert {block.action.shape[1] for block in blocks} == {value}
-    elif name == "dropped_quantiles":
-        config = BASES[algorithm].replace(
-            quantiles=2, scale_rewards=True
-        )  # or every error is past the Huber loss's bend
-        assert any(map(differ, trace(config.replace(dropped_quantiles=value)), trace(config)))
+    elif name in NEEDS:
+        config = BASES[algorithm].replace(**NEEDS[name])
+        assert any(map(differ, trace(config.replace(**{name: value})), trace(config)))
     else:
         assert any(map(differ, trace(BASES[algorithm].replace(**{name: value})), base))

@@ -45,7 +45,8 @@ OFF_POLICY = {
     ),
     "smooth, with quantiles": (
         "td3",
-        {"quantiles": 3, "dropped_quantiles": 1, "pessimism": 0.5, "prediction_weight": 2, "smoothness": 2},
+        {"quantiles": 3, "dropped_quantiles": 1, "pessimism": 0.5, "prediction_weight": 2}
+        | {"smoothness": 2, "smoothness_reach": 1.5},
     ),
 }
 ON_POLICY = {

@@ -57,8 +57,10 @@ class DDPGAlgorithm(Algorithm):
         if settings.saturation_penalty:
             loss += auxiliary * settings.saturation_penalty * jnp.mean(output**2)
         if settings.smoothness:
-            following = {"features": self.encoder(self.backend, weights, batch.following_obs)}
-            change = jnp.tanh(self.actor(self.backend, weights, following, batch_statistics={})) - action
+            following = self.encoder(self.backend, weights, batch.following_obs)
+            change = jnp.tanh(self.actor(self.backend, weights, {"features": following}, batch_statistics={})) - action
+            if settings.smoothness_reach:  # an action may jump where the task does
+                change *= jnp.abs(following - features).max(axis=1, keepdims=True) <= settings.smoothness_reach
             loss += settings.smoothness * jnp.mean(change**2)
         loss += _l2(self.actor_adam.parameters(weights), settings.actor_l2)
         metrics = {"saturation": jnp.mean(jnp.abs(action) > SATURATED, dtype=loss.dtype)}

@@ -119,6 +119,9 @@ class DDPG(OffPolicy):
     actor_every: int = setting(1, "Critic updates for each update of the actor and the targets.", Range(1, 64))
     actor_first: bool = setting(False, "Step the actor before the critic.")
     saturation_penalty: float = setting(0.0, "Weight of the actor's squared output before tanh.", NON_NEGATIVE)
+    smoothness_reach: float = setting(
+        0.0, "Smoothness leaves out steps in which a feature jumps by more than this; 0 counts all.", NON_NEGATIVE
+    )
     averaged_policy: bool = setting(False, "The policy is the target actor, an average of recent actors.")
     target_noise: float = setting(0.0, "Spread of the noise on the target's action.", NON_NEGATIVE)
     target_noise_clip: float = setting(0.5, "Largest size of that noise.", POSITIVE)
