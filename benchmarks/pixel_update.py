@@ -69,7 +69,9 @@ def time_elevon_depth_gru():
     agent = elevon.Agent(space, actions, DEPTH_GRU, rollout_steps=DEPTH_BATCH, epochs=epochs)
     observation, times = space.sample(), []
     while len(times) < 2:
-        agent.observe(observation, actions.sample(), 1.0, observation := space.sample(), False, False, learn=False)
+        agent.observe(
+            observation, agent.act(observation), 1.0, observation := space.sample(), False, False, learn=False
+        )
         start = time.perf_counter()
         if updates := agent.learn():
             times.append((time.perf_counter() - start) / updates)

@@ -208,9 +208,8 @@ def print_table(name: str, case: Case, rates: dict[tuple[str, int], list[float]]
         )
         share = f"{median * flops / peak / cores:.0%}" if flops else ""
         print(f"  {library:10} {cores:5} {median:8,.1f} {spread:>16} {plain:>10} {lagging:>8} {share:>8}", flush=True)
-    for library in ("elevon", LAGGING):
-        if ("elevon", 1) in medians and (library, 2) in medians:
-            print(f"  {library}: {amdahl(medians['elevon', 1], medians[library, 2])}")
+    if ("elevon", 1) in medians and ("elevon", 2) in medians:
+        print(f"  For elevon, {amdahl(medians['elevon', 1], medians['elevon', 2])}.")
 
 
 def amdahl(on_one: float, on_two: float) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from elevon.algorithms.backend import JAX, Jax
 from elevon.engine import library
@@ -118,6 +119,8 @@ def _start_jax(threads: int, overlap: bool) -> int:
         if _threads or _has_started():
             return _threads or _threads_asked_of_xla() or usable_cores()
         open_cache()
+        # Once glibc has freed a block this large, it keeps smaller ones. Else each call's buffers are paged in anew.
+        np.empty(30 * 2**20, np.uint8)
         jax.config.update("jax_cpu_enable_async_dispatch", overlap)
         before = dict(os.environ)
         os.environ["PJRT_NPROC"] = str(threads)
