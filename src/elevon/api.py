@@ -255,7 +255,7 @@ def _refuse_smaller_budget(run: PathLike, config: Config, steps: int, history: H
 
 def _check_same_task(run: PathLike, stored: Stored, pool: Pool, eval_env: EnvLike) -> None:
     leaves = read_space(pool.description.observation_space, stored.config.observation.read_as)
-    if cause := stored.spec.mismatch(leaves, pool.description.action_space.shape):
+    if cause := stored.spec.mismatch(leaves, pool.description.action_space):
         raise EnvError(f"{run} does not fit this env: {cause}.")
     limit_resumed_actions(pool, stored.spec.bounds, stored.config.env)
     if pool.size != stored.config.env.n_envs:
@@ -287,7 +287,8 @@ def _optional_watchers(
 
 
 def _own_watchers(config: Config, learner: Learner, history: History, progress: bool) -> list[Watcher]:
-    advisor = Advisor(config.algorithm, learner.first_update_step, history.returns, partial(recent_motion, learner))
+    motion, only_chooses = partial(recent_motion, learner), bool(learner.spec.bounds.chosen.all())
+    advisor = Advisor(config.algorithm, learner.first_update_step, history.returns, motion, only_chooses=only_chooses)
     return [advisor, ProgressWatcher(config.run, history.returns)] if progress else [advisor]
 
 

@@ -5,21 +5,19 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
+from elevon.actions import Packing
 from elevon.errors import EnvError
 
 
 class Controller:
     """Its actions saturate at the env's bounds. If the function has a `reset` method, each episode starts with that."""
 
-    def __init__(self, function: Callable[[Any], Any], action_space: spaces.Space[Any], n_envs: int) -> None:
-        if not isinstance(action_space, spaces.Box):
-            raise EnvError(f"The action space is {action_space}; Elevon needs a continuous Box.")
-        self._function, self._space = function() if isinstance(function, type) else function, action_space
+    def __init__(self, function: Callable[[Any], Any], packing: Packing, n_envs: int) -> None:
+        self._function, self._packing = function() if isinstance(function, type) else function, packing
         self._needs_copies = n_envs > 1 and hasattr(self._function, "reset")
 
-    def step(self, observation: Any, state: Any = None) -> tuple[np.ndarray, Any]:
+    def step(self, observation: Any, state: Any = None) -> tuple[Any, Any]:
         """As a policy's. The state is the function that serves the episode."""
         function = state
         if function is None:
@@ -28,13 +26,9 @@ class Controller:
                 function.reset()
         return self._for_env(function(deepcopy(observation))), function  # the env may overwrite what it returned
 
-    def _for_env(self, result: Any) -> np.ndarray:
-        space = self._space
-        try:
-            action = np.asarray(result, np.float64).reshape(space.shape)
-        except (TypeError, ValueError):
-            action = np.array(np.nan)
-        if not np.isfinite(action).all():
-            raise EnvError(f"The controller must return finite numbers in the shape {space.shape}, not {result!r}.")
-        action = action.clip(space.low, space.high)
-        return np.asarray(action if space.low.dtype.kind == "f" else np.rint(action), space.dtype)
+    def _for_env(self, result: Any) -> Any:
+        packing, space = self._packing, self._packing.space
+        if (values := packing.read(result)) is None:
+            raise EnvError(f"The controller must return {packing.describe()}, not {result!r}.")
+        values = values.clip(space.low, space.high)
+        return packing.unpack(np.where(packing.whole, np.rint(values), values).astype(space.dtype))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from elevon.actions import Packing, read_packing
 from elevon.controller import Controller
 from elevon.envs.identity import inherited_settings
 from elevon.envs.limits import limit_actions
@@ -38,8 +39,8 @@ class Evaluation:
     """Each episode's return and length.
 
     `success_rate` is None unless the env reports `info["is_success"]` or `info["success"]`. `action_change` is the mean
-    absolute change of an action value from one step to the next, in the env's units. `info` has, for each number in
-    the env's `info`, the mean of the episodes' means.
+    absolute change of an action value from one step to the next, in the env's units; a choice that changes counts 1.
+    `info` has, for each number in the env's `info`, the mean of the episodes' means.
     """
 
     returns: list[float]
@@ -126,7 +127,7 @@ def score(actor: Actor, source: Source, episodes: int, seed: int, trace: Path | 
 def check_fit(policy: Policy, pool: Pool) -> None:
     """Refuse an env with other spaces, and protect one with narrower action bounds."""
     description = pool.description
-    if cause := policy._spec.mismatch(read_space(description.observation_space), description.action_space.shape):
+    if cause := policy._spec.mismatch(read_space(description.observation_space), description.action_space):
         raise EnvError(f"The policy does not fit this env: {cause}.")
     limit_actions(pool, policy._spec.bounds)
 
@@ -144,7 +145,8 @@ class _Episode:
 
 def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path | None = None) -> Evaluation:
     """Each env gets a fixed share of the episodes, since taking the first to end would favour short ones."""
-    controller, reach = _controller_for(actor, pool)
+    packing = read_packing(pool.description.action_space)
+    controller, reach = _controller_for(actor, pool, packing)
     writer = None
     if trace:
         as_read = {leaf.name: leaf for leaf in actor._spec.leaves} if isinstance(actor, Policy) else {}
@@ -169,7 +171,8 @@ def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path
         for env, observation in pool.reset(seeds).items() if seeds else ():
             begin(env, observation)
         for env, episode in running.items():
-            actions[env], episode.state = controller.step(episode.observation, episode.state)
+            action, episode.state = controller.step(episode.observation, episode.state)
+            actions[env] = packing.pack(action)
             episode.actions.append(actions[env])
         for env, outcome in pool.step(np.array(actions)).items():
             episode, over = running[env], outcome.terminated or outcome.truncated
@@ -194,22 +197,22 @@ def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path
                 begin(env, episode.observation, episode.state)
     if writer:
         writer.save(episodes)
-    return _summary([ended[number] for number in range(episodes)], reach)
+    return _summary([ended[number] for number in range(episodes)], reach, packing.chosen)
 
 
-def _controller_for(actor: Actor, pool: Pool) -> tuple[Policy | Controller, spaces.Box]:
-    """What acts, and the bounds that its actions meet."""
-    space: Any = pool.description.action_space
+def _controller_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Policy | Controller, spaces.Box]:
+    """What acts, and the bounds that its packed actions meet."""
     if not isinstance(actor, Policy):
-        return Controller(actor, space, pool.size), space
+        return Controller(actor, packing, pool.size), packing.space
     check_fit(actor, pool)
-    return actor, actor._spec.bounds.reach(space)
+    return actor, actor._spec.bounds.reach(packing.space)
 
 
-def _summary(episodes: list[_Episode], reach: spaces.Box) -> Evaluation:
+def _summary(episodes: list[_Episode], reach: spaces.Box, chosen: np.ndarray) -> Evaluation:
     successes = [episode.success for episode in episodes]
     sent = (np.array(episode.actions, np.float64).clip(reach.low, reach.high) for episode in episodes)
-    changes = np.concatenate([np.abs(np.diff(actions, axis=0)).ravel() for actions in sent])
+    changes = np.concatenate([np.abs(np.diff(actions, axis=0)) for actions in sent])
+    changes = np.where(chosen, changes > 0, changes).ravel()
     info = defaultdict(list)
     for episode in episodes:
         for name, mean in episode.info.items():

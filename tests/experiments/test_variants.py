@@ -54,7 +54,7 @@ def test_any_label_gets_a_folder_of_its_own_within_the_sweep():
     ("arguments", "message"),
     [
         ({"env": "Pendulm-v1"}, "Did you mean 'Pendulum-v1'"),
-        ({"env": ["Pendulum-v1", "CartPole-v1"]}, "iscrete"),
+        ({"env": ["Pendulum-v1", "CartPole-v1"], "action_high": 1}, "bounds of a Box"),
         ({"env": gymnasium.Env()}, "Each run builds its own env"),
         ({"env": []}, "empty list"),
         ({"algorithm": ["ddpg", "ppo"], "tau": 0.1}, "not of PPO"),

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Discrete
 from probe_envs import small_agent
 
 import elevon
@@ -68,3 +69,10 @@ def test_motion_is_that_of_the_policy_within_episodes(pattern, reversals):
             agent.observe(obs, agent.act(obs), 0.0, observations[step + 1], False, step == 6)
     changes = np.abs(np.diff([agent.policy(obs)[0] for obs in observations]))[1:]
     assert recent_motion(agent._learner) == pytest.approx((changes.mean() / 2, reversals), rel=1e-3)
+
+
+def test_a_choice_may_switch_at_every_step():
+    agent = elevon.Agent(Box(-1, 1, (1,)), Discrete(2))
+    for obs in [[-1], [1]] * 4:
+        agent.observe(obs, agent.act(obs), 0.0, [-obs[0]], False, False)
+    assert recent_motion(agent._learner) == (0, 0)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 
+from elevon.actions import read_packing
 from elevon.envs.protocols import OwnVectorWrapper, autoreset_mode
 from elevon.errors import SettingError
 from elevon.observations import KeyPath, read_space, walk
@@ -14,11 +16,9 @@ from elevon.randomness import Stream, generator
 
 
 class Delay:
-    """Actions on their way, for one env or for a batch. Until the first arrives, the env gets the nearest to zero."""
+    """Packed actions under way, for one env or a batch. Until the first arrives, the env gets the nearest to zero."""
 
     def __init__(self, steps: int, space: Any) -> None:
-        if not isinstance(space, spaces.Box):
-            raise SettingError(f"action_delay needs a continuous Box of actions, not {space}.")
         self._idle = np.zeros(space.shape, space.dtype).clip(space.low, space.high)
         self.queue = [self._idle] * steps
 
@@ -74,7 +74,8 @@ def _added(value: Any, path: KeyPath, noise: np.ndarray) -> Any:
 class DisturbedVector(OwnVectorWrapper):
     def __init__(self, env: VectorEnv, delay: int, spread: Any) -> None:
         super().__init__(env)
-        self._delay = Delay(delay, env.action_space) if delay else None
+        self._packing = read_packing(env.single_action_space)
+        self._delay = Delay(delay, batch_space(self._packing.space, env.num_envs)) if delay else None
         self._noise = SensorNoise(spread, env.single_observation_space) if np.any(spread) else None
         self._mode, self._ended = autoreset_mode(env), np.zeros(env.num_envs, bool)
 
@@ -89,8 +90,9 @@ class DisturbedVector(OwnVectorWrapper):
         return self._observed(observations), info
 
     def step(self, actions: Any) -> Any:
-        sent = self._delay.swap(actions) if self._delay else actions
-        observations, rewards, terminated, truncated, info = self.env.step(sent)
+        if self._delay:
+            actions = self._packing.unpack(self._delay.swap(self._packing.pack(actions, (self.num_envs,))))
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
         ended_before, self._ended = self._ended, np.logical_or(terminated, truncated)
         restarted = ended_before if self._mode is AutoresetMode.NEXT_STEP else self._ended
         if self._delay and restarted.any():

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
+from elevon.actions import Packing, read_packing
 from elevon.envs import goals, protocols
 from elevon.envs.description import Description, describe
 from elevon.envs.disturbances import Delay, SensorNoise
@@ -51,7 +53,7 @@ class Host:
         self._space, self._action_space = protocols.read_spaces(env)
         self._seeder, self._draws = Seeder(env, enabled=settings.seed_episodes), draws
         self._snapshots = Snapshots(env)
-        self._delay = Delay(settings.action_delay, self._action_space) if settings.action_delay else None
+        self._delay = Delay(settings.action_delay, self._packing.space) if settings.action_delay else None
         self._noise = SensorNoise(settings.sensor_noise, self._space) if np.any(settings.sensor_noise) else None
         self._elapsed, self._means, self._over, self._clips = 0, InfoMeans(), False, False
         self.after_step: Callable[[Mapping[str, Any]], object] | None = None  # gets the info of each of the env's steps
@@ -59,6 +61,10 @@ class Host:
             if self._noise:
                 raise SettingError("sensor_noise cannot be combined with pixels, which replace the observation.")
             prepare_headless()
+
+    @cached_property
+    def _packing(self) -> Packing:
+        return read_packing(self._action_space)
 
     def describe(self) -> Description:
         settings, space = self._settings, self._space
@@ -80,16 +86,17 @@ class Host:
         return self._pixels([]) if self._settings.pixels else observation
 
     def step(self, action: np.ndarray) -> Outcome:
+        """`action` is packed."""
         settings, total = self._settings, 0.0
         if self._clips:
-            space: Any = self._action_space
+            space = self._packing.space
             action = np.asarray(action.clip(space.low, space.high), space.dtype)
         earlier_frames = []
         for remaining in range(settings.action_repeat - 1, -1, -1):
             self._elapsed += 1
             sent = self._delay.swap(action) if self._delay else action.copy()  # some envs change theirs in place
             observation, reward, terminated, truncated, info = self._draws.call(
-                protocols.step, self.env, sent, self._elapsed == self._limit
+                protocols.step, self.env, self._packing.unpack(sent), self._elapsed == self._limit
             )
             total += read_reward(reward)
             if info:

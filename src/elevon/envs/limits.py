@@ -4,10 +4,9 @@ import warnings
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from elevon.actions import ActionBounds, describe_ranges
+from elevon.actions import ActionBounds, Packing, describe_ranges, read_packing
 from elevon.envs.pools import HostPool, Pool
 from elevon.envs.protocols import OwnVectorWrapper
 from elevon.envs.vector import VectorPool
@@ -17,8 +16,8 @@ from elevon.settings.tables import EnvSettings
 
 def limit_actions(pool: Pool, bounds: ActionBounds) -> None:
     """From now on, clip whatever is sent to these envs, if actions within `bounds` could pass their own."""
-    space = pool.description.action_space
-    if not (isinstance(space, spaces.Box) and bounds.exceeds(space)):
+    packing = read_packing(pool.description.action_space)
+    if not bounds.exceeds(space := packing.space):
         return
     warnings.warn(
         f"The policy's actions lie in {describe_ranges(bounds.low, bounds.high)}, but the env's bounds are "
@@ -29,7 +28,7 @@ def limit_actions(pool: Pool, bounds: ActionBounds) -> None:
     if isinstance(pool, HostPool):
         pool.call("clip_actions", dict.fromkeys(range(pool.size), ()))
     elif isinstance(pool, VectorPool) and not isinstance(pool.env, _Clipped):
-        pool.env = _Clipped(pool.env, space)
+        pool.env = _Clipped(pool.env, packing)
 
 
 def limit_resumed_actions(pool: Pool, bounds: ActionBounds, settings: EnvSettings) -> None:
@@ -50,9 +49,11 @@ def warn_of_rescaling(earlier: ActionBounds, now: ActionBounds) -> None:
 
 
 class _Clipped(OwnVectorWrapper):
-    def __init__(self, env: VectorEnv, space: spaces.Box) -> None:
+    def __init__(self, env: VectorEnv, packing: Packing) -> None:
         super().__init__(env)
-        self._space = space
+        self._packing = packing
 
     def step(self, actions: Any) -> Any:
-        return self.env.step(actions.clip(self._space.low, self._space.high).astype(self._space.dtype))
+        packing, space = self._packing, self._packing.space
+        packed = packing.pack(actions, (self.num_envs,)).clip(space.low, space.high)
+        return self.env.step(packing.unpack(packed.astype(space.dtype)))

@@ -68,13 +68,6 @@ def build_vector(recipe: Any, kwargs: Mapping[str, Any], limit: int | None, coun
         raise EnvError(f"Cannot build {recipe} with the arguments {kwargs}: {error}") from error
 
 
-def continuous_version(name: str) -> str:
-    """A sentence that names the continuous twin of a discrete task, if it has one."""
-    stem = name.partition("-v")[0]
-    twins = [known for known in gymnasium.registry if stem and known.startswith(f"{stem}Continuous-v")]
-    return f" Its continuous version is {twins[-1]}." if twins else ""
-
-
 def resolve(name: str) -> str | Callable[..., Any]:
     """A registered id, or the class or function that `module:name` stands for."""
     if not is_code(name):

@@ -74,7 +74,7 @@ def _space_nesting(space: spaces.Space[Any]) -> int:
     return 1 + _space_nesting(space[0]) if isinstance(space, spaces.Tuple) and len(space) else 0
 
 
-def step(env: Any, action: np.ndarray, at_limit: bool) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+def step(env: Any, action: Any, at_limit: bool) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
     """Gymnasium's five values. A lone `done` on the last allowed step is taken for the time limit."""
     try:
         result = env.step(action)

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from elevon import storage
+from elevon.actions import Packing, read_packing
 from elevon.envs import goals, protocols
 from elevon.envs.description import describe_vector
 from elevon.envs.host import Outcome
@@ -56,6 +57,10 @@ class VectorPool(Pool):
         self._latest: Any = None
         self._may_reuse_arrays = self._seeds_each and self._mode is AutoresetMode.SAME_STEP
 
+    @functools.cached_property
+    def _packing(self) -> Packing:
+        return read_packing(self.description.action_space)
+
     def reset(self, seeds: Mapping[int, int]) -> Observations:
         asked = np.zeros(self.size, bool)
         asked[list(seeds)] = True
@@ -70,7 +75,7 @@ class VectorPool(Pool):
 
     def step(self, actions: np.ndarray) -> Steps:
         before = _map_arrays(np.array, self._latest) if self._may_reuse_arrays else None
-        batch, reward, terminated, truncated, info = self.env.step(actions.copy())
+        batch, reward, terminated, truncated, info = self.env.step(self._packing.unpack(actions.copy()))
         self._latest = _map_arrays(np.asarray, batch)
         reward = np.array(reward, np.float64).reshape(self.size)
         terminated, truncated = (np.array(flags, bool).reshape(self.size) for flags in (terminated, truncated))

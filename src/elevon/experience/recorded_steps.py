@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from elevon.actions import ActionBounds
+from elevon.actions.packing import part_name
 from elevon.errors import ElevonWarning, SettingError, StorageError
 from elevon.experience.recordings import Data, Recording
 from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP, Arrivals, Rings
@@ -73,7 +74,7 @@ class _Columns:
 def _arrivals(recording: Recording, spec: EnvSpec) -> Arrivals:
     columns = _Columns(recording)
     frames = {leaf.name: _frames(columns, leaf) for leaf in spec.leaves}
-    action, reward = columns.several("action", spec.bounds.size), columns.one("reward")
+    action, reward = _actions(columns, spec.bounds), columns.one("reward")
     kind = _kinds(columns, has_action=~np.isnan(action).all(axis=1))
     stepped = kind != NO_STEP
     if not stepped.any():
@@ -125,6 +126,13 @@ def _kinds(columns: _Columns, has_action: np.ndarray) -> np.ndarray:
     ends_here = last & terminated & ~np.roll(ended, 1)
     terminal = (terminated & ~last) | (ends_here & has_action) | (np.roll(ends_here & ~has_action, -1) & ~last)
     return np.where(terminal, TERMINAL_STEP, np.where(last, NO_STEP, STEP)).astype(np.uint8)
+
+
+def _actions(columns: _Columns, bounds: ActionBounds) -> np.ndarray:
+    """Packed, as a trace has them. A dataset has an array for each part."""
+    if columns.recording.lines is not None:
+        return columns.several("action", bounds.size)
+    return np.hstack([columns.several(part_name(("action", *part.path)), part.map.size) for part in bounds.parts])
 
 
 def _unit_actions(columns: _Columns, action: np.ndarray, stepped: np.ndarray, bounds: ActionBounds) -> np.ndarray:

@@ -1,11 +1,10 @@
 """Measuring how far an export's actions are from the policy's."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from elevon.actions import ActionBounds
+from elevon.actions import ActionBounds, Choices
 from elevon.networks.encoder import as_observation, scaling_name
 from elevon.observations import Leaf
 from elevon.policy import Policy
@@ -18,17 +17,28 @@ _LARGEST = float(np.finfo(np.float32).max)
 def compare_with_numpy(policy: Policy, other: Policy) -> float:
     """The largest difference over two episodes of random observations at the scale that the policy has met."""
     spec, bounds = policy._spec, policy._spec.bounds
-    unrounded = replace(spec, bounds=ActionBounds(bounds.low, bounds.high))
-    reference, generator = Policy(unrounded, policy._network, policy._weights), np.random.default_rng(0)
-    expected, actions = [], []
+    generator, units, actions = np.random.default_rng(0), [], []
     for steps in (min(spec.history + spec.observation.action_history, LONGEST_FILL) + EPISODE_STEPS, 2):
-        reference.reset()
+        state = None
         other.reset()
         for _ in range(steps):
             observation = _random_observation(policy, generator)
-            expected.append(reference(observation))
-            actions.append(other(observation))
-    return largest_difference(bounds, np.array(actions), np.array(expected))
+            unit, state = policy._step_in_units(observation, state)
+            units.append(unit)
+            actions.append(bounds.packing.pack(other(observation)).ravel())
+    gaps = [_gap(part.map, np.array(actions)[:, part.columns], np.array(units)[:, part.units]) for part in bounds.parts]
+    return float(np.max(gaps))
+
+
+def _gap(part: ActionBounds | Choices, actions: np.ndarray, units: np.ndarray) -> float:
+    """A choice differs by what its score lacks of the best, since rounding may tip a near tie either way."""
+    if isinstance(part, ActionBounds):
+        return largest_difference(part, actions, ActionBounds(part.low, part.high).to_env(units))
+    if not ((part.low <= actions) & (actions <= part.high)).all():
+        return np.inf
+    scores = part.scores(units)
+    taken = np.take_along_axis(scores, (actions.astype(np.int64) - part.low)[..., None], axis=-1)
+    return float(np.max(scores.max(axis=-1, keepdims=True) - taken)) / 2
 
 
 def largest_difference(bounds: ActionBounds, actions: np.ndarray, unrounded: np.ndarray) -> float:

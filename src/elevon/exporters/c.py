@@ -6,13 +6,11 @@ import re
 import zlib
 from collections.abc import Iterator
 
-import numpy as np
-
-from elevon.actions import ActionBounds
+from elevon.actions.packing import part_name
 from elevon.errors import SettingError
 from elevon.exporters import c_layers
+from elevon.exporters.c_actions import write_action
 from elevon.exporters.c_memory import IN_PLACE, Memory, plan_memory
-from elevon.exporters.c_text import array
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
 from elevon.exporters.streaming import Remember, remembered_size, streaming_network
 from elevon.networks.graph import Node, to_nodes
@@ -72,13 +70,7 @@ void {name}_act({name}_state *s, const float *obs, float *action) {{
         s->started = 1;
         sound = all_finite(s->scratch + {output}, {size});{keep_action}
     }}
-    for (size_t i = 0; i < {size}; i++) {{
-        float value = action_centre[i];
-        if (sound) value += action_half_range[i] * s->scratch[{output} + i];
-        value = value > action_low[i] ? value : action_low[i];
-        value = value < action_high[i] ? value : action_high[i];
-        action[i] = {rounded};
-    }}
+{write_action}
 }}
 """
 
@@ -117,7 +109,8 @@ typedef struct {{
 void {name}_reset({name}_state *s);
 
 /* Reads {macro}_OBS_SIZE raw values and writes {macro}_ACTION_SIZE within the bounds.
- * If any value is NaN or infinite, the action is the middle of the bounds and the history stays as it was. */
+ * If any value is NaN or infinite, the action is the middle of the bounds, a choice is its first option,
+ * and the history stays as it was. */
 void {name}_act({name}_state *s, const float *obs, float *action);
 
 #ifdef __cplusplus
@@ -167,9 +160,7 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
             history += remembered_size(node.placed)
         if not isinstance(layer, Reshape):
             calls.append(f"{functions.name(node.placed)}({', '.join(arguments)});")
-    low, high = _inner_bounds(bounds)
-    for role, values in {"centre": bounds.centre, "half_range": bounds.half_range, "low": low, "high": high}.items():
-        functions.parts.append(array(f"action_{role}", values))
+    definitions, action_loop = write_action(bounds, memory.offsets[nodes[-1]])
     sizes, kept = {"size": bounds.size, "output": memory.offsets[nodes[-1]]}, spec.last_actions
     entry_points = _ENTRY_POINTS.format(
         name=name,
@@ -177,10 +168,10 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
         calls="\n".join(8 * " " + call for call in calls),
         forget_actions=_FORGET_ACTIONS if kept else "",
         keep_action=_KEEP_ACTION.format(older=kept.size - bounds.size, **sizes) if kept else "",
-        rounded="rintf(value)" if bounds.integer else "value",
+        write_action=action_loop,
         **sizes,
     )
-    return "\n".join([*functions.parts, entry_points])
+    return "\n".join([*functions.parts, *definitions, entry_points])
 
 
 def _header(policy: Policy, network: Network, memory: Memory, name: str, checksum: str) -> str:
@@ -190,16 +181,17 @@ def _header(policy: Policy, network: Network, memory: Memory, name: str, checksu
     weights = sum(map(math.prod, (network.shapes(trained=True) | network.shapes(trained=False)).values()))
     defines: dict[str, object] = {
         "OBS_SIZE": sum(leaf.size for leaf in spec.leaves),
-        "ACTION_SIZE": spec.bounds.size,
+        "ACTION_SIZE": spec.bounds.low.size,
         "ACTION_REPEAT": policy.action_repeat,
         "CHECKSUM": checksum,
     }
     notes = ["Observation: these leaves, one after another, each in row-major order", "    offset      size  leaf"]
     for leaf, offset in zip(spec.leaves, _leaf_offsets(spec).values(), strict=True):
         notes.append(f"{offset:10}{leaf.size:10}  {quoted(leaf.name)}: {describe_leaf(leaf)}")
-        word = _words(leaf.name).upper()[:32] or "LEAF"
-        word = next(each for each in _numbered(word) if f"OFFSET_{each}" not in defines)
-        defines |= {f"OFFSET_{word}": offset, f"SIZE_{word}": leaf.size}
+        _define_place(defines, "", leaf.name, offset, leaf.size)
+    for part in spec.bounds.parts:
+        if part.path:
+            _define_place(defines, "ACTION_", part_name(part.path), part.columns.start, part.map.low.size)
     notes += target_notes(spec)
     notes.append(f"Memory: {4 * weights:,} bytes of constant weights, {4 * (sum(arrays.values()) + 1):,} of state")
     notes.append(f"Work: about {network.multiplications:,} multiplications for each action")
@@ -213,18 +205,15 @@ def _header(policy: Policy, network: Network, memory: Memory, name: str, checksu
     )
 
 
+def _define_place(defines: dict[str, object], prefix: str, name: str, offset: int, size: int) -> None:
+    word = _words(name).upper()[:32] or "LEAF"
+    word = next(each for each in _numbered(word) if f"{prefix}OFFSET_{each}" not in defines)
+    defines |= {f"{prefix}OFFSET_{word}": offset, f"{prefix}SIZE_{word}": size}
+
+
 def _leaf_offsets(spec: EnvSpec) -> dict[str, int]:
     starts = itertools.accumulate((leaf.size for leaf in spec.leaves), initial=0)
     return {leaf.name: start for leaf, start in zip(spec.leaves, starts, strict=False)}
-
-
-def _inner_bounds(bounds: ActionBounds) -> tuple[np.ndarray, np.ndarray]:
-    """The bounds as floats, rounded inward wherever a float lies between them."""
-    low, high = bounds.low.astype(np.float32), bounds.high.astype(np.float32)
-    inner_low = np.where(low < bounds.low, np.nextafter(low, np.float32(np.inf)), low)
-    inner_high = np.where(high > bounds.high, np.nextafter(high, np.float32(-np.inf)), high)
-    fits = inner_low <= inner_high
-    return np.where(fits, inner_low, low), np.where(fits, inner_high, high)
 
 
 def _words(text: str) -> str:

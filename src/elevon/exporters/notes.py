@@ -2,6 +2,8 @@
 
 import json
 
+from elevon.actions import Choices, Placed
+from elevon.actions.packing import part_name
 from elevon.observations import Leaf
 from elevon.policy.env_spec import EnvSpec
 
@@ -23,11 +25,9 @@ def describe_leaf(leaf: Leaf) -> str:
 
 def target_notes(spec: EnvSpec) -> list[str]:
     """All that the target must do for the policy to meet what it met in training."""
-    bounds, seen = spec.bounds, spec.observation
+    seen = spec.observation
     lines = [f"Trained on: {quoted(spec.env.id)}"] if spec.env.id else []
-    lines.append(f"Action: shape {list(bounds.shape)}, " + ("whole numbers, within" if bounds.integer else "within"))
-    pairs = zip(bounds.low.astype(bounds.dtype), bounds.high.astype(bounds.dtype), strict=True)
-    lines += [f"  [{index}] {low!s} to {high!s}" for index, (low, high) in enumerate(pairs)]
+    lines += [line for part in spec.bounds.parts for line in _describe_part(part)]
     lines.append(f"Action repeat: {seen.action_repeat} (the env steps for which to hold each action)")
     lines.append(f"History: {seen.history} (pass only the newest observation)")
     if seen.action_history:
@@ -37,3 +37,12 @@ def target_notes(spec: EnvSpec) -> list[str]:
         lines.append(f"Pixels: {frames} in RGB, shrunk to {seen.image_size}x{seen.image_size} by averaging")
     wrappers = ", ".join(map(quoted, spec.wrappers)) or "none"
     return [*lines, f"Wrappers that the target must reproduce, innermost first: {wrappers}"]
+
+
+def _describe_part(part: Placed) -> list[str]:
+    """Its values are numbered as in the packed action."""
+    own, name = part.map, f" {quoted(part_name(part.path))}" if part.path else ""
+    kind = "choices, from" if isinstance(own, Choices) else "whole numbers, within" if own.integer else "within"
+    pairs = zip(own.low.astype(own.dtype), own.high.astype(own.dtype), strict=True)
+    values = [f"  [{index}] {low!s} to {high!s}" for index, (low, high) in enumerate(pairs, part.columns.start)]
+    return [f"Action{name}: shape {list(own.shape)}, {kind}", *values]

@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from elevon.actions import ActionBounds, Choices
+from elevon.actions.packing import part_name
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
 from elevon.exporters.streaming import Remember, remembered_size, streaming_network
 from elevon.networks import layers, operations
@@ -35,7 +37,8 @@ def generate(policy: Policy) -> bytes:
         values[node] = graph.layer(node.placed, *(values[source] for source in node.inputs))
     graph.action(values[node])
     inputs = [_tensor(names[leaf.name], leaf.dtype, leaf.shape) for leaf in spec.leaves]
-    outputs = [_tensor(ACTION, bounds.dtype, bounds.shape)]
+    parts = zip(output_names(spec), bounds.parts, strict=True)
+    outputs = [_tensor(name, part.map.dtype, part.map.shape) for name, part in parts]
     notes = [f"Input {quoted(names[leaf.name])}: {describe_leaf(leaf)}" for leaf in spec.leaves]
     if graph.kept:
         graph.next_state()
@@ -55,14 +58,22 @@ def generate(policy: Policy) -> bytes:
 
 def input_names(spec: EnvSpec) -> dict[str, str]:
     """Each leaf's input has the leaf's name, with underscores after it if that is taken."""
-    names, taken = {}, {ACTION, *((STATE, NEXT_STATE) if spec.history > 1 or spec.last_actions else ())}
-    for leaf in spec.leaves:
-        name = leaf.name if leaf.name.isprintable() else ascii(leaf.name)[1:-1]
-        while name in taken:
-            name += "_"
-        names[leaf.name] = name
-        taken.add(name)
-    return names
+    taken = {*output_names(spec), *((STATE, NEXT_STATE) if spec.history > 1 or spec.last_actions else ())}
+    return {leaf.name: _claim(leaf.name, taken) for leaf in spec.leaves}
+
+
+def output_names(spec: EnvSpec) -> list[str]:
+    """One for each array of the action."""
+    taken: set[str] = set()
+    return [_claim(part_name((ACTION, *part.path)), taken) for part in spec.bounds.parts]
+
+
+def _claim(wanted: str, taken: set[str]) -> str:
+    name = wanted if wanted.isprintable() else ascii(wanted)[1:-1]
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
 
 
 def _tensor(name: str, dtype: Any, shape: Shape) -> onnx.ValueInfoProto:
@@ -155,13 +166,26 @@ class _Graph:
             older = self._actions_size - bounds.size
             newest = node("Clip", unit, np.float32(-1), np.float32(1))
             self.kept[:0] = [self._columns(STATE, 1 + bounds.size, older), newest] if older else [newest]
+        for name, (_, own, units, _) in zip(output_names(self._policy._spec), bounds.parts, strict=True):
+            x = unit if own.size == bounds.size else self._columns(unit, units.start, own.size)
+            value = self._choose(own, x) if isinstance(own, Choices) else self._scale(own, x)
+            node("Cast", self._reshape(value, *own.shape), outputs=[name], to=_element_type(own.dtype))
+
+    def _choose(self, choices: Choices, unit: str) -> str:
+        node = self._node
+        zero = node("Mul", self._columns(unit, 0, 1), np.float32(0))
+        scores = node("Gather", self._join(unit, zero), choices.table.ravel(), axis=1)
+        option = node("ArgMax", self._reshape(scores, *choices.table.shape), axis=2, keepdims=0)
+        return node("Add", option, choices.low) if choices.low.any() else option
+
+    def _scale(self, bounds: ActionBounds, unit: str) -> str:
+        node = self._node
         # Doubles only where the bounds need them, since many accelerators have none.
         dtype = np.float32 if np.can_cast(bounds.dtype, np.float32) else np.float64
         centre, half_range, low, high = np.array([bounds.centre, bounds.half_range, bounds.low, bounds.high], dtype)
         value = node("Add", node("Mul", node("Cast", unit, to=_element_type(dtype)), half_range), centre)
         value = node("Min", node("Max", value, low), high)
-        value = self._reshape(node("Round", value) if bounds.integer else value, *bounds.shape)
-        node("Cast", value, outputs=[ACTION], to=_element_type(bounds.dtype))
+        return node("Round", value) if bounds.integer else value
 
     def next_state(self) -> None:
         begun = self._node("Max", self._columns(STATE, 0, 1), np.float32(1))

@@ -77,10 +77,12 @@ class OnnxRunner(Runner):
         self._names = [each.name for each in inputs[:count]]
         self._blank = {each.name: np.zeros((1, each.shape[1]), np.float32) for each in inputs[count:]}
 
-    def step(self, observation: Any, state: Leaves | None = None) -> tuple[np.ndarray, Leaves]:
+    def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
         frames = (value[None] for value in split(self._spec.leaves, observation).values())
-        action, *kept = self._session.run(None, dict(zip(self._names, frames, strict=True)) | (state or self._blank))
-        return action[0], dict(zip(self._blank, kept, strict=True))
+        outputs = self._session.run(None, dict(zip(self._names, frames, strict=True)) | (state or self._blank))
+        bounds, count = self._spec.bounds, len(self._spec.bounds.parts)
+        packed = np.concatenate([part.ravel().astype(bounds.dtype) for part in outputs[:count]]).reshape(bounds.shape)
+        return bounds.packing.unpack(packed), dict(zip(self._blank, outputs[count:], strict=True))
 
 
 class CRunner(Runner):
@@ -108,17 +110,17 @@ class CRunner(Runner):
             resources.enter_context(self._process)
             self._resources = resources.pop_all()
 
-    def step(self, observation: Any, state: Leaves | None = None) -> tuple[np.ndarray, Leaves]:
+    def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
         process, bounds = self._process, self._spec.bounds
         assert process.stdin and process.stdout
         values = [value.ravel() for value in split(self._spec.leaves, observation).values()]
         with suppress(BrokenPipeError):  # the missing answer reports it
             process.stdin.write(np.concatenate([[state is None], *values], dtype=np.float32).tobytes())
             process.stdin.flush()
-        answer = process.stdout.read(4 * bounds.size)
-        if len(answer) < 4 * bounds.size:
+        answer = process.stdout.read(4 * bounds.low.size)
+        if len(answer) < 4 * bounds.low.size:
             raise ElevonError(f"The compiled policy stopped with status {process.wait()}. {_UNCHECKED}")
         action = np.frombuffer(answer, np.float32).astype(np.float64)
         if bounds.dtype.kind in "iu":  # the float that is nearest to the type's largest number lies past it
             action = np.minimum(action, np.iinfo(bounds.dtype).max)
-        return action.astype(bounds.dtype).reshape(bounds.shape), {}
+        return bounds.packing.unpack(action.astype(bounds.dtype).reshape(bounds.shape)), {}

@@ -6,8 +6,9 @@ from itertools import filterfalse
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from elevon.actions import ActionBounds
+from elevon.actions import ActionBounds, bounds_from_tree
 from elevon.errors import SettingError, nearest
 from elevon.networks.encoder import LastActions
 from elevon.observations import MAX_LEAVES, MAX_NESTING, Leaf
@@ -96,22 +97,18 @@ class EnvSpec:
             raise ValueError(f"its observation is past the limit of {MAX_LEAVES} leaves, {MAX_NESTING} deep")
         if any(leaf.dtype not in ("uint8", "float32") for leaf in leaves):
             raise ValueError("a leaf has an unknown type")
-        bounds = ActionBounds(**tree["bounds"])
-        if not (np.isfinite(bounds.half_range) & (bounds.half_range >= 0)).all():
-            raise ValueError("its action bounds are no finite ranges")
+        bounds = bounds_from_tree(tree["bounds"])
         observation, env = ObservationSettings(**tree["observation"]), EnvSettings(**tree["env"])
         return cls(leaves, bounds, observation, env, tuple(map(str, tree["wrappers"])), str(tree.get("maker", "")))
 
-    def mismatch(self, leaves: tuple[Leaf, ...], action_shape: tuple[int, ...] | None) -> str:
+    def mismatch(self, leaves: tuple[Leaf, ...], action_space: spaces.Space[Any]) -> str:
         """How another env's spaces differ from these, if they do. A policy's ignores the critic's leaves."""
         if not self.private:
             leaves = tuple(filterfalse(self._is_private, leaves))
         ours, theirs = _shapes(self.leaves), _shapes(leaves)
         if ours != theirs:
             return f"it observes {ours}, but the env gives {theirs}"
-        if action_shape != self.bounds.shape:
-            return f"its actions have shape {self.bounds.shape}, but the env's have {action_shape}"
-        return ""
+        return self.bounds.mismatch(action_space)
 
     def _is_private(self, leaf: Leaf) -> bool:
         return not _names(leaf).isdisjoint(self.observation.critic_only)

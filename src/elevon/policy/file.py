@@ -56,7 +56,7 @@ def _check_fit(spec: EnvSpec, network: Network, weights: dict[str, np.ndarray]) 
     inputs = {(layer.source, layer.shape) for layer in network.layers if isinstance(layer, Input)}
     if not inputs <= {(leaf.name, (spec.history, *leaf.shape)) for leaf in spec.public}:
         raise ValueError("its operations do not fit its observation")
-    if network.placed[-1].output != (spec.bounds.size,) or spec.bounds.high.shape != (network.size,):
+    if network.placed[-1].output != (spec.bounds.size,) or spec.bounds.high.shape != spec.bounds.low.shape:
         raise ValueError("its operations do not fit its actions")
     needed = {(key, shape) for placed in network.placed for key, _, shape in placed.weights()}
     if needed != {(key, value.shape) for key, value in weights.items()}:

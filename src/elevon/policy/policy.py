@@ -37,12 +37,16 @@ class Policy:
         """Forget the history and the last actions. Call it at the start of each episode."""
         self._state = None
 
-    def __call__(self, observation: Any) -> np.ndarray:
+    def __call__(self, observation: Any) -> Any:
         action, self._state = self.step(observation, self._state)
         return action
 
-    def step(self, observation: Any, state: Leaves | None = None) -> tuple[np.ndarray, Leaves]:
+    def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
         """The action, and the state to pass with the next observation. `state=None` starts an episode."""
+        unit, state = self._step_in_units(observation, state)
+        return self._spec.bounds.to_env(unit), state
+
+    def _step_in_units(self, observation: Any, state: Leaves | None) -> tuple[np.ndarray, Leaves]:
         try:
             frame = split(self._spec.leaves, observation)
         except EnvError as error:
@@ -55,7 +59,7 @@ class Policy:
             raise EnvError("The policy cannot act: the observation is so large that the network overflows.")
         if kept:
             window[_COMING] = self._spec.next_actions(frame[kept.name], unit)
-        return self._spec.bounds.to_env(unit), window
+        return unit, window
 
     def save(self, path: PathLike) -> None:
         """Write a self-contained policy file."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elevon.actions import Choices
 from elevon.errors import ElevonWarning
 from elevon.experience.rings import NO_STEP
 from elevon.networks.backend import NUMPY
@@ -24,7 +25,7 @@ CHATTER_CHANGE, CHATTER_REVERSALS = 0.15, 0.6  # shares of an action's range, an
 
 
 class Motion(NamedTuple):
-    """Of noise-free actions."""
+    """Of noise-free actions, apart from choices."""
 
     change: float  # the mean from one step to the next, as a share of their range
     reversals: float  # the share of that change which runs against the step before
@@ -37,28 +38,38 @@ def recent_motion(learner: Learner) -> Motion:
     env, index = rings.between(np.minimum(start, rings.counts), rings.counts)
     stepped = rings.kind[rings.slots(env, index)] != NO_STEP
     twice = stepped[:-2] & stepped[1:-1]
-    if not twice.any():
+    amounts = [part.units for part in learner.spec.bounds.parts if not isinstance(part.map, Choices)]
+    if not (twice.any() and amounts):
         return Motion(0, 0)
     network, weights = learner.algorithm.policy(learner.policy_weights())
     actions = [network(NUMPY, weights, rings.windows(env[[row]], index[[row]]))[0] for row in range(len(env))]
-    changes = np.diff(np.clip(actions, -1, 1), axis=0)
+    changes = np.diff(np.clip(actions, -1, 1)[:, np.r_[*amounts]], axis=0)
     before, after = changes[:-1][twice], changes[1:][twice]
     sizes = np.abs(after)
     return Motion(float(sizes.mean()) / 2, float(sizes[before * after < 0].sum() / (sizes.sum() or 1)))
 
 
 class Advisor(Watcher):
-    """It gives each kind of advice at most once. `returns` are those of the episodes before a resume."""
+    """It gives each kind of advice at most once. `returns` are those of the episodes before a resume.
+
+    Where the policy `only_chooses`, a saturated output is just a firm choice.
+    """
 
     def __init__(
-        self, settings: ActorCritic, first_update_step: int, returns: Sequence[float], motion: Callable[[], Motion]
+        self,
+        settings: ActorCritic,
+        first_update_step: int,
+        returns: Sequence[float],
+        motion: Callable[[], Motion],
+        *,
+        only_chooses: bool = False,
     ) -> None:
         self._settings, self._returns, self._motion = settings, list(returns), motion
         patience = (
             PATIENCE / min(settings.updates_per_step, 1) if isinstance(settings, OffPolicy) else ON_POLICY_PATIENCE
         )
         self._judged_at: float = first_update_step + patience
-        self._saturated_since: float | None = None
+        self._saturated_since: float | None = math.inf if only_chooses else None
         self._envs = 0  # as far as the reports have shown
 
     def on_tick(self, progress: Progress) -> None:

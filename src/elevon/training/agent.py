@@ -115,8 +115,8 @@ class Agent:
         """A snapshot, which later learning does not change."""
         return self._call(self._learner.policy)
 
-    def act(self, observation: Any, *, explore: bool = True) -> np.ndarray:
-        """An action in the env's units. It is computed in NumPy, so it never waits for a compiler."""
+    def act(self, observation: Any, *, explore: bool = True) -> Any:
+        """A member of the action space. It is computed in NumPy, so it never waits for a compiler."""
         learner, episode = self._learner, self._episode
         self._runner.check()
         episode.window = window = episode.window_for(self._frame(observation))

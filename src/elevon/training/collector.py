@@ -81,7 +81,7 @@ class Collector:
         if self._unsent is None:
             self._unsent = self._learner.actor.explore(self._windows, memory.steps)
         chosen = self._unsent
-        sent = self._spec.bounds.to_env(chosen)
+        sent = self._spec.bounds.to_packed(chosen)
         self.in_env = True
         steps = self._pool.step(sent)
         envs, frames = steps.observations.envs, self._checked(steps.observations, steps.reward)

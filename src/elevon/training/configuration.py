@@ -9,8 +9,7 @@ import numpy as np
 from elevon.actions import read_action_space
 from elevon.envs.host import Description
 from elevon.envs.limits import warn_of_rescaling
-from elevon.envs.names import continuous_version
-from elevon.errors import EnvError
+from elevon.errors import EnvError, SettingError
 from elevon.experience.recordings import Data
 from elevon.observations import read_space
 from elevon.policy.env_spec import EnvSpec
@@ -51,17 +50,19 @@ def complete_config(
 ) -> tuple[Config, EnvSpec]:
     """Fill in the recipe from the env's spaces. The budget and the evaluations are left to `choose_schedule`."""
     env = config.env
-    bounds = read_action_space(
-        description.action_space, env.action_low, env.action_high, advice=continuous_version(env.id)
-    )
+    bounds = read_action_space(description.action_space, env.action_low, env.action_high)
     leaves = read_space(description.observation_space, config.observation.read_as)
     config = choose_recipe(config, leaves, bounds.size)
+    if config.preset == "auto" and bounds.chosen.all():
+        config = suggest(config, preset_values("_auto-choices"))
     config = _with_goals(config, description)
     if start:
-        if cause := start.spec.mismatch(leaves, bounds.shape):
+        if cause := start.spec.mismatch(leaves, description.action_space):
             raise EnvError(f"start_from does not fit this env: {cause}.")
         warn_of_rescaling(start.spec.bounds, bounds)
         config = gentle(config, start)
+    if data and bounds.chosen.any():
+        raise SettingError(f"data needs actions that are Boxes, and cannot be used with {description.action_space}.")
     if data:
         config = _with_data(config, data)
     return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers, description.maker)

@@ -29,7 +29,7 @@ class Note(NamedTuple):
 class _Log:
     seed: int = 0
     fingerprints: list[int] = field(default_factory=list)  # of the reset and of each step's outcome
-    actions: bytearray = field(default_factory=bytearray)  # as they were sent
+    actions: bytearray = field(default_factory=bytearray)  # packed, as they were sent
 
 
 class EnvRestorer:

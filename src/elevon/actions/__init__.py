@@ -1,0 +1,25 @@
+"""An action has three forms.
+
+The env takes a member of its space. Networks give a flat vector of units, in [-1, 1]. Between them, pools, logs and
+traces hold it packed: as one array of the env's own values. For a Box, that is the member itself.
+"""
+
+from elevon.actions.bounds import ActionBounds, Placed, describe_ranges
+from elevon.actions.choices import Choices
+from elevon.actions.mixed import MixedActions
+from elevon.actions.packing import Packing, read_packing
+from elevon.actions.reading import DOUBTFUL_BOUND, bounds_from_tree, per_dimension, read_action_space
+
+__all__ = [
+    "DOUBTFUL_BOUND",
+    "ActionBounds",
+    "Choices",
+    "MixedActions",
+    "Packing",
+    "Placed",
+    "bounds_from_tree",
+    "describe_ranges",
+    "per_dimension",
+    "read_action_space",
+    "read_packing",
+]
