@@ -29,7 +29,8 @@ class Actor:
     def __init__(self, algorithm: Algorithm, noise: Noise, weights: Weights) -> None:
         self._algorithm, self.noise, self.weights = algorithm, noise, weights
         network, native = algorithm.acting_network(), None
-        if isinstance(algorithm.backend, Native):
+        # Binding new weights costs as much as a few steps save.
+        if isinstance(algorithm.backend, Native) and getattr(algorithm.settings, "update_every", 4) >= 4:
             native = NativeActor.of(network, algorithm.acting_weights(weights), noise.n_envs)
         self._exploiting = self._remembering(lambda bound: partial(network, NUMPY, bound))
         self._exploring = self._remembering(native.bind) if native else self._exploiting
