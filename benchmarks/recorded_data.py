@@ -1,10 +1,10 @@
 """What a start from recorded data is worth: a controller's trace on three plants, and a Minari dataset on Hopper.
 
-    python benchmarks/recorded_data.py plants [PLANT ...] [--seeds N] [--textbook]
+    python benchmarks/recorded_data.py plants [PLANT ...] [--seeds N]
     python benchmarks/recorded_data.py hopper [--seeds N] [--scale X]
 
-plants: 10,000 steps of the tuned controller, or of the textbook design that its tuning began from, and then 10,000
-live steps. The first ten live episodes, which explore, are set against the controller on those very episodes.
+plants: 10,000 steps of the tuned controller, and then 10,000 live steps. The first ten live episodes, which explore,
+are set against the controller on those very episodes.
 
 hopper: `auto` trains until it first scores half of its final return, and 100,000 of that policy's steps are recorded.
 It needs the mujoco and minari extras. `--scale` shrinks every count, to try the script.
@@ -30,9 +30,9 @@ HOPPER, HALF_TRAINED = "Hopper-v5", 1600  # auto ends at about 3,300
 HOPPER_STEPS, HOPPER_LIVE_STEPS, OFFLINE_UPDATES, HOPPER_EPISODES = 100_000, 30_000, 50_000, 20
 
 
-def from_a_controller(name: str, seeds: range, textbook: bool, folder: Path) -> None:
+def from_a_controller(name: str, seeds: range, folder: Path) -> None:
     plant, env, trace = plants.PLANTS[name], getattr(plants, name), folder / f"{name}.csv"
-    controller = plants.controller(name, plant.design if textbook else None)
+    controller = plants.controller(name)
     elevon.evaluate(controller, env, episodes=RECORDED_STEPS // plant.steps, seed=1000, trace=trace)
     first, same_episodes, final = [], [], []
     for seed in seeds:
@@ -100,7 +100,6 @@ def main() -> None:
     parser.add_argument("study", choices=["plants", "hopper"])
     parser.add_argument("plants", nargs="*", default=list(plants.PLANTS), help=", ".join(plants.PLANTS))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--textbook", action="store_true")
     parser.add_argument("--scale", type=float, default=1.0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -111,7 +110,7 @@ def main() -> None:
         print("| Plant | First ten episodes, short of the controller by | Policy at the end | Controller |")
         print("|---|---|---|---|")
         for name in options.plants:
-            from_a_controller(name, range(options.seeds), options.textbook, Path(folder))
+            from_a_controller(name, range(options.seeds), Path(folder))
 
 
 if __name__ == "__main__":
