@@ -22,7 +22,7 @@ from elevon.training.user_code import UserCode
 WARMUP_STEPS = 1000
 CRITIC_STEPS, FRESH_CRITIC_STEPS = 1000, 3000  # in which the critic learns the new plant, and the actor waits
 LARGEST_NOISE = 0.1  # its spread once it has settled, in [-1, 1] units
-LARGEST_ACTOR_LR = 3e-4
+LARGEST_ACTOR_LR = 1e-4
 
 
 def read_start(start_from: Any) -> Stored | None:
