@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import cloudpickle
@@ -31,7 +32,10 @@ QUICK = "--steps 30 --max-episode-steps 9 --warmup-steps 1e3 --eval-episodes 1"
         ("train Pendulum-v0", "Did you mean 'Pendulum-v1'?"),
         ("train FetchReach-v4", "'FetchReach-v4'. An env from a package that must be imported first is named PACKAGE:"),
         ("train 'not an id!'", "There is no env"),
-        ("train dm_control/cartpole-swingpu-v0", "Did you mean 'dm_control/cartpole-swingup-v0'?"),
+        (
+            "train dm_control/cartpole-swingpu-v0",
+            "Did you mean 'dm_control/cartpole-swingup-v0'?" if find_spec("dm_control") else "'dm-control' extra",
+        ),
         ("train CartPole-v1 --action-high 1", "Discrete(2) has none"),
         ("train missing.py:Env", "There is no file missing.py"),
         ("train missing.py", "as in missing.py:MyEnv"),
