@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 import sample_envs
@@ -11,6 +12,7 @@ from sample_envs import train
 
 STOP, TOTAL = 57, 120  # the stop is inside an episode, a block of updates and a rollout
 POINT, CAMERA = f"{sample_envs.__file__}:Point", f"{sample_envs.__file__}:Camera"
+LANDER = "LunarLanderContinuous-v3" if find_spec("Box2D") else "Hopper-v5"  # Box2D has no wheel for some systems
 SHORT = {"max_episode_steps": 25}
 
 CASES = {
@@ -19,7 +21,7 @@ CASES = {
     for name, (env, settings) in {
         "pendulum": ("Pendulum-v1", SHORT),
         "cheetah": ("HalfCheetah-v5", SHORT),
-        "landers": ("LunarLanderContinuous-v3", {**SHORT, "n_envs": 3}),
+        "landers": (LANDER, {**SHORT, "n_envs": 3}),
         "camera": (CAMERA, {"history": 2}),
         "cameras": (CAMERA, {"history": 2, "n_envs": 3}),
     }.items()
