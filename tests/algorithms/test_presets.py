@@ -30,6 +30,7 @@ PLAIN = {
     "critic_clip_value": 0,
     "lr_final_scale": 1,
     "smoothness": 0,
+    "actor_warmup_steps": 0,
 }
 REPLAY = PLAIN | {
     "buffer_size": 10**6,
@@ -39,7 +40,6 @@ REPLAY = PLAIN | {
     "updates_per_step": 1,
     "policy_lag": 0,
     "hindsight": 0,
-    "actor_warmup_steps": 0,
     "n_step": 1,
     "quantiles": 0,
     "dropped_quantiles": 0,

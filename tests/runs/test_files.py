@@ -158,7 +158,7 @@ def test_a_policy_that_declares_the_impossible_is_refused(run, change):
         (lambda tree: tree["config"]["algorithm"].update(hidden=[16_384] * 9), "the limit is 200,000,000"),
         (lambda tree: tree["config"]["algorithm"].update(hidden=[1] * 10_000), "the limit is 256"),
         (lambda tree: tree["config"]["algorithm"].update(hidden=[9]), "damaged"),
-        (lambda tree: tree["config"]["env"].update(n_envs=10**6), "at most 4096"),
+        (lambda tree: tree["config"]["env"].update(n_envs=10**6), "at most 65536"),
         (lambda tree: tree.pop("collector"), "damaged"),
         (lambda tree: tree.pop("custom_noise"), "damaged"),
     ],

@@ -31,7 +31,8 @@ def read_action_space(space: spaces.Space[Any], low: Sequence[float] = (), high:
 
     def bounded(path: KeyPath, part: Part) -> Part:
         columns, like = packing.columns[path], part.low
-        return Part(*(ends[columns].astype(like.dtype).reshape(like.shape) for ends in (lows, highs)), part.chosen)
+        least, most = (ends[columns].astype(like.dtype).reshape(like.shape) for ends in (lows, highs))
+        return Part(least, most, part.chosen)
 
     return MixedActions(PartsPacking(map_parts(bounded, packing.tree)) if low or high else packing, declared)
 

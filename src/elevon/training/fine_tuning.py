@@ -23,6 +23,7 @@ WARMUP_STEPS = 1000
 CRITIC_STEPS, FRESH_CRITIC_STEPS = 1000, 3000  # in which the critic learns the new plant, and the actor waits
 LARGEST_NOISE = 0.1  # its spread once it has settled, in [-1, 1] units
 LARGEST_ACTOR_LR = 1e-4
+LONGEST_RETURN = 6  # steps
 
 
 def read_start(start_from: Any) -> Stored | None:
@@ -57,6 +58,9 @@ def gentle(config: Config, start: Stored) -> Config:
     values["actor_lr"] = min(settings.actor_lr, rate or settings.actor_lr, LARGEST_ACTOR_LR)
     if isinstance(settings, OffPolicy):
         values |= {"random_steps": 0, "warmup_steps": min(settings.warmup_steps, WARMUP_STEPS)}
+        if not settings.hindsight:
+            # Replay is all fresh and nearly free of noise, so longer returns are safe, and reach past added dead time.
+            values |= {"n_step": max(settings.n_step, min(2 * settings.n_step, LONGEST_RETURN)), "newest_of": 1}
     if isinstance(settings, DDPG):
         spread = np.minimum(_settled_spread(settings), LARGEST_NOISE)
         if isinstance(source, DDPG):
