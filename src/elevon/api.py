@@ -37,10 +37,11 @@ from elevon.training.advice import Advisor, recent_motion
 from elevon.training.agent import estimate_value
 from elevon.training.checkpoint import Checkpoints, Stored, read_stored
 from elevon.training.collector import Collector
-from elevon.training.configuration import complete_config, gather_config, read_start
+from elevon.training.configuration import complete_config, gather_config
 from elevon.training.episode import first_window
 from elevon.training.evaluator import Evaluator
 from elevon.training.factory import new_learner, revive
+from elevon.training.fine_tuning import read_start
 from elevon.training.folder import RunFolder, claim, command_for, discard, refuse_taken
 from elevon.training.history import History, describe_run
 from elevon.training.learner import Learner

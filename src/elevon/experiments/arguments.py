@@ -29,7 +29,7 @@ class RunArguments:
         cls, networks: Networks | None, implementation: type | None, start_from: Any, data: Any = None
     ) -> "RunArguments":
         """The start is read once, so that all runs get the same weights even if its source goes on learning."""
-        from elevon.training.configuration import read_start
+        from elevon.training.fine_tuning import read_start
 
         describe_code(networks, implementation)  # refuses what is no such code
         if start := read_start(start_from):

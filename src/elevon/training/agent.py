@@ -25,9 +25,10 @@ from elevon.storage import PathLike
 from elevon.training.background import Background, Foreground, Result
 from elevon.training.checkpoint import describe_learner, read_stored
 from elevon.training.collector import check_reward
-from elevon.training.configuration import complete_config, gather_config, read_start
+from elevon.training.configuration import complete_config, gather_config
 from elevon.training.episode import Episode, ends_with, first_window
 from elevon.training.factory import new_learner, revive
+from elevon.training.fine_tuning import read_start
 from elevon.training.learner import Learner
 from elevon.training.limits import check_size
 from elevon.training.off_policy import OffPolicyLearner

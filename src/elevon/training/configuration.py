@@ -19,9 +19,7 @@ from elevon.settings.files import AlgorithmLike, as_config, load_config, preset_
 from elevon.settings.sizing import choose_recipe
 from elevon.storage import PathLike
 from elevon.training.checkpoint import Stored
-from elevon.training.fine_tuning import gentle, inherited_config, read_start
-
-__all__ = ["complete_config", "gather_config", "read_start"]
+from elevon.training.fine_tuning import gentle, inherited_config
 
 # With data, the largest values that do not undo its imitation.
 _IMITATING: dict[str, dict[str, float]] = {
