@@ -23,12 +23,13 @@ class ChaseView:
         self._size = model.vis.global_.offwidth, model.vis.global_.offheight
         self._window = _Window(*self._size, fps) if window else None
         try:
-            self._surface = self._window or mujoco.GLContext(*self._size)
-            self._surface.make_current()
+            surface = self._window or mujoco.GLContext(*self._size)
+            surface.make_current()
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         except mujoco.FatalError as error:
             raise ElevonError("Rendering needs OpenGL: with no display, set MUJOCO_GL=osmesa or egl") from error
-        self.close = weakref.finalize(self, _free, self._surface, self._context)
+        self.close = weakref.finalize(self, _free, surface, self._context)
+        self._surface = weakref.proxy(surface)  # so that it goes once freed: MuJoCo 3.5's fails if it outlives imports
         buffers = mujoco.mjtFramebuffer
         mujoco.mjr_setBuffer(buffers.mjFB_WINDOW if window else buffers.mjFB_OFFSCREEN, self._context)
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite)
