@@ -72,6 +72,8 @@ def test_a_pages_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.toml")), ids=lambda file: file.name)
 def test_an_example_config_trains_with_the_command_in_its_first_line(file, tmp_path, monkeypatch):
+    if "LunarLander" in file.read_text("utf-8"):
+        pytest.importorskip("Box2D")
     monkeypatch.chdir(ROOT)
     run_command(f"{file.read_text('utf-8').splitlines()[0].removeprefix('# ')} --eval-every 0 --out {tmp_path}")
     assert load_config(tmp_path / "config.toml").algorithm == load_config(file).algorithm
