@@ -52,6 +52,7 @@ class Agent:
     """
 
     _runner: Foreground
+    _explored: object = None  # the signature of the latest exploring action
 
     def __init__(
         self,
@@ -126,7 +127,10 @@ class Agent:
         else:
             episode.sample = unit = learner.actor.explore(_as_only_env(window), learner.steps)[0]
         episode.acted = unit
-        return learner.spec.bounds.to_env(unit)
+        action = learner.spec.bounds.to_env(unit)
+        if explore:
+            self._explored = _signature(action)
+        return action
 
     def observe(
         self,
@@ -241,6 +245,8 @@ class Agent:
 
     def _unit_action(self, action: Any) -> np.ndarray:
         bounds, sample = self._learner.spec.bounds, self._episode.sample
+        if sample is not None and self._explored and _signature(action) == self._explored:
+            return sample  # the usual case, which spares a control loop three conversions
         unit = bounds.to_unit(action)
         if sample is not None and np.abs(bounds.to_unit(bounds.to_env(sample)) - unit).max() < 1e-5:
             return sample
@@ -249,6 +255,10 @@ class Agent:
                 "PPO learns only from its own exploring actions. Pass observe the one that act just gave."
             )
         return unit
+
+
+def _signature(action: Any) -> object:
+    return isinstance(action, np.ndarray) and (action.dtype, action.shape, action.tobytes())
 
 
 def _as_only_env(leaves: Leaves) -> Leaves:
