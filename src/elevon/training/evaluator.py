@@ -20,7 +20,7 @@ class Evaluator:
     def __init__(self, source: Source, training: Pool, eval_env: EnvLike, run: RunSettings) -> None:
         self._episodes, self._seed = run.eval_episodes, derived_seed(run.seed, Stream.PERIODIC_EVALUATION)
         self._pool: Pool | None = None
-        self.borrows, self.was_given_env = False, eval_env is not None
+        self.borrows = False
         if eval_env is not None:
             self._pool = source.for_evaluation(eval_env).open()
         elif source.can_build:
