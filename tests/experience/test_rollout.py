@@ -28,3 +28,26 @@ def test_a_restart_forgets_the_steps_but_not_the_history(seed):
             rollout.restart(rings)
             taken.clear()
             assert max(rings.counts) <= history
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_runs_cover_every_step_and_their_shared_frames_give_the_same_windows(seed):
+    random = np.random.default_rng(seed)
+    history, length, n_envs = random.integers(1, 7, 3).tolist()
+    memory = Feeder(Rings((Leaf("obs", (), ()),), 1, n_envs, 2**40, history))
+    for env in range(n_envs):
+        memory.begin(env, {"obs": np.float32(-env)})
+    for number in range(1, 40):
+        env, frame = int(random.integers(n_envs)), {"obs": np.float32(number)}
+        if random.random() < 0.2:
+            memory.begin(env, frame)
+        else:
+            memory.record(env, np.zeros(1), 0.0, frame, False)
+    rows = rollout.all_rows(rings := memory.rings)
+    steps = np.flatnonzero(rings.kind[rows.slots] != NO_STEP)
+    runs = rollout.runs(steps, rows.env[steps], length)
+    assert set(runs.flat) == set(steps) and runs.size < len(steps) + n_envs * length
+    env, index = rows.env[runs], rows.indices[runs]
+    shared = rollout.shared_windows(rings, env, index, length + history - 1)
+    found = [frames[places] for frames, places in zip(shared.frames["obs"], shared.places, strict=True)]
+    np.testing.assert_array_equal(found, rings.windows(env, index)["obs"])

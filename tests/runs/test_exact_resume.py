@@ -37,6 +37,7 @@ CASES = {
     ),
     "lagging": (POINT, "ddpg", {"policy_lag": 1, "priority": 0.6, "scale_inputs": True, "checkpoint_every": 7}),
     "past-actions": (POINT, "ppo", {"action_history": 3, "history": 2, "n_envs": 2}),
+    "shared-frames": (CAMERA, "ppo", {"history": 3, "consecutive_steps": 4, "image_encoder": ["conv 2", "gru 3"]}),
     "workers": (POINT, "ddpg", {"n_envs": 3, "workers": 2}),
 }
 

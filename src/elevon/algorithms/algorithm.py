@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 class RolloutBatch(NamedTuple):
     """Steps of the current policy."""
 
-    obs: dict[str, Array]
+    obs: Mapping[str, Array]
     action: Array  # as sampled, before any clipping
     log_probability: Array
     advantage: Array

@@ -10,15 +10,18 @@ import numpy as np
 from elevon.actions import per_dimension
 from elevon.algorithms.algorithm import ActorPass, CriticPass, Metrics, OnPolicyAlgorithm, RolloutBatch
 from elevon.algorithms.backend import Jax
-from elevon.algorithms.networks import NetworkSet
+from elevon.algorithms.networks import AnyNetwork, NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import NUMPY, Array, Backend
+from elevon.networks.frame_sharing import SharedWindows
 from elevon.networks.layers import Weights
 from elevon.networks.network import Network
 from elevon.settings.algorithms import PPO
 
 # Past the action's own range a wider spread is only clipped away, though an entropy bonus would keep paying for it.
 LOG_SIGMA_RANGE = (-7.0, 0.0)
+
+jax.tree_util.register_dataclass(SharedWindows)
 
 
 class PPOAlgorithm(OnPolicyAlgorithm):
@@ -53,7 +56,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         return clip(weights["log_sigma"], *self._log_sigma_range)
 
     def mean_action(self, weights: Weights, obs: Mapping[str, Array]) -> Array:
-        return self.actor(self.backend, weights, {"features": self.encoder(self.backend, weights, obs)})
+        return self.actor(self.backend, weights, {"features": _encode(self.encoder, self.backend, weights, obs)})
 
     def log_probability(self, weights: Weights, mean: Array, action: Array) -> Array:
         """Of the whole action, so that the ratio is the joint one."""
@@ -62,7 +65,8 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         return jnp.sum(-0.5 * deviation**2 - log_sigma - 0.5 * math.log(2 * math.pi), axis=-1)
 
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array = None) -> Array:
-        features = self.networks.with_private(backend, weights, obs, self.critic_encoder(backend, weights, obs))
+        features = _encode(self.critic_encoder, backend, weights, obs)
+        features = self.networks.with_private(backend, weights, obs, features)
         return self.critics[0](backend, weights, {"features": features})[:, 0]
 
     def assess(self, state: State, obs: Mapping[str, Array], action: Array, scaling: Weights) -> tuple[Array, Array]:
@@ -132,6 +136,13 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     def policy(self, weights: Weights) -> tuple[Network, Weights]:
         return self.acting_network(), self.acting_weights(weights)
+
+
+def _encode(encoder: AnyNetwork, backend: Backend, weights: Weights, obs: Mapping[str, Array]) -> Array:
+    """A user's module gets whole windows."""
+    if isinstance(obs, SharedWindows) and isinstance(encoder, Network):
+        return obs.through(encoder, backend, weights)
+    return encoder(backend, weights, obs)
 
 
 @jax.custom_vjp

@@ -1,7 +1,7 @@
 """A small actor in one call to the kernels, without JAX. NumPy takes longer to start a layer than to compute it."""
 
 import ctypes
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -9,10 +9,9 @@ import numpy as np
 from elevon.engine import library
 from elevon.engine.programs import describe, native_run
 from elevon.networks.backend import NUMPY
+from elevon.networks.frame_sharing import Forward
 from elevon.networks.layers import Input, Reshape, Standardise, Weights
 from elevon.networks.network import Network
-
-Forward = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 MOST_MULTIPLICATIONS = 25_000  # one sample costs the kernels as much as a panel, so NumPy is faster for more
 

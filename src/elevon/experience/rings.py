@@ -87,10 +87,16 @@ class Rings:
 
     def windows(self, env: np.ndarray | int, index: np.ndarray) -> Leaves:
         """The observations at these rows, each with its history: (*index.shape, history, *leaf.shape)."""
-        slots = self.slots(env, index)[..., None]
-        if self.history > 1:
-            offsets = window_offsets(self.age[slots[..., 0]], self.history)
-            slots = self.slots(np.asarray(env)[..., None], index[..., None] - offsets)
+        return self.frames_in(self.window_slots(env, index))
+
+    def window_slots(self, env: np.ndarray | int, index: np.ndarray) -> np.ndarray:
+        slots = self.slots(env, index)
+        if self.history == 1:
+            return slots[..., None]
+        offsets = window_offsets(self.age[slots], self.history)
+        return self.slots(np.asarray(env)[..., None], index[..., None] - offsets)
+
+    def frames_in(self, slots: np.ndarray) -> Leaves:
         return {name: column.take(slots, axis=0) for name, column in self.frames.items()}
 
     def export(self, since: Sequence[int] | None = None, until: Sequence[int] | None = None) -> Tree:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elevon.experience.rings import NO_STEP, Rings
+from elevon.networks.frame_sharing import SharedWindows
 
 
 class Rows(NamedTuple):
@@ -18,6 +19,26 @@ class Rows(NamedTuple):
 def all_rows(rings: Rings) -> Rows:
     env, index = rings.between(np.zeros_like(rings.counts), rings.counts)
     return Rows(env, index, rings.slots(env, index))
+
+
+def runs(steps: np.ndarray, env: np.ndarray, length: int) -> np.ndarray:
+    """Each env's steps, cut into runs of this length. Its last run overlaps the one before, or else repeats steps."""
+    cut = []
+    for own in np.split(steps, np.flatnonzero(np.diff(env)) + 1):
+        starts = np.minimum(np.arange(0, len(own), length), max(len(own) - length, 0))
+        cut.append(own.take(starts[:, None] + np.arange(length), mode="wrap"))
+    return np.concatenate(cut)
+
+
+def shared_windows(rings: Rings, env: np.ndarray, index: np.ndarray, most_frames: int) -> SharedWindows:
+    """The windows of each batch along the last axis. Its frames are filled up, so that one shape is compiled."""
+    slots = rings.window_slots(env, index)
+    frames, places = np.empty((*index.shape[:-1], most_frames), np.int64), np.empty(slots.shape, np.int32)
+    for batch in np.ndindex(index.shape[:-1]):
+        distinct = np.unique(slots[batch])
+        frames[batch] = np.pad(distinct, (0, most_frames - len(distinct)), "edge")
+        places[batch] = distinct.searchsorted(slots[batch])
+    return SharedWindows(rings.frames_in(frames), places)
 
 
 def restart(rings: Rings) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elevon.errors import EnvError
-from elevon.networks.backend import NUMPY
+from elevon.networks.frame_sharing import bind
 from elevon.networks.network import Network
 from elevon.observations import Leaves, advance_window, begin_window, split
 from elevon.policy.env_spec import EnvSpec
@@ -21,6 +21,7 @@ class Policy:
 
     def __init__(self, spec: EnvSpec, network: Network, weights: Mapping[str, np.ndarray]) -> None:
         self._spec, self._network, self._weights = spec.for_policy(), network, weights
+        self._forward = bind(network, weights)
         self._state: Leaves | None = None
 
     @property
@@ -54,7 +55,7 @@ class Policy:
         if kept := self._spec.last_actions:
             frame[kept.name] = self._spec.first_actions() if state is None else state[_COMING]
         window = begin_window(frame, self._spec.history) if state is None else advance_window(state, frame)
-        unit = self._network(NUMPY, self._weights, {name: frames[None] for name, frames in window.items()})[0]
+        unit = self._forward({name: frames[None] for name, frames in window.items()})[0]
         if not np.isfinite(unit).all():
             raise EnvError("The policy cannot act: the observation is so large that the network overflows.")
         if kept:

@@ -191,6 +191,9 @@ class PPO(ActorCritic):
 
     rollout_steps: int = setting(2048, "Transitions, over all envs, between updates.", COUNT)
     epochs: int = setting(10, "Passes over each rollout.", Range(1, 1000))
+    consecutive_steps: int = setting(
+        1, "A batch is made of runs of this many steps, which encode the frames that they share once.", Range(1, 4096)
+    )
     clip: float = setting(0.2, "How far the probability ratio may move from 1.", POSITIVE)
     gae_lambda: float = setting(0.95, "Decay of the advantage estimate.", FRACTION)
     noise_sigma: PerAction = setting(1.0, "The noise's spread, in [-1, 1] action units.", NON_NEGATIVE)

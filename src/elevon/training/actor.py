@@ -3,17 +3,22 @@
 from collections.abc import Callable
 from functools import partial
 
+import jax
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm
-from elevon.engine.acting import Forward, NativeActor
+from elevon.engine.acting import NativeActor
 from elevon.engine.backend import Native
 from elevon.errors import DivergenceError
 from elevon.experience.noise import Noise
-from elevon.networks.backend import NUMPY
+from elevon.networks import frame_sharing
+from elevon.networks.frame_sharing import Forward
 from elevon.networks.layers import Weights
 from elevon.observations import Leaves
 from elevon.settings.algorithms import OffPolicy
+from elevon.training.runtime import compiler_options
+
+COMPILED_FROM_ENVS = 8  # the kernels take as long for one image as for a panel of them
 
 
 def diverged(steps: int, sign: str) -> DivergenceError:
@@ -32,8 +37,15 @@ class Actor:
         # Binding new weights costs as much as a few steps save.
         if isinstance(algorithm.backend, Native) and getattr(algorithm.settings, "update_every", 4) >= 4:
             native = NativeActor.of(network, algorithm.acting_weights(weights), noise.n_envs)
-        self._exploiting = self._remembering(lambda bound: partial(network, NUMPY, bound))
+        self._exploiting = self._remembering(partial(frame_sharing.bind, network))
         self._exploring = self._remembering(native.bind) if native else self._exploiting
+        if noise.n_envs >= COMPILED_FROM_ENVS and frame_sharing.remembers_frames(network):
+            compiled = jax.jit(
+                lambda front, *arguments: front(algorithm.backend, *arguments),
+                static_argnums=0,
+                compiler_options=compiler_options(),
+            )
+            self._exploring = self._remembering(partial(frame_sharing.bind, network, apply=compiled))
         settings = algorithm.settings
         self._random_steps = settings.random_steps if isinstance(settings, OffPolicy) else 0
 

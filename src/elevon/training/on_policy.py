@@ -1,6 +1,7 @@
 """Learning from the steps of the current policy, which are then thrown away."""
 
 import math
+from collections.abc import Mapping
 
 import jax
 import numpy as np
@@ -34,7 +35,9 @@ class OnPolicyLearner(Learner):
         self.settings = settings
         self._assess = jax.jit(algorithm.assess, compiler_options=compiler_options())
         self._rollout_began, self.first_update_step = 0, settings.rollout_steps
-        self._batch_size = min(settings.batch_size, settings.rollout_steps)
+        self._run_length = min(settings.consecutive_steps, settings.batch_size, settings.rollout_steps)
+        self._runs_per_batch = math.ceil(min(settings.batch_size, settings.rollout_steps) / self._run_length)
+        self._batch_size = self._runs_per_batch * self._run_length
         usual_steps = math.ceil(settings.rollout_steps / n_envs) * n_envs
         self._per_call = self._updates_per_call(math.ceil(usual_steps / self._batch_size))
 
@@ -54,13 +57,14 @@ class OnPolicyLearner(Learner):
         reward = rings.reward[rows.slots] / self.updater.reward_unit
         advantage, value_target = self.algorithm.advantages(reward, value, kind != NO_STEP, kind == TERMINAL_STEP)
 
+        runs = rollout.runs(steps, rows.env[steps], self._run_length)
         for _ in range(settings.epochs):
             reports = []
-            for picks in self._blocks(generator(self.seed, Stream.BATCHES, self.updates).permutation(steps)):
+            for picks in self._blocks(generator(self.seed, Stream.BATCHES, self.updates).permutation(runs).ravel()):
                 env, index = rows.env[picks], rows.indices[picks]
                 following = rings.windows(env, index + 1) if settings.smoothness else None
                 columns = (column[picks] for column in (action, log_probability, advantage, value_target))
-                batches = RolloutBatch._make((rings.windows(env, index), *columns, following))
+                batches = RolloutBatch._make((self._windows(env, index, self._runs_per_batch), *columns, following))
                 reports += [self._finish(self._start(batches, self._rollout_began)).losses] * len(picks)
             self.losses = {name: sum(report[name] for report in reports) / len(reports) for name in reports[0]}
             if self.algorithm.has_moved_enough(self.losses):
@@ -85,12 +89,18 @@ class OnPolicyLearner(Learner):
         whole = len(batches) - len(batches) % self._per_call
         return [*batches[:whole].reshape(-1, self._per_call, self._batch_size), *batches[whole:, None]]
 
+    def _windows(self, env: np.ndarray, index: np.ndarray, runs: int) -> Mapping[str, np.ndarray]:
+        """Of batches that are each made of so many runs. Only a run's first window reaches back before it."""
+        if self._run_length == 1:
+            return self.rings.windows(env, index)
+        return rollout.shared_windows(self.rings, env, index, index.shape[-1] + runs * (self.spec.history - 1))
+
     def _assess_rows(self, rows: rollout.Rows, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and log-probabilities under the policy that acted, in pieces of one fixed size."""
         size, count = self._batch_size * self._updates_per_call(4), len(action)
         pieces = []
         for picks in np.resize(np.arange(count), (math.ceil(count / size), size)):
-            obs = self.rings.windows(rows.env[picks], rows.indices[picks])
+            obs = self._windows(rows.env[picks], rows.indices[picks], runs=1)
             pieces.append(self._assess(self.updater.state, obs, action[picks], self.updater.scaling))
         value, log_probability = (np.concatenate(parts)[:count] for parts in zip(*pieces, strict=True))
         return value, log_probability
