@@ -32,7 +32,10 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "critic norm": {"critic_norm": "none"},
     "input scaling": {"scale_inputs": False},
     "reward scaling": {"scale_rewards": False},
-    "averaged policy": {"averaged_policy": False},
+    "averaged policy": {"policy_average": 0},
+    "quantiles": {"quantiles": 0, "prediction_weight": 100},
+    "adapting to rewards": {"adapt_to_rewards": False},
+    "longer horizon": {"endless_horizon": 1},
 }
 
 

@@ -5,6 +5,7 @@
 The groups are suite, plants and held-out; the default is the first two. Each run goes to results/suite/, under the
 name of its config, and the same command again finishes what is missing. To screen an idea, give its settings in
 `--config` and a short `--steps`. A score is the last policy's mean return. Tune on seeds from 100 up.
+Three tasks are also evaluated as they train, to see how steady the policy is; evaluations change no run.
 """
 
 import argparse
@@ -13,13 +14,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
 import plants
 from peers.zoo import ENV_KWARGS
 
 import elevon
+from elevon.metrics.reader import read_metrics
 
 HERE = Path(__file__).resolve().parent
 EPISODES = 20
+WATCHED = ("Hopper-v5", "Walker2d-v5", "BipedalWalker-v3")
+STEADY_SHARE = 0.8  # of a run's best evaluation
 
 
 class Task(NamedTuple):
@@ -62,12 +67,16 @@ def measure(name: str, seed: int, steps: int, config: Path | None, folder: Path)
         run = elevon.resume(out, env=env, progress=False)
     else:
         settings = {"steps": steps, "seed": seed, "threads": 1, "env_kwargs": ENV_KWARGS.get(name, {})}
+        settings["eval_every"] = 10_000 if name in WATCHED else 0
         run = elevon.train(env, config=config, out=out, progress=False, **settings)
     if name in PLANTS:
         result = plants.score(name, run.policy)._asdict()
     else:
         result = {"mean_return": elevon.evaluate(run.policy, env, episodes=EPISODES).mean}
     result["seconds"] = run.seconds
+    if name in WATCHED:
+        returns = read_metrics(out, ["eval_return"])["eval_return"]
+        result["evaluations"] = returns[~np.isnan(returns)].tolist()
     partial = record.with_suffix(".partial")
     partial.write_text(json.dumps(result), "utf-8")
     partial.replace(record)
@@ -76,6 +85,11 @@ def measure(name: str, seed: int, steps: int, config: Path | None, folder: Path)
 
 def listed(results: list[dict[str, Any]], key: str, form: str) -> str:
     return "; ".join(format(result[key], form) for result in results)
+
+
+def steadiness(evaluations: list[float]) -> str:
+    last_third, best = evaluations[len(evaluations) * 2 // 3 :], max(evaluations)
+    return f"{sum(score >= STEADY_SHARE * best for score in last_third)} of the last {len(last_third)} near {best:,.0f}"
 
 
 def main() -> None:
@@ -103,6 +117,7 @@ def main() -> None:
         if reference:
             shares[name] = fmean(result["mean_return"] for result in results) / reference
             against = f"{shares[name]:.2f} of {reference:,}"
+            against += "".join(f"; {steadiness(run['evaluations'])}" for run in results if run.get("evaluations"))
         elif name in PLANTS:
             tuned = plants.score(name, plants.controller(name))
             against = (

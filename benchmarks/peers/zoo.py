@@ -20,3 +20,12 @@ PENDULUM_DDPG_STEPS = 20_000
 
 # SBX's README adds these to the zoo's settings for HalfCheetah, so that several updates share one compiled call.
 SBX_BATCHING = {"train_freq": 4, "gradient_steps": 4}
+
+# The zoo's for TQC on FetchReach, the task that PandaReach copies. It also normalises observations and rewards.
+REACH_WITH_HINDSIGHT: dict[str, Any] = {
+    "gamma": 0.95,
+    "learning_rate": 1e-3,
+    "learning_starts": 1000,
+    "replay_buffer_kwargs": {"goal_selection_strategy": "future", "n_sampled_goal": 4},
+    "policy_kwargs": {"net_arch": [64, 64], "n_critics": 1},
+}

@@ -47,6 +47,18 @@ class Repeatable(Drift):
         return super().reset(seed=0)
 
 
+def test_the_critics_last_actions_leave_the_policy_without_a_memory(tmp_path):
+    run = train(Repeatable(), "ddpg", 250, critic_action_history=2, out=tmp_path)
+    agent = small_agent("ddpg", critic_action_history=2)
+    actions, _ = drive(agent, Repeatable(), 250)
+    np.testing.assert_equal(networks(agent), networks(run))
+    np.testing.assert_array_equal(run._learner.rings.frames["action_history"][2], actions[:2])
+    assert run._learner.algorithm.private_encoders[0].size == 2
+    policy = elevon.load_policy(tmp_path)
+    assert policy._spec.last_actions is None
+    assert policy([0.3]) == policy([0.3]) == run.policy([0.3])
+
+
 def test_train_an_agent_and_a_policy_keep_the_same_last_actions():
     settings = {"action_history": 2, "history": 2}
     agent = small_agent("ddpg", **settings)

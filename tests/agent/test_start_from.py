@@ -78,8 +78,8 @@ def test_a_policys_file_alone_is_a_start(algorithm, settings, tmp_path):
     agent = elevon.Agent(UNIT, UNIT, start_from=tmp_path / "policy")
     assert agent.policy([0.4]) == source.policy([0.4])
     assert agent.config.started_from == str(tmp_path / "policy")
-    for key, value in agent._learner.memory.inputs.weights().items():
-        assert value == pytest.approx(source._learner.updater.scaling[key], rel=1e-4)
+    for key, value in source._learner.updater.scaling.items():
+        assert agent._learner.memory.inputs.weights()[key] == pytest.approx(value, rel=1e-4)
     with pytest.raises(elevon.ElevonError, match="start_from has other networks"):
         elevon.Agent(UNIT, UNIT, start_from=source.policy, actor_hidden=5)
 

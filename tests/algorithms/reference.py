@@ -103,6 +103,7 @@ class ActorCritic:
             )
             for name in ("actor", "critic")
         }
+        self.pessimism, self.aids, self.reach, self.stretch = getattr(settings, "pessimism", 0), 1, 1, 0
         self.seen = slice(None)  # the columns of a state that the actor reads
         self.input_norm = "batch" if getattr(settings, "input_batch_norm", False) else "none"
 
@@ -159,12 +160,14 @@ class ActorCritic:
     def low_q(self, weights, state, action, moved=None):
         """By critic, sample and atom."""
         values = np.array([self.atoms(weights, index, state, action, moved) for index in range(self.s.critics)])
-        return self.s.pessimism * values.min(0) + (1 - self.s.pessimism) * values
+        means = values.mean(2, keepdims=True)
+        return values - self.pessimism * (means.mean(0) - means.min(0))
 
     def next_value(self, state, action):
         """By atom and sample. Equations 10 to 12 of Kuznetsov et al., where there are quantiles."""
         values = self.low_q(self.target, state, action, {})
-        if not self.s.quantiles:
+        values += self.stretch * (values.mean((0, 2))[:, None] - values.mean())
+        if not self.s.dropped_quantiles:
             return values.mean(0).T
         return np.sort(np.hstack(values)).T[: (self.s.quantiles - self.s.dropped_quantiles) * self.s.critics]
 
@@ -172,7 +175,7 @@ class ActorCritic:
         total = 0
         for m in range(1, self.s.quantiles + 1):
             u = target - atoms[:, m - 1]
-            huber = np.where(np.abs(u) < 1, u**2 / 2, np.abs(u) - 0.5)
+            huber = np.where(np.abs(u) < self.reach, u**2 / 2, self.reach * (np.abs(u) - self.reach / 2))
             total += np.mean(np.abs((2 * m - 1) / (2 * self.s.quantiles) - (u < 0)) * huber)
         return total / self.s.quantiles
 
@@ -218,7 +221,8 @@ class DDPG(ActorCritic):
 
     def auxiliary(self):
         steps = self.adams["critic"].steps / self.s.updates_per_step
-        return np.interp(steps, [0, self.s.auxiliary_decay_steps], [1, self.s.auxiliary_final_scale])
+        scale = np.interp(steps, [0, self.s.auxiliary_decay_steps], [1, self.s.auxiliary_final_scale])
+        return max(self.aids * scale, self.s.auxiliary_final_scale)
 
     def update(self, state, action, reward, discount, next_state, noise, following):
         s, metrics = self.s, {}

@@ -45,6 +45,8 @@ REPLAY = PLAIN | {
     "dropped_quantiles": 0,
     "priority": 0,
     "newest_of": 1,
+    "farthest_of": 1,
+    "policy_average": 0,
     "value_scale": 1,
     "prediction_weight": 0,
     "critics": 1,
@@ -64,6 +66,10 @@ DDPG = REPLAY | {
     "saturation_penalty": 0,
     "auxiliary_final_scale": 1,
     "averaged_policy": False,
+    "adapt_to_rewards": False,
+    "endless_horizon": 1,
+    "novelty": 0,
+    "idle_penalty": 0,
     "target_noise": 0,
     "exploration": "ou",
     "noise_sigma": 0.2,
@@ -107,11 +113,13 @@ VALUES = {
     "ppo-depth-gru": PLAIN
     | {"activation": "elu", "init": "he", "actor_last_init": 0.03, "actor_norm": "affine", "critic_norm": "affine"}
     | {"history": 5, "shared_trunk": True, "learn_sigma": False, "clip": 0.2, "gae_lambda": 0.9, "entropy_weight": 0}
+    | {"consecutive_steps": 1}
     | {"rollout_steps": 1024, "epochs": 10, "actor_lr": 5e-5, "critic_lr": 2.5e-4, "target_kl": 0},
 }
 # Shown by the layers, or without effect in the designs that do not name them.
 UNLISTED = {"hidden", "actor_hidden", "critic_hidden", "norm_after_action", "pessimism", "target_noise_clip"}
 UNLISTED |= {"smoothness_reach", "noise_decay_steps", "lr_decay_steps", "auxiliary_decay_steps", "noise_sigma"}
+UNLISTED |= {"bonus_decay_steps", "critic_action_history"}
 UNLISTED |= {"imitation_updates", "imitation_weight", "imitation_decay_steps"}  # they act only with data
 
 # For three observations and one action: the actor, the critic, and the parameters in each.

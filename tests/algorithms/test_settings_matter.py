@@ -17,6 +17,8 @@ from elevon.settings.fields import field_types
 SPACE = Dict(camera=Box(0, 255, (8, 8), np.uint8), place=UNIT)
 ENV_ONLY = {
     "hindsight",
+    "farthest_of",
+    "idle_penalty",
     "camera",
     "critic_only",
     "action_history",
@@ -26,6 +28,7 @@ ENV_ONLY = {
     "stack_repeats",
 }  # they change the env, not the learner
 DATA_ONLY = {"imitation_updates", "imitation_weight", "imitation_decay_steps"}
+SPARSE_ONLY = {"novelty", "bonus_decay_steps"}  # tests/agent/test_adaptation.py has them
 
 # Bases in which every setting applies.
 SHARED = {"hidden": (2, 2), "activation": "tanh", "batch_size": 4, "actor_lr": 0.05, "critic_lr": 0.05}
@@ -48,12 +51,15 @@ CHANGES = {
     "clip": 1e-3,
     "smoothness_reach": 1e-6,
     "target_kl": 1e-9,
+    "endless_horizon": 1000,
+    "policy_average": 1,
     "target_entropy": 5,
     "read_as": {"camera": "vector"},
 }
 NEEDS = {
     "dropped_quantiles": {"quantiles": 2, "scale_rewards": True},  # or every error is past the Huber loss's bend
     "smoothness_reach": {"smoothness": 10},
+    "endless_horizon": {"gamma": 0.5},
 }
 
 
@@ -70,7 +76,9 @@ def other_values(config, name, kind):
 def cases():
     for algorithm, config in BASES.items():
         for table in (config.algorithm, config.observation):
-            for name in sorted({field.name for field in dataclasses.fields(table)} - ENV_ONLY - DATA_ONLY):
+            for name in sorted(
+                {field.name for field in dataclasses.fields(table)} - ENV_ONLY - DATA_ONLY - SPARSE_ONLY
+            ):
                 for value in other_values(config, name, field_types(type(table))[name]):
                     yield pytest.param(algorithm, name, value, id=f"{algorithm}-{name}-{value}")
 

@@ -9,10 +9,13 @@ from runs.records import assert_same_run
 from sample_envs import resume, train
 
 import elevon
+from elevon.algorithms.algorithm import Batch
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.replay import Replay
+from elevon.experience.reward_profile import RewardProfile
 from elevon.experience.rings import Rings
 from elevon.observations import Leaf
+from elevon.training.adaptation import adapt
 
 LEAVES = (Leaf("achieved_goal", ("achieved_goal",), ()), Leaf("desired_goal", ("desired_goal",), ()))
 
@@ -59,6 +62,34 @@ def test_samples_are_exactly_those_of_a_plain_list(seed, terminates):
             set(zip(*(x.ravel().tolist() for x in (*columns, next_obs["achieved_goal"][..., -1])), strict=True))
             == expected
         )
+
+
+def test_the_farthest_of_many_draws_moves_its_goal_and_an_episode_that_moves_none_is_not_relabelled():
+    memory = Feeder(Rings(LEAVES, 1, 2, 100, 1))
+    for episode in range(20):
+        env, pushed = episode % 2, episode in (5, 12)
+        frames = [{"achieved_goal": np.float32(episode + pushed * x), "desired_goal": np.float32(-1)} for x in (0, 0.5)]
+        memory.begin(env, frames[0])
+        memory.record(env, np.zeros(1), -1, frames[1], False)
+
+    def function(name, achieved, desired, batched):
+        return (achieved == desired) - 1.0 if name == "compute_reward" else None
+
+    replay = Replay(memory.rings, 0.5, 1, hindsight=Hindsight(memory.rings, 1.0, function, farthest_of=4))
+    (obs, _, reward, *_), _ = replay.sample(np.random.default_rng(0), (5000,))
+    start, goal = obs["achieved_goal"][:, 0], obs["desired_goal"][:, 0]
+    pushed = np.isin(start, (5, 12))
+    assert pushed.mean() == pytest.approx(1 - 0.9**4, abs=0.02)
+    np.testing.assert_array_equal(goal, np.where(pushed, start + 0.5, -1))
+    np.testing.assert_array_equal(reward, pushed - 1.0)
+
+
+def test_a_step_that_neither_moves_nor_meets_the_goal_costs_the_idle_penalty():
+    before, after, reward = np.float32([[[0, 5, 9]], [[1, 5, 9]], [[-1, -1, 0]]])
+    batch = Batch({"achieved_goal": before[..., None]}, None, reward, None, {"achieved_goal": after[..., None]}, None)
+    settings = elevon.DDPG(hindsight=0.5, idle_penalty=0.5, bonus_decay_steps=100)
+    assert adapt(batch, settings, None, RewardProfile(), 1, 50).reward.tolist() == [[-1, -1.25, 0]]
+    assert adapt(batch, settings, None, RewardProfile(), 1, 100).reward.tolist() == [[-1, -1, 0]]
 
 
 class Reach(gymnasium.Env):

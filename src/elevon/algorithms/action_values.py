@@ -38,19 +38,24 @@ class ActionValues:
 
     def clipped_double_q(self, weights: Weights, obs: Observations, features: Array, action: Array) -> Array:
         """The lowest of the critics' values, or with less pessimism something nearer their mean."""
-        return self._pessimistic(self._estimates(weights, obs, features, action, by_batch=False)).mean(axis=1)
+        values = [atoms.mean(axis=1) for atoms in self._estimates(weights, obs, features, action, by_batch=False)]
+        return _pessimistic(values, self._settings.pessimism)
 
-    def target_atoms(self, targets: Weights, obs: Observations, features: Array, action: Array) -> Array:
-        """What a target is made of: the clipped double Q, or all critics' quantiles less the highest (TQC)."""
+    def target_atoms(self, targets: Weights, batch: Batch, features: Array, action: Array) -> Array:
+        """What a target is made of: the clipped double Q, the critics' mean quantiles, or TQC's lowest of them all."""
         settings = self._settings
-        estimates = self._estimates(targets, obs, features, action, by_batch=True)
+        estimates = self._estimates(targets, batch.next_obs, features, action, by_batch=True)
+        values = [atoms.mean(axis=1, keepdims=True) for atoms in estimates]
+        value = _pessimistic(values, settings.pessimism * batch.factors.pessimism)
+        if batch.adapted is not None:
+            # A longer horizon for the differences alone, which spares the critic a huge common part (Naik et al. 2024).
+            value += batch.factors.stretch * (value - value.mean())
         if not settings.quantiles:
-            return self._pessimistic(estimates)
-        lowest = reduce(jnp.minimum, estimates)
-        pooled = jnp.concatenate([atoms + settings.pessimism * (lowest - atoms) for atoms in estimates], axis=1)
-        if not settings.dropped_quantiles:
-            return pooled
-        return jnp.sort(pooled, axis=1)[:, : -settings.dropped_quantiles * len(estimates)]
+            return value
+        atoms: Array = sum(estimates) / len(estimates)
+        if settings.dropped_quantiles:
+            atoms = jnp.sort(jnp.concatenate(estimates, axis=1), axis=1)[:, : -settings.dropped_quantiles * len(values)]
+        return atoms + (value - sum(values) / len(values))
 
     def regress(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array = 1) -> tuple[Array, CriticPass]:
         """The sum over critics of their loss against the target's atoms, and of their second task's."""
@@ -59,7 +64,7 @@ class ActionValues:
         inputs = {"features": self._with_private(self._backend, weights, batch.obs, features), "action": batch.action}
         outputs = side_by_side(self._critics, self._backend, weights, inputs, statistics)
         estimates = list(map(self._atoms, outputs))
-        loss = sum(self._loss(atoms, target) for atoms in estimates)
+        loss = sum(self._loss(atoms, target, batch.factors.huber_reach) for atoms in estimates)
         if self._settings.prediction_weight:
             change = jax.lax.stop_gradient(self._read(self._backend, weights, batch.next_obs) - inputs["features"])
             predictions = [output[:, self._settings.value_outputs :] for output in outputs]
@@ -76,9 +81,9 @@ class ActionValues:
     def _read(self, backend: Backend, weights: Weights, obs: Observations) -> Array:
         return self._with_private(backend, weights, obs, self._encoder(backend, weights, obs))
 
-    def _loss(self, atoms: Array, target: Array) -> Array:
+    def _loss(self, atoms: Array, target: Array, reach: Array) -> Array:
         if self._settings.quantiles:
-            return _quantile_huber(atoms, target)
+            return _quantile_huber(atoms, target, reach)
         # Loss-adjusted priorities are unbiased only with the Huber loss.
         return jnp.mean(_huber(atoms - target) if self._settings.priority else (atoms - target) ** 2)
 
@@ -90,10 +95,6 @@ class ActionValues:
         weights = self._without_predictions(weights)
         outputs = side_by_side(self._critics, self._backend, weights, inputs, {} if by_batch else None)
         return list(map(self._atoms, outputs))
-
-    def _pessimistic(self, estimates: list[Array]) -> Array:
-        lowest, pessimism = reduce(jnp.minimum, estimates), self._settings.pessimism
-        return lowest if pessimism == 1 else pessimism * lowest + (1 - pessimism) * sum(estimates) / len(estimates)
 
     def _without_predictions(self, weights: Weights) -> Weights:
         """The compiler would not drop them, and with a wide observation they cost as much as a hidden layer."""
@@ -107,16 +108,20 @@ class ActionValues:
         return self._settings.value_scale * output[:, : self._settings.value_outputs]
 
 
-def _huber(error: Array) -> Array:
-    slope = error.clip(-1, 1)
+def _pessimistic(values: list[Array], pessimism: Array) -> Array:
+    return pessimism * reduce(jnp.minimum, values) + (1 - pessimism) * sum(values) / len(values)
+
+
+def _huber(error: Array, reach: Array = 1) -> Array:
+    slope = error.clip(-reach, reach)
     return slope * (error - slope / 2)
 
 
-def _quantile_huber(quantiles: Array, target: Array) -> Array:
+def _quantile_huber(quantiles: Array, target: Array, reach: Array) -> Array:
     """Each quantile against each of the target's atoms (Dabney et al. 2018)."""
     levels = (np.arange(quantiles.shape[1], dtype=np.float32) + 0.5) / quantiles.shape[1]
     error = target[:, :, None] - quantiles[:, None, :]
-    return jnp.mean(jnp.where(error < 0, 1 - levels, levels) * _huber(error))
+    return jnp.mean(jnp.where(error < 0, 1 - levels, levels) * _huber(error, reach))
 
 
 def _prediction_error(predictions: list[Array], change: Array) -> Array:

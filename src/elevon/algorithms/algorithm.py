@@ -21,6 +21,15 @@ Metrics = dict[str, Array]  # one number each, and NaN for one that this update 
 SATURATED = 0.99
 
 
+class Adapted(NamedTuple):
+    """Factors that follow the run's rewards. The defaults change nothing."""
+
+    pessimism: Array = 1
+    auxiliary: Array = 1
+    huber_reach: Array = 1  # the error up to which the quantile loss is a square
+    stretch: Array = 0  # by which a next value's distance from the batch's mean counts for more
+
+
 class Batch(NamedTuple):
     """Replayed transitions."""
 
@@ -32,6 +41,11 @@ class Batch(NamedTuple):
     noise: Array  # standard normal, (batch, noise_draws, actions)
     following_obs: Any = None  # like obs, one step on. It is there only with `smoothness`
     pull: Array = None  # how strongly the actor is drawn to each sample's action. It is there only with `data`
+    adapted: Array = None  # the fields of `Adapted`, in one array
+
+    @property
+    def factors(self) -> Adapted:
+        return Adapted() if self.adapted is None else Adapted(*self.adapted)
 
 
 class RolloutBatch(NamedTuple):

@@ -39,7 +39,7 @@ class DDPGAlgorithm(Algorithm):
         if self.settings.target_noise:
             reach = self.settings.target_noise_clip
             action = (action + (self.settings.target_noise * batch.noise[:, 0]).clip(-reach, reach)).clip(-1, 1)
-        value = self.q.target_atoms(targets, batch.next_obs, features, action)
+        value = self.q.target_atoms(targets, batch, features, action)
         return batch.reward[:, None] + batch.discount[:, None] * value
 
     def critic_loss(self, weights: Weights, batch: Batch, target: Array, auxiliary: Array) -> tuple[Array, CriticPass]:
@@ -73,7 +73,7 @@ class DDPGAlgorithm(Algorithm):
         target = self.critic_target(layout.weights(state.target, scaling), batch)
 
         def step_critic(state: State) -> tuple[State, Metrics, CriticPass]:
-            arguments = layout.weights(state.online, scaling), batch, target, self.auxiliary_scale(state)
+            arguments = layout.weights(state.online, scaling), batch, target, self.auxiliary_scale(state, batch)
             loss, found, gradients = self.critic_adam.differentiate(self.critic_loss, *arguments)
             state = self.critic_adam.step(state, gradients, found.statistics, tau=settings.tau * due)
             return state, {"critic_loss": loss} | found.metrics, found
@@ -81,7 +81,7 @@ class DDPGAlgorithm(Algorithm):
         def step_actor(state: State, features: Array) -> tuple[State, Metrics]:
             def step(actor: State) -> tuple[State, Metrics]:
                 weights = layout.weights(state.online | actor.online, scaling)
-                arguments = weights, batch, features, self.auxiliary_scale(state)
+                arguments = weights, batch, features, self.auxiliary_scale(state, batch)
                 loss, found, gradients = self.actor_adam.differentiate(self.actor_loss, *arguments)
                 actor = self.actor_adam.step(actor, gradients, found.statistics, tau=settings.tau)
                 return actor, {"actor_loss": loss} | found.metrics
@@ -98,10 +98,11 @@ class DDPGAlgorithm(Algorithm):
             state, of_actor = step_actor(state, found.features)
         return state, of_critic | of_actor, found.errors
 
-    def auxiliary_scale(self, state: State) -> Array:
+    def auxiliary_scale(self, state: State, batch: Batch) -> Array:
         """The factor on the saturation penalty and the prediction's error, after the critic's updates so far."""
         updates = self.settings.auxiliary_decay_steps * self.settings.updates_per_step
-        return falling_scale(state.moments["critic"].steps, self.settings.auxiliary_final_scale, updates)
+        scale = falling_scale(state.moments["critic"].steps, self.settings.auxiliary_final_scale, updates)
+        return jnp.maximum(scale * batch.factors.auxiliary, jnp.minimum(scale, self.settings.auxiliary_final_scale))
 
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return np.tanh(output + noise) if self.settings.exploration == "squashed" else np.tanh(output) + noise

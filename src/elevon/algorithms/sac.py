@@ -60,7 +60,7 @@ class SACAlgorithm(Algorithm):
         output = self.actor(self.backend, weights, {"features": features}, batch_statistics={})
         action, log_probability = self.sample(output, batch.noise[:, 0])
         bonus = -jnp.exp(weights["log_temperature"]) * log_probability
-        value = self.q.target_atoms(targets, batch.next_obs, features, action) + bonus[:, None]
+        value = self.q.target_atoms(targets, batch, features, action) + bonus[:, None]
         return batch.reward[:, None] + batch.discount[:, None] * value
 
     def critic_loss(self, weights: Weights, batch: Batch, target: Array) -> tuple[Array, CriticPass]:

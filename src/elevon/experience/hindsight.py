@@ -13,6 +13,7 @@ from elevon.storage import Tree
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 CHECKED_STEPS = 256
 MISMATCH_SHARE = 0.02  # goals are stored as float32, which can put one on the other side of a threshold
+STILL = 0.02  # of the achieved goals' spread
 _ENV_STRIDE = 2**44  # keys of rows: env * this + index
 
 # From an env's method's name, achieved and desired goals, and whether to make one call: its values, or None without it.
@@ -28,14 +29,30 @@ class Relabelled(NamedTuple):
     kind: np.ndarray
 
 
+def has_moved(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """For achieved goals along the first axis."""
+    return _squared_distance(before, after) > STILL**2 * before.var(axis=0).sum()
+
+
+def _squared_distance(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return np.square(np.subtract(after, before, dtype=np.float32)).reshape(len(before), -1).sum(axis=1)
+
+
 class Hindsight:
     """Before the first use, it checks that the env's functions give what the env gave."""
 
-    def __init__(self, rings: Rings, share: float, function: GoalFunction) -> None:
-        self._rings, self._share, self._function = rings, share, function
+    def __init__(self, rings: Rings, share: float, function: GoalFunction, farthest_of: int = 1) -> None:
+        self._rings, self._share, self._function, self.farthest_of = rings, share, function, farthest_of
         self._verdict: Tree | None = None
         self._ends = np.zeros(0, np.int64)  # the sorted keys of episodes' final rows
         self._scanned = np.zeros(rings.n_envs, np.int64)
+
+    def farthest(self, env: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of each `farthest_of` steps, the one whose achieved goal is furthest from where its episode leaves it."""
+        _, end = self._episodes(env, index)
+        distance = _squared_distance(self._achieved(env, index), self._achieved(env, end)).reshape(-1, self.farthest_of)
+        chosen = np.arange(0, len(env), self.farthest_of) + distance.argmax(axis=1)
+        return env[chosen], index[chosen]
 
     def relabel(
         self, generator: np.random.Generator, env: np.ndarray, index: np.ndarray, n_step: int
@@ -45,8 +62,13 @@ class Hindsight:
         if not (verdict["usable"] and rows.size):
             return None
         env, index = env.ravel()[rows], index.ravel()[rows]
-        end = self._episode_ends(env, index)
-        goal = rings.frames[ACHIEVED].take(rings.slots(env, generator.integers(index, end) + 1), axis=0)
+        start, end = self._episodes(env, index)
+        goal = self._achieved(env, generator.integers(index, end) + 1)
+        if self.farthest_of > 1:  # a goal that was met from the start would teach an arm to touch nothing
+            moved = has_moved(self._achieved(env, start), goal)
+            if not moved.any():
+                return None
+            rows, env, index, end, goal = (array[moved] for array in (rows, env, index, end, goal))
         steps = index + np.arange(n_step)[:, None]
         inside = steps < end
         achieved = rings.frames[ACHIEVED].take(rings.slots(env, steps + 1)[inside], axis=0)
@@ -66,8 +88,11 @@ class Hindsight:
     def load_state(self, state: Tree | None) -> None:
         self._verdict = state
 
-    def _episode_ends(self, env: np.ndarray, index: np.ndarray) -> np.ndarray:
-        """The index of the last row so far of each step's episode."""
+    def _achieved(self, env: np.ndarray, index: np.ndarray) -> np.ndarray:
+        return self._rings.frames[ACHIEVED].take(self._rings.slots(env, index), axis=0)
+
+    def _episodes(self, env: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the first row that is still held, and of the last so far, of each step's episode."""
         rings, newest = self._rings, np.maximum(self._rings.counts - 1, 0)
         new_env, new_index = rings.between(np.minimum(np.maximum(self._scanned, rings.oldest), newest), newest)
         self._scanned = newest
@@ -77,8 +102,9 @@ class Hindsight:
             self._ends = np.sort(np.concatenate(keys), kind="stable")
         first_key = env * _ENV_STRIDE
         places = self._ends.searchsorted(first_key + index)
-        closed = self._ends.take(places, mode="clip") if self._ends.size else first_key
-        return np.where(places < self._ends.size, np.minimum(closed - first_key, newest[env]), newest[env])
+        ends = np.concatenate([[-1], self._ends, [np.iinfo(np.int64).max]])
+        start, end = ends.take(places) + 1 - first_key, ends.take(places + 1) - first_key
+        return np.maximum(start, rings.oldest.take(env)), np.minimum(end, newest.take(env))
 
     def _check(self) -> Tree:
         rings = self._rings

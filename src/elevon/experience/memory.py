@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elevon.experience.rings import NO_STEP, STEP, Arrivals, Rings
+from elevon.experience.reward_profile import RewardProfile
+from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP, Arrivals, Rings
 from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.observations import Leaves
 from elevon.storage import Tree
@@ -28,10 +29,18 @@ class Memory:
     One thread may add steps while another reads.
     """
 
-    def __init__(self, rings: Rings, inputs: InputScaling, rewards: RewardScaling, *, clips: bool) -> None:
+    def __init__(
+        self,
+        rings: Rings,
+        inputs: InputScaling,
+        rewards: RewardScaling,
+        profile: RewardProfile | None = None,
+        *,
+        clips: bool,
+    ) -> None:
         """With `clips`, actions are stored as the env got them, within [-1, 1]."""
         self._clips = clips
-        self._rings, self._inputs, self._rewards = rings, inputs, rewards
+        self._rings, self._inputs, self._rewards, self._profile = rings, inputs, rewards, profile
         self.steps, self.row_bytes = 0, rings.row_bytes
         self._backlog: deque[_Waiting | Leaves] = deque()
         self._most = max(min(BACKLOG_BYTES // (self.row_bytes * rings.n_envs), BACKLOG_CALLS, rings.capacity - 1), 1)
@@ -82,6 +91,11 @@ class Memory:
         self.store_backlog()
         return self._rewards
 
+    @property
+    def profile(self) -> RewardProfile | None:
+        self.store_backlog()
+        return self._profile
+
     def count_inputs(self, recorded: Rings) -> None:
         """Take recorded observations into the statistics."""
         rows, at_a_time = recorded.counts.item(), max(BACKLOG_BYTES // self.row_bytes, 1)
@@ -93,20 +107,29 @@ class Memory:
         stepped = recorded.kind != NO_STEP
         reward = recorded.reward[stepped].astype(np.float64)
         recorded.reward[stepped] = self._rewards.add(np.zeros(len(reward), np.int64), reward, stepped[stepped])
+        self._count_in_profile(recorded.reward, recorded.kind)
 
     def state(self) -> Tree:
         """Apart from the rings."""
-        return {"steps": self.steps, "inputs": self.inputs.state(), "rewards": self.rewards.state()}
+        state = {"steps": self.steps, "inputs": self.inputs.state(), "rewards": self.rewards.state()}
+        return state | ({"profile": self._profile.state()} if self._profile else {})
 
     def load_statistics(self, state: Tree) -> None:
         self._inputs.load_state(state["inputs"])
         self._rewards.load_state(state["rewards"])
+        if self._profile and "profile" in state:
+            self._profile.load_state(state["profile"])
+
+    def _count_in_profile(self, reward: np.ndarray, kind: np.ndarray) -> None:
+        if self._profile:
+            self._profile.add(reward[kind != NO_STEP], kind == TERMINAL_STEP)
 
     def _store(self, new: _Waiting) -> None:
         kind = new.terminated + STEP
         action = np.minimum(np.maximum(new.action, -1), 1) if self._clips else new.action
         self._inputs.add(new.frames)
         reward = self._rewards.add(new.env, new.reward, kind != NO_STEP)
+        self._count_in_profile(reward, kind)
         self._rings.extend(Arrivals(new.env, new.frames, action, reward, kind))
 
 

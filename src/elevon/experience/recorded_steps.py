@@ -94,7 +94,7 @@ def _arrivals(recording: Recording, spec: EnvSpec) -> Arrivals:
     frames = {name: values[rows] for name, values in frames.items()}
     kind, action, reward = (np.roll(values, 1, axis=0) for values in (kind, action, reward))  # of the step before
     if leaf := spec.last_actions:
-        frames[leaf.name] = _last_actions(action, kind != NO_STEP, spec.observation.action_history)
+        frames[leaf.name] = _last_actions(action, kind != NO_STEP, spec.kept_actions)
     return Arrivals(np.zeros(len(kind), np.int64), frames, action, reward, kind)
 
 

@@ -31,10 +31,12 @@ class Replay:
 
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
         """Transitions with these leading axes, and their slots."""
-        rings = self.rings
-        env, index = self._pick(generator, math.prod(shape))
+        rings, draws = self.rings, self.hindsight.farthest_of if self.hindsight else 1
+        env, index = self._pick(generator, math.prod(shape) * draws)
         while (unusable := np.flatnonzero(~self._usable(env, index))).size:
             env[unusable], index[unusable] = self._pick(generator, unusable.size)
+        if self.hindsight and draws > 1:
+            env, index = self.hindsight.farthest(env, index)
         env, index = env.reshape(shape), index.reshape(shape)
         slots = rings.slots(env, index)
         new = self.hindsight.relabel(generator, env, index, self._n_step) if self.hindsight else None

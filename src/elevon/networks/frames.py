@@ -34,7 +34,8 @@ def for_one_frame(nodes: list[Node]) -> dict[Node, Node]:
 def split_by_frame(network: Network) -> Split:
     """Work without a product costs no more than moving its result would, and stays in the rest."""
     nodes = to_nodes(network)
-    single, costly = for_one_frame(nodes), set()
+    single = for_one_frame(nodes)
+    costly: set[Node] = set()
     fronts: dict[str, Network] = {}
     rest: dict[Node, Node] = {}
 

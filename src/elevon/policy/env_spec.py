@@ -37,21 +37,26 @@ class EnvSpec:
     @cached_property
     def private(self) -> tuple[Leaf, ...]:
         """The leaves that only the critic sees."""
-        return tuple(filter(self._is_private, self.leaves))
+        actions = None if self.observation.action_history else self.last_actions
+        return (*filter(self._is_private, self.leaves), *filter(None, [actions]))
+
+    @property
+    def kept_actions(self) -> int:
+        return self.observation.action_history or self.observation.critic_action_history
 
     @cached_property
     def last_actions(self) -> Leaf | None:
-        """With `action_history`, the leaf that holds the last actions: oldest first, and in [-1, 1]."""
+        """The leaf that holds the last actions, if any are kept: oldest first, and in [-1, 1]."""
         name, taken = "action_history", {*(leaf.name for leaf in self.leaves), *self.observation.critic_only}
         while name in taken:
             name += "_"
-        count = self.observation.action_history
-        return LastActions(name, (), (count, self.bounds.size)) if count else None
+        return LastActions(name, (), (self.kept_actions, self.bounds.size)) if self.kept_actions else None
 
     @cached_property
     def public(self) -> tuple[Leaf, ...]:
         """What the policy's network sees."""
-        return (*filterfalse(self._is_private, self.leaves), *filter(None, [self.last_actions]))
+        actions = self.last_actions if self.observation.action_history else None
+        return (*filterfalse(self._is_private, self.leaves), *filter(None, [actions]))
 
     @property
     def inputs(self) -> tuple[Leaf, ...]:
@@ -59,11 +64,14 @@ class EnvSpec:
         return self.public + self.private
 
     def for_policy(self) -> "EnvSpec":
-        return replace(self, leaves=tuple(filterfalse(self._is_private, self.leaves))) if self.private else self
+        if not self.private:
+            return self
+        observation = replace(self.observation, critic_action_history=0)
+        return replace(self, leaves=tuple(filterfalse(self._is_private, self.leaves)), observation=observation)
 
     def first_actions(self, *leading: int) -> np.ndarray:
         """The last actions at an episode's start."""
-        return np.zeros((*leading, self.observation.action_history, self.bounds.size), np.float32)
+        return np.zeros((*leading, self.kept_actions, self.bounds.size), np.float32)
 
     @staticmethod
     def next_actions(last: np.ndarray, unit: np.ndarray) -> np.ndarray:
@@ -76,15 +84,16 @@ class EnvSpec:
             raise SettingError(
                 f"critic_only names {name!r}, which is no leaf of the observation.{nearest(name, known)}"
             )
-        if self.private == self.leaves:
+        if all(map(self._is_private, self.leaves)):
             raise SettingError("critic_only names every leaf of the observation, which leaves the policy none.")
 
     def to_tree(self) -> Tree:
         env = {"id": stored_id(self.env), **{name: getattr(self.env, name) for name in _ENV_SETTINGS}}
+        names = (*_OBSERVATION_SETTINGS, *["critic_action_history"] * bool(self.observation.critic_action_history))
         return {
             "leaves": [asdict(leaf) for leaf in self.leaves],
             "bounds": self.bounds.to_tree(),
-            "observation": {name: getattr(self.observation, name) for name in _OBSERVATION_SETTINGS},
+            "observation": {name: getattr(self.observation, name) for name in names},
             "env": env | {"env_kwargs": plain_env_kwargs(self.env.env_kwargs)},
             "wrappers": self.wrappers,
             "maker": self.maker,

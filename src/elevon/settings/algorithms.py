@@ -73,10 +73,16 @@ class OffPolicy(ActorCritic):
     priority: float = setting(0.0, "Exponent of loss-adjusted prioritised replay; 0 samples uniformly.", FRACTION)
     newest_of: int = setting(1, "Each sample is the newest of this many draws from replay.", Range(1, 64))
     hindsight: float = setting(0.0, "Share of samples that get a goal which their episode later achieved.", FRACTION)
+    farthest_of: int = setting(
+        1, "With hindsight, each sample is the one of this many whose achieved goal moves most.", Range(1, 64)
+    )
     imitation_weight: float = setting(
         20.0, "With data, the pull towards its actions. The actor strays by about 1 over this.", NON_NEGATIVE
     )
     imitation_decay_steps: int = setting(20_000, "Steps of learning over which that pull fades to nothing.", COUNT)
+    policy_average: float = setting(
+        0.0, "The policy is an average of the actors of this last share of the updates so far.", FRACTION
+    )
     critics: int = setting(1, "Number of critics.", Range(1, 16))
     value_scale: float = setting(1.0, "Factor on the critics' output, so that large values come sooner.", POSITIVE)
     pessimism: float = setting(1.0, "From the mean of the critics' values, 0, to their lowest, 1.", FRACTION)
@@ -138,6 +144,17 @@ class DDPG(OffPolicy):
         1.0, "Factor on saturation_penalty and prediction_weight at the end of their schedule.", NON_NEGATIVE
     )
     auxiliary_decay_steps: int = setting(100_000, "Steps of learning over which that factor goes there from 1.", COUNT)
+    adapt_to_rewards: bool = setting(
+        False, "Fit pessimism, the aids, the rewards' unit and the quantile loss to the rewards seen so far."
+    )
+    endless_horizon: float = setting(
+        1.0, "Until an episode terminates, look this many times as far ahead as gamma does.", Range(1, 1000)
+    )
+    novelty: float = setting(0.0, "Weight of a bonus for unusual observations, while rewards are rare.", NON_NEGATIVE)
+    idle_penalty: float = setting(
+        0.0, "With hindsight, the cost of a step that neither meets the goal nor moves the achieved one.", NON_NEGATIVE
+    )
+    bonus_decay_steps: int = setting(100_000, "Steps over which novelty and idle_penalty fade to nothing.", COUNT)
 
     def __post_init__(self) -> None:
         super().__post_init__()

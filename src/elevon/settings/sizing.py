@@ -9,6 +9,7 @@ from elevon.settings.config import Config, suggest
 from elevon.settings.files import preset, preset_values
 
 SMALL_TASK_SIZE = 6  # observation values and actions together
+LARGE_TASK_SIZE = 150  # past it, predicting costs more than a hidden layer, and showed no gain on Humanoid
 FEW_ACTIONS = 2  # rewards alone soon show what so few do, and predicting only distracts the critics
 ASSUMED_EPISODE_LIMIT = 1000
 FEW_ENVS = 16  # the recipes suit up to about this many as they are
@@ -16,7 +17,7 @@ LARGEST_BATCH_GROWTH = 4
 FIRST_STEPS_PER_ENV, KEPT_STEPS_PER_ENV = 10, 100  # at least: before learning, and in replay
 ROLLOUT_STEPS_PER_ENV = 32  # at least, so that an advantage looks some way ahead
 FEWEST_ROLLOUTS, ROLLOUTS_PER_EVALUATION = 50, 5  # where they have grown
-_SCHEDULES = ("update_every", "noise_decay_steps", "lr_decay_steps", "auxiliary_decay_steps")
+_SCHEDULES = ("update_every", "noise_decay_steps", "lr_decay_steps", "auxiliary_decay_steps", "bonus_decay_steps")
 
 
 def task_size(leaves: tuple[Leaf, ...], n_actions: int) -> int:
@@ -76,9 +77,12 @@ def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Con
         return config
     if any(leaf.axes for leaf in leaves):
         return _take_pixel_recipe(config, "pixels", "action_repeat", "image_size")
-    if task_size(leaves, n_actions) <= SMALL_TASK_SIZE:
-        return suggest(config, preset_values("_auto-small"))
-    return suggest(config, {"prediction_weight": 0}) if n_actions <= FEW_ACTIONS else config
+    size = task_size(leaves, n_actions)
+    if size <= SMALL_TASK_SIZE:
+        config = suggest(config, preset_values("_auto-small"))
+    if n_actions <= FEW_ACTIONS or size > LARGE_TASK_SIZE:
+        config = suggest(config, {"prediction_weight": 0})
+    return suggest(config, {"endless_horizon": 1}) if "gamma" in config.chosen else config
 
 
 def _take_pixel_recipe(config: Config, *left_out: str) -> Config:

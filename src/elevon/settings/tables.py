@@ -39,6 +39,9 @@ class ObservationSettings(Table):
     stack_repeats: bool = setting(False, "With pixels, observe the frame of every repeated step.")
     history: int = setting(1, "Number of recent observations that the networks see.", Range(1, MAX_HISTORY))
     action_history: int = setting(0, "Number of its own last actions that the policy sees.", Range(0, MAX_HISTORY))
+    critic_action_history: int = setting(
+        0, "Without action_history, the number of last actions that only the critic sees.", Range(0, MAX_HISTORY)
+    )
     critic_only: tuple[str, ...] = setting((), "Leaves of the observation that the policy neither sees nor asks for.")
     camera: int = setting(0, "With pixels, dm_control's camera: 0 is the task's own, -1 the free one.", Range(-1, 1000))
     read_as: dict[str, str] = setting({}, "How to read a leaf, by its name: vector, or its axes, such as chw.")

@@ -73,6 +73,7 @@ def _with_data(config: Config, data: Data) -> Config:
     values["actor_warmup_steps"] = CRITIC_FIRST_STEPS
     if isinstance(config.algorithm, DDPG):
         values["exploration"] = "squashed"  # a controller's anti-windup counts on a saturated action staying so
+        values |= {"novelty": 0, "idle_penalty": 0}
     sources = filter(None, [config.run.started_from, *(recording.name for recording in data)])
     return suggest(config, values).replace(started_from=", ".join(sources))
 

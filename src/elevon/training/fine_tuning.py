@@ -69,7 +69,7 @@ def gentle(config: Config, start: Stored) -> Config:
             if not config.chosen & {"saturation_penalty", "prediction_weight", "auxiliary_final_scale"}:
                 faded = _scale_after(learning, source.auxiliary_final_scale, source.auxiliary_decay_steps)
                 values |= {"auxiliary_final_scale": faded, "auxiliary_decay_steps": 1}
-        values["noise_sigma"] = (spread / _settling(settings)).round(6).tolist()
+        values |= {"noise_sigma": (spread / _settling(settings)).round(6).tolist(), "novelty": 0, "idle_penalty": 0}
     return suggest(config, values)
 
 

@@ -150,7 +150,8 @@ class Learner(ABC):
         if "policy" in state:
             self._start_from_policy(state["policy"])
             return
-        ours, theirs = self.updater.weights(), state["networks"]["online"] | state["scaling"]
+        average = state.get("average", {})  # it is the policy, and so the actor to go on from
+        ours, theirs = self.updater.weights(), state["networks"]["online"] | average | state["scaling"]
         differences = {key for key in ours.keys() & theirs.keys() if ours[key].shape != theirs[key].shape}
         differences |= ours.keys() ^ theirs.keys()
         differences |= self.memory.inputs.state()["sums"].keys() ^ state["inputs"]["sums"].keys()
@@ -161,7 +162,7 @@ class Learner(ABC):
             )
         fresh = self.algorithm.initial_state(theirs)
         # The targets carry over too, since an averaged policy is the target actor.
-        targets = self.algorithm.layout.values(theirs | state["networks"]["target"], fresh.target)
+        targets = self.algorithm.layout.values(theirs | state["networks"]["target"] | average, fresh.target)
         self.updater.adopt(fresh._replace(target=targets))
         self._load_scaling(state)
 

@@ -12,13 +12,15 @@ from elevon.errors import SettingError
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.memory import Memory
 from elevon.experience.replay import PrioritisedReplay, Replay
+from elevon.experience.reward_profile import RewardProfile
 from elevon.experience.rings import NO_STEP, STEP, Arrivals, Rings
 from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.experience.shifts import shift_images
 from elevon.networks.layers import Weights
 from elevon.randomness import Stream, generator
-from elevon.settings.algorithms import OffPolicy
+from elevon.settings.algorithms import DDPG, OffPolicy
 from elevon.storage import Tree
+from elevon.training.adaptation import adapt, adapts
 from elevon.training.learner import Learner, Parts
 from elevon.training.updater import Block
 
@@ -40,7 +42,8 @@ class OffPolicyLearner(Learner):
             raise SettingError(f"buffer_size must be at least {least} for this history and number of envs.")
         rings = Rings(spec.inputs, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
         inputs = InputScaling(spec.inputs, settings.scale_inputs)
-        memory = Memory(rings, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), clips=True)
+        profile = RewardProfile() if adapts(settings) else None
+        memory = Memory(rings, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), profile, clips=True)
         super().__init__(algorithm, parts, memory)
         self.settings = settings
         self._goals = parts.goals
@@ -58,6 +61,7 @@ class OffPolicyLearner(Learner):
         self._lagging: _Started | None = None
         self._idle_steps = 0  # for which no update is owed, since replay was being refilled
         self._recorded_replay: Replay | None = None
+        self._average: Weights = {}  # with `policy_average`, from the first update on
         self._offline_updates = 0  # those made before the first step
 
     @property
@@ -75,14 +79,13 @@ class OffPolicyLearner(Learner):
         self.memory.store_backlog()
         if not self.replay.has_steps():
             return False
-        self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), self.memory.rewards.unit
+        self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), self._reward_unit()
         batches, slots = self._sample(self.replay)
-        started: _Started | None = _Started(self._start(batches, self._steps_of_learning), slots)
+        started: _Started | None = _Started(self._start(self._adapted(batches), self._steps_of_learning), slots)
         if self.settings.policy_lag:
             started, self._lagging = self._lagging, started
         if started:
-            block = self._finish(started.finish)
-            self.actor.weights, self.losses = block.acting, self.losses | block.losses
+            block = self._take(started.finish)
             live = started.slots.shape[-1] or None  # recorded samples come last, and have no priorities
             self.replay.reprioritise(started.slots, block.errors[:, :live])
         return True
@@ -92,7 +95,7 @@ class OffPolicyLearner(Learner):
         super().learn_from(recorded)
         self.memory.count_rewards(recorded)
         self.keep_recorded(recorded)
-        self.updater.reward_unit, self._offline_updates = self.memory.rewards.unit, self.updates
+        self.updater.reward_unit, self._offline_updates = self._reward_unit(), self.updates
         if self.settings.imitation_updates:
             for _ in range(math.ceil(self.settings.imitation_updates / self._per_call)):
                 self.learn_offline(critic_only=True)
@@ -109,10 +112,9 @@ class OffPolicyLearner(Learner):
             return False
         source, self._pulled = generator(self.seed, Stream.BATCHES, self.updates), {}
         batches = self._recorded_batches(self._recorded_replay, source, self.settings.batch_size)
-        pending = self._sound().start(batches, critic_only=critic_only)
+        pending = self._sound().start(self._adapted(batches), critic_only=critic_only)
         self._offline_updates = self.updates
-        block = self._finish(pending)
-        self.actor.weights, self.losses = block.acting, self.losses | block.losses
+        self._take(pending)
         return True
 
     def compile(self) -> None:
@@ -123,7 +125,7 @@ class OffPolicyLearner(Learner):
         rings.extend(Arrivals(np.zeros(2, int), frames, np.zeros((2, self.spec.bounds.size)), np.zeros(2), kind))
         batches, _ = self._sample(Replay(rings, self.settings.gamma, 1))
         for critic_only in {False, self.settings.actor_warmup_steps > 0}:
-            self.updater.compile(batches, critic_only=critic_only)
+            self.updater.compile(self._adapted(batches), critic_only=critic_only)
 
     def forget_replay(self) -> None:
         """Replay was lost, wholly or in part. The policy fills it again, to the size at which learning first began."""
@@ -138,7 +140,7 @@ class OffPolicyLearner(Learner):
     def policy_weights(self) -> Weights:
         if self._lagging:
             self._finish(self._lagging.finish)
-        return super().policy_weights()
+        return self._average or super().policy_weights()
 
     def state(self) -> Tree:
         lagging = None
@@ -148,12 +150,15 @@ class OffPolicyLearner(Learner):
             lagging["acting"] = dict(self.actor.weights)
         own = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
         own |= {"offline_updates": self._offline_updates} if self._offline_updates else {}
+        own |= {"average": dict(self._average)} if self._average else {}
         return super().state() | own | {"hindsight": self.replay.hindsight and self.replay.hindsight.state()}
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
         self.replay.load_state(state["replay"])
         self._idle_steps, self._offline_updates = state["idle"], state.get("offline_updates", 0)
+        if average := state.get("average"):
+            self._average = {key: average[key].reshape(x.shape) for key, x in self.actor.weights.items()}
         if self.replay.hindsight:
             self.replay.hindsight.load_state(state["hindsight"])
         if lagging := state["lagging"]:
@@ -161,9 +166,30 @@ class OffPolicyLearner(Learner):
             self._lagging = _Started(lambda: block, lagging["slots"])
             self.actor.weights = {key: lagging["acting"][key].reshape(x.shape) for key, x in block.acting.items()}
 
+    def _take(self, pending: Callable[[], Block]) -> Block:
+        block = self._finish(pending)
+        self.actor.weights, self.losses = block.acting, self.losses | block.losses
+        if window := self.settings.policy_average * self.updates:
+            share, old = min(self._per_call / window, 1), self._average or block.acting
+            self._average = {
+                key: new if key in self.updater.scaling else old[key] + share * (new - old[key])
+                for key, new in block.acting.items()
+            }
+        return block
+
+    def _reward_unit(self) -> float:
+        settings, profile = self.settings, self.memory.profile
+        adapted = isinstance(settings, DDPG) and settings.adapt_to_rewards and settings.scale_rewards
+        return profile.unit if profile and adapted else self.memory.rewards.unit
+
+    def _adapted(self, batches: Batch) -> Batch:
+        if not (isinstance(self.settings, DDPG) and (profile := self.memory.profile)):
+            return batches
+        return adapt(batches, self.settings, self.spec, profile, self.updater.reward_unit, self.steps)
+
     def _hindsight(self, rings: Rings) -> Hindsight | None:
         share = self.settings.hindsight
-        return Hindsight(rings, share, self._goals) if share and self._goals else None
+        return Hindsight(rings, share, self._goals, self.settings.farthest_of) if share and self._goals else None
 
     def _sample(self, replay: Replay) -> tuple[Batch, np.ndarray]:
         """Recorded steps have their share of all steps so far, but at most half. The slots are the live samples'."""

@@ -1,0 +1,17 @@
+"""How far a replayed observation lies from the others, as a reward for exploring (after Liu and Abbeel 2021)."""
+
+import numpy as np
+
+NEIGHBOURS = 128  # of a batch, among which the nearest is sought
+
+
+def novelty(points: np.ndarray) -> np.ndarray:
+    """For (batches, samples, values): each sample's distance to its batch's nearest, over their mean, less 1."""
+    points = points - points.mean(axis=(0, 1))
+    points /= points.std(axis=(0, 1)) + 1e-6
+    squares, count = np.square(points).sum(axis=-1), min(points.shape[1], NEIGHBOURS)
+    apart = squares[:, :count, None] - 2 * points[:, :count] @ points.swapaxes(1, 2)
+    apart[:, np.arange(count), np.arange(count)] = np.inf
+    distances = np.sqrt(np.maximum(apart.min(axis=1) + squares, 0))
+    mean = distances.mean()
+    return distances / mean - 1 if 0 < mean < np.inf else np.zeros_like(distances)

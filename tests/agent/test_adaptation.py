@@ -1,0 +1,93 @@
+"""What a learner makes of its rewards, and the average of its actors."""
+
+import numpy as np
+import pytest
+from algorithms.harness import intercept_batches
+from probe_envs import UNIT, networks
+
+import elevon
+from elevon.algorithms.algorithm import Adapted
+from elevon.experience.novelty import novelty
+from elevon.experience.reward_profile import RewardProfile
+
+STEPS = 200
+SETTINGS = {"hidden": (4,), "warmup_steps": STEPS - 8, "update_every": 8, "batch_size": 32, "scale_rewards": True}
+ONCE = np.arange(STEPS) == 100
+
+
+def profile(rewards, terminates=False):
+    found = RewardProfile()
+    found.add(np.asarray(rewards, float), ONCE & terminates)
+    return found
+
+
+def first_block(monkeypatch, rewards, terminates=False, **settings):
+    """The observations lie at 0, but for one."""
+    blocks, agent = intercept_batches(monkeypatch), elevon.Agent(UNIT, UNIT, "td3", **SETTINGS | settings)
+    places = np.append(0, ONCE)[:, None]
+    for step, reward in enumerate(rewards):
+        agent.observe(places[step], [0], float(reward), places[step + 1], terminates and ONCE[step], False)
+    return blocks[0]
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminates", "expected"),
+    [
+        (np.full(STEPS, 3), True, Adapted(1, 1, 1, 0)),
+        (np.full(STEPS, 3), False, Adapted(0, 1, 1, 0.998 / 0.99 - 1)),
+        (-100 * ONCE, True, Adapted(1 / 60, 1 / 60, 1, 0)),
+        (100 * ONCE, True, Adapted(1 / 60, 1 / 60, STEPS**0.5, 0)),
+    ],
+    ids=["a runner that can fall", "one that cannot", "a rare fall", "a rare prize"],
+)
+def test_the_factors_follow_the_kind_of_task(monkeypatch, rewards, terminates, expected):
+    block = first_block(monkeypatch, rewards, terminates, adapt_to_rewards=True, endless_horizon=5)
+    np.testing.assert_allclose(block.adapted, [expected] * 8, rtol=1e-5)
+
+
+def test_a_rare_prize_sets_the_unit_by_its_square_and_a_rare_fall_by_its_mean():
+    assert (profile(100 * ONCE).unit, profile(-100 * ONCE).unit) == pytest.approx((100 / STEPS**0.5, 100 / STEPS))
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminates", "expected"),
+    [
+        (0 * ONCE, False, 1),
+        (0 * ONCE, True, 1),
+        (np.full(STEPS, -1), False, 1),
+        (ONCE, False, 1 - 1 / 30),
+        (ONCE, True, 0),
+        (np.full(STEPS, 1), True, 0),
+        (np.arange(STEPS) % 2, False, 0),
+        (-1 - 100 * ONCE, False, 0),
+    ],
+)
+def test_rewards_are_scarce_until_there_is_something_to_learn_from(rewards, terminates, expected):
+    assert profile(rewards, terminates).scarcity == pytest.approx(expected)
+
+
+def test_novelty_pays_for_the_unusual_observation_until_it_has_faded(monkeypatch):
+    block = first_block(monkeypatch, 0 * ONCE, novelty=1, batch_size=100)
+    alone = (block.next_obs["obs"][..., 0, 0] == 1) & (block.next_obs["obs"].sum(axis=(1, 2)) == 1)
+    assert alone.any()
+    np.testing.assert_array_equal(block.reward > 0, alone)
+    assert block.reward.mean() == pytest.approx(0, abs=1e-4)
+    assert not first_block(monkeypatch, 0 * ONCE, novelty=1, bonus_decay_steps=STEPS).reward.any()
+
+
+@pytest.mark.parametrize("samples", [1, 2, 300])
+def test_points_that_are_all_alike_are_not_novel(samples):
+    assert not novelty(np.ones((2, samples, 3), np.float32)).any()
+
+
+def test_the_policy_is_the_mean_of_the_actors_and_fine_tuning_starts_from_it():
+    settings = SETTINGS | {"warmup_steps": 32, "actor_lr": 0.05, "policy_average": 1}
+    agent, random, actors = elevon.Agent(UNIT, UNIT, "td3", **settings), np.random.default_rng(0), []
+    for _ in range(64):
+        updates = agent.updates
+        agent.observe([0], random.uniform(-1, 1, 1), random.normal(), [0], False, False)
+        actors += [networks(agent)["online"]] * (agent.updates > updates)
+    assert len(actors) == 4
+    for key, averaged in agent.policy._weights.items():
+        np.testing.assert_allclose(averaged, np.mean([actor[key] for actor in actors], axis=0), atol=1e-6)
+    assert elevon.Agent(UNIT, UNIT, start_from=agent).policy([0.5]) == agent.policy([0.5])
