@@ -6,7 +6,7 @@
 plants: 10,000 steps of the tuned controller, and then 10,000 live steps. The first ten live episodes, which explore,
 are set against the controller on those very episodes.
 
-hopper: `auto` trains until it first scores half of its final return, and 100,000 of that policy's steps are recorded.
+hopper: `auto` trains until it first scores nearly half of its final return, and 100,000 of that policy's steps are recorded.
 It needs the mujoco and minari extras. `--scale` shrinks every count, to try the script.
 """
 
@@ -26,7 +26,7 @@ from elevon.randomness import Stream, derived_seed
 RECORDED_STEPS = LIVE_STEPS = 10_000
 FIRST_EPISODES, SCORED_SEEDS = 10, range(30)
 
-HOPPER, HALF_TRAINED = "Hopper-v5", 1600  # auto ends at about 3,300
+HOPPER, HALF_TRAINED = "Hopper-v5", 1400  # auto ends at about 3,300
 HOPPER_STEPS, HOPPER_LIVE_STEPS, OFFLINE_UPDATES, HOPPER_EPISODES = 100_000, 30_000, 50_000, 20
 
 
@@ -52,9 +52,11 @@ def half_trained(steps: int) -> elevon.Policy:
     def is_half_trained(report: elevon.Report) -> bool:
         return report.evaluation is not None and report.evaluation.mean >= HALF_TRAINED
 
-    return elevon.train(
-        HOPPER, steps=steps, seed=1000, eval_every=1000, callback=is_half_trained, progress=False
-    ).policy
+    # The run learns on until its episode ends, which can double the return. The best policy is the one that passed.
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"steps": steps, "seed": 1000, "eval_every": 500, "out": Path(folder, "run")}
+        run = elevon.train(HOPPER, callback=is_half_trained, progress=False, **settings)
+        return elevon.load_policy(run.out / "best.safetensors")
 
 
 def record(policy: elevon.Policy, steps: int) -> object:

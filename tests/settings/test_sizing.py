@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict
 import elevon
 from elevon.observations import read_space
 from elevon.settings.files import as_config
-from elevon.settings.sizing import choose_pixel_recipe, choose_recipe, choose_schedule
+from elevon.settings.sizing import Traits, choose_pixel_recipe, choose_recipe, choose_schedule
 
 CAMERA = Dict(camera=Box(0, 255, (32, 32, 3), np.uint8), speed=Box(-1, 1, (2,)))
 
@@ -78,6 +78,21 @@ def test_with_many_envs_auto_makes_as_many_updates_from_more_steps(n_envs):
     for name in ("steps", "eval_every", "update_every", "lr_decay_steps"):
         assert getattr(many, name) * many.updates_per_step == pytest.approx(getattr(one, name), rel=0.05)
     assert sized(many) == many
+
+
+def test_many_envs_with_goals_each_take_some_steps_before_learning():
+    config = choose_recipe(elevon.preset("auto", n_envs=1024), vector(17), 6, Traits(goals=True))
+    assert config.hindsight > 0
+    assert config.warmup_steps == 10 * 1024
+
+
+def test_data_lengthens_autos_returns_unless_goals_are_relabelled():
+    def n_step(preset, **traits):
+        return choose_recipe(elevon.preset(preset), vector(17), 6, Traits(**traits)).n_step
+
+    assert n_step("auto", data=True) > n_step("auto")
+    assert n_step("auto", data=True, goals=True) == n_step("auto", goals=True)
+    assert n_step("td3", data=True) == 1
 
 
 def test_with_many_envs_ppo_keeps_32_steps_of_each_and_32_batches():

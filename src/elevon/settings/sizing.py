@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import asdict
+from itertools import compress
+from typing import NamedTuple
 
 from elevon.observations import Leaf
 from elevon.settings.algorithms import DDPG, PPO
@@ -20,6 +22,18 @@ FEWEST_ROLLOUTS, ROLLOUTS_PER_EVALUATION = 50, 5  # where they have grown
 _SCHEDULES = ("update_every", "noise_decay_steps", "lr_decay_steps", "auxiliary_decay_steps", "bonus_decay_steps")
 
 
+class Traits(NamedTuple):
+    """Each has a file of changes to `auto`, and a later one's win."""
+
+    data: bool = False
+    choices: bool = False
+    only_choices: bool = False
+    goals: bool = False
+
+
+NO_TRAITS = Traits()
+
+
 def task_size(leaves: tuple[Leaf, ...], n_actions: int) -> int:
     return n_actions + sum(sum(leaf.classes) or leaf.size for leaf in leaves)
 
@@ -31,12 +45,12 @@ def choose_pixel_recipe(config: Config) -> Config:
     return _take_pixel_recipe(config)
 
 
-def choose_recipe(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Config:
+def choose_recipe(config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: Traits = NO_TRAITS) -> Config:
     """Size `auto` for a task, and `auto` and `ppo` for their number of envs. Any other preset is left as it is."""
-    config = _for_spaces(config, leaves, n_actions)
+    config = _for_task(config, leaves, n_actions, traits)
     if config.preset not in ("auto", "ppo"):
         return config
-    recipe, n_envs = _for_spaces(preset(config.preset), leaves, n_actions), config.env.n_envs
+    recipe, n_envs = _for_task(preset(config.preset), leaves, n_actions, traits), config.env.n_envs
     if isinstance(config.algorithm, PPO):
         config = _grow(config, recipe, rollout_steps=max(recipe.rollout_steps, ROLLOUT_STEPS_PER_ENV * n_envs))
         return _grow(config, recipe, batch_size=int(recipe.batch_size * _rollout_growth(config)))
@@ -72,9 +86,16 @@ def _rollout_growth(config: Config) -> float:
     return max(min(config.rollout_steps, ROLLOUT_STEPS_PER_ENV * config.env.n_envs) / PPO.rollout_steps, 1)
 
 
-def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Config:
+def _for_task(config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: Traits) -> Config:
     if config.preset != "auto":
         return config
+    config = _for_spaces(config, leaves, n_actions)
+    for trait in compress(traits._fields, traits):
+        config = suggest(config, preset_values("_auto-" + trait.replace("_", "-")))
+    return config
+
+
+def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Config:
     if any(leaf.axes for leaf in leaves):
         return _take_pixel_recipe(config, "pixels", "action_repeat", "image_size")
     size = task_size(leaves, n_actions)

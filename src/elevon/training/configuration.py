@@ -15,8 +15,8 @@ from elevon.observations import read_space
 from elevon.policy.env_spec import EnvSpec
 from elevon.settings.algorithms import DDPG, ActorCritic, OffPolicy
 from elevon.settings.config import Config, suggest
-from elevon.settings.files import AlgorithmLike, as_config, load_config, preset_values
-from elevon.settings.sizing import choose_recipe
+from elevon.settings.files import AlgorithmLike, as_config, load_config
+from elevon.settings.sizing import Traits, choose_recipe
 from elevon.storage import PathLike
 from elevon.training.checkpoint import Stored
 from elevon.training.fine_tuning import gentle, inherited_config
@@ -50,16 +50,16 @@ def complete_config(
     env = config.env
     bounds = read_action_space(description.action_space, env.action_low, env.action_high)
     leaves = read_space(description.observation_space, config.observation.read_as)
-    config = choose_recipe(config, leaves, bounds.size)
-    if config.preset == "auto" and bounds.chosen.all():
-        config = suggest(config, preset_values("_auto-choices"))
-    config = _with_goals(config, description)
+    traits = Traits(bool(data), bool(bounds.chosen.any()), bool(bounds.chosen.all()), description.has_goals)
+    config = choose_recipe(config, leaves, bounds.size, traits)
+    if not description.has_goals:
+        config = _without_hindsight(config)
     if start:
         if cause := start.spec.mismatch(leaves, description.action_space):
             raise EnvError(f"start_from does not fit this env: {cause}.")
         warn_of_rescaling(start.spec.bounds, bounds)
         config = gentle(config, start)
-    if data and bounds.chosen.any():
+    if data and traits.choices:
         raise SettingError(f"data needs actions that are Boxes, and cannot be used with {description.action_space}.")
     if data:
         config = _with_data(config, data)
@@ -78,16 +78,12 @@ def _with_data(config: Config, data: Data) -> Config:
     return suggest(config, values).replace(started_from=", ".join(sources))
 
 
-def _with_goals(config: Config, description: Description) -> Config:
-    if not isinstance(config.algorithm, OffPolicy):
+def _without_hindsight(config: Config) -> Config:
+    if not (isinstance(config.algorithm, OffPolicy) and config.algorithm.hindsight):
         return config
-    if config.preset == "auto" and description.has_goals:
-        return suggest(config, preset_values("_auto-goals"))
-    if config.algorithm.hindsight and not description.has_goals:
-        if "hindsight" in config.chosen or config.run.started_from == "":
-            raise EnvError(
-                "hindsight needs an env with compute_reward, whose observation is a Dict with achieved_goal and "
-                "desired_goal of one shape. An Agent has no env, so it cannot use it."
-            )
-        return suggest(config, {"hindsight": 0})  # it came with start_from
-    return config
+    if "hindsight" in config.chosen or config.run.started_from == "":
+        raise EnvError(
+            "hindsight needs an env with compute_reward, whose observation is a Dict with achieved_goal and "
+            "desired_goal of one shape. An Agent has no env, so it cannot use it."
+        )
+    return suggest(config, {"hindsight": 0})  # it came with start_from
