@@ -91,3 +91,14 @@ def test_the_policy_is_the_mean_of_the_actors_and_fine_tuning_starts_from_it():
     for key, averaged in agent.policy._weights.items():
         np.testing.assert_allclose(averaged, np.mean([actor[key] for actor in actors], axis=0), atol=1e-6)
     assert elevon.Agent(UNIT, UNIT, start_from=agent).policy([0.5]) == agent.policy([0.5])
+
+
+@pytest.mark.parametrize(("length", "random_steps"), [(1, 10), (6, 18), (100, 40)])
+def test_random_actions_fill_some_episodes_within_limits(length, random_steps):
+    agent = elevon.Agent(UNIT, UNIT, "td3", hidden=(4,), random_steps=10, random_episodes=3, noise_sigma=0)
+    random = []
+    for step in range(1, 50):
+        action = agent.act([0])
+        random.append(abs(action - agent.policy([0])).item() > 1e-5)
+        agent.observe([0], action, 0.0, [0], False, step % length == 0)
+    assert random == [step < random_steps for step in range(49)]

@@ -119,7 +119,7 @@ VALUES = {
 # Shown by the layers, or without effect in the designs that do not name them.
 UNLISTED = {"hidden", "actor_hidden", "critic_hidden", "norm_after_action", "pessimism", "target_noise_clip"}
 UNLISTED |= {"smoothness_reach", "noise_decay_steps", "lr_decay_steps", "auxiliary_decay_steps", "noise_sigma"}
-UNLISTED |= {"bonus_decay_steps", "critic_action_history"}
+UNLISTED |= {"bonus_decay_steps", "critic_action_history", "random_episodes"}
 UNLISTED |= {"imitation_updates", "imitation_weight", "imitation_decay_steps"}  # they act only with data
 
 # For three observations and one action: the actor, the critic, and the parameters in each.

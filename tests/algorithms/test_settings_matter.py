@@ -52,6 +52,7 @@ CHANGES = {
     "smoothness_reach": 1e-6,
     "target_kl": 1e-9,
     "endless_horizon": 1000,
+    "random_episodes": 100,
     "policy_average": 1,
     "target_entropy": 5,
     "read_as": {"camera": "vector"},

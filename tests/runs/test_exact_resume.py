@@ -42,6 +42,7 @@ CASES = {
         {"adapt_to_rewards": True, "scale_rewards": True, "endless_horizon": 5, "quantiles": 3}
         | {"policy_average": 0.5, "critic_action_history": 3, "policy_lag": 1},
     ),
+    "random-episodes": (POINT, "ddpg", {"random_steps": 30, "random_episodes": 7}),
     "past-actions": (POINT, "ppo", {"action_history": 3, "history": 2, "n_envs": 2}),
     "shared-frames": (CAMERA, "ppo", {"history": 3, "consecutive_steps": 4, "image_encoder": ["conv 2", "gru 3"]}),
     "workers": (POINT, "ddpg", {"n_envs": 3, "workers": 2}),

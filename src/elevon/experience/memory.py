@@ -41,7 +41,7 @@ class Memory:
         """With `clips`, actions are stored as the env got them, within [-1, 1]."""
         self._clips = clips
         self._rings, self._inputs, self._rewards, self._profile = rings, inputs, rewards, profile
-        self.steps, self.row_bytes = 0, rings.row_bytes
+        self.steps, self.episodes_begun, self.row_bytes = 0, 0, rings.row_bytes
         self._backlog: deque[_Waiting | Leaves] = deque()
         self._most = max(min(BACKLOG_BYTES // (self.row_bytes * rings.n_envs), BACKLOG_CALLS, rings.capacity - 1), 1)
 
@@ -49,6 +49,7 @@ class Memory:
         """Start episodes. One that was open ends as if at a time limit."""
         action = np.zeros((len(envs), self._rings.action.shape[1]), np.float32)
         self._backlog.append(_Waiting(envs, frames, action, np.zeros(len(envs)), np.full(len(envs), NO_STEP - STEP)))
+        self.episodes_begun += len(envs)
 
     def record(
         self, envs: np.ndarray, action: np.ndarray, reward: np.ndarray, frames: Leaves, terminated: np.ndarray
@@ -111,7 +112,8 @@ class Memory:
 
     def state(self) -> Tree:
         """Apart from the rings."""
-        state = {"steps": self.steps, "inputs": self.inputs.state(), "rewards": self.rewards.state()}
+        state: Tree = {"steps": self.steps, "episodes_begun": self.episodes_begun}
+        state |= {"inputs": self.inputs.state(), "rewards": self.rewards.state()}
         return state | ({"profile": self._profile.state()} if self._profile else {})
 
     def load_statistics(self, state: Tree) -> None:

@@ -66,6 +66,9 @@ class OffPolicy(ActorCritic):
     buffer_size: int = setting(1_000_000, "Observations that replay keeps, over all envs.", COUNT)
     warmup_steps: int = setting(1000, "Steps before learning starts.", COUNT_OR_ZERO)
     random_steps: int = setting(1000, "Steps of uniformly random actions at the start.", COUNT_OR_ZERO)
+    random_episodes: int = setting(
+        0, "Random actions also fill this many episodes, but at most four times random_steps.", COUNT_OR_ZERO
+    )
     update_every: int = setting(32, "Steps collected between blocks of updates.", COUNT)
     updates_per_step: float = setting(1.0, "Gradient updates per step; may be a fraction.", Range(0, 1000, True))
     policy_lag: int = setting(0, "Act with weights one block old, so that acting and learning overlap.", Range(0, 1))

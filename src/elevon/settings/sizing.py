@@ -20,6 +20,7 @@ FIRST_STEPS_PER_ENV, KEPT_STEPS_PER_ENV = 10, 100  # at least: before learning, 
 ROLLOUT_STEPS_PER_ENV = 32  # at least, so that an advantage looks some way ahead
 FEWEST_ROLLOUTS, ROLLOUTS_PER_EVALUATION = 50, 5  # where they have grown
 _SCHEDULES = ("update_every", "noise_decay_steps", "lr_decay_steps", "auxiliary_decay_steps", "bonus_decay_steps")
+_KEPT_AS_CHOSEN = {"gamma": {"endless_horizon": 1}, "random_steps": {"random_episodes": 0}}
 
 
 class Traits(NamedTuple):
@@ -103,7 +104,10 @@ def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Con
         config = suggest(config, preset_values("_auto-small"))
     if n_actions <= FEW_ACTIONS or size > LARGE_TASK_SIZE:
         config = suggest(config, {"prediction_weight": 0})
-    return suggest(config, {"endless_horizon": 1}) if "gamma" in config.chosen else config
+    for name, unstretched in _KEPT_AS_CHOSEN.items():
+        if name in config.chosen:
+            config = suggest(config, unstretched)
+    return config
 
 
 def _take_pixel_recipe(config: Config, *left_out: str) -> Config:

@@ -15,7 +15,6 @@ from elevon.networks import frame_sharing
 from elevon.networks.frame_sharing import Forward
 from elevon.networks.layers import Weights
 from elevon.observations import Leaves
-from elevon.settings.algorithms import OffPolicy
 from elevon.training.runtime import compiler_options
 
 COMPILED_FROM_ENVS = 8  # the kernels take as long for one image as for a panel of them
@@ -46,13 +45,9 @@ class Actor:
                 compiler_options=compiler_options(),
             )
             self._exploring = self._remembering(partial(frame_sharing.bind, network, apply=compiled))
-        settings = algorithm.settings
-        self._random_steps = settings.random_steps if isinstance(settings, OffPolicy) else 0
 
     def explore(self, windows: Leaves, steps: int) -> np.ndarray:
         """Actions that may lie outside [-1, 1]."""
-        if steps < self._random_steps:
-            return self.noise.uniform_actions()
         weights = self.weights
         return self._act(weights, self._exploring(weights)(windows), self.noise.next(steps), steps)
 

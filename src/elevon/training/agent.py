@@ -125,7 +125,7 @@ class Agent:
         if not explore:
             unit = learner.actor.exploit(self._runner.policy_weights(), _as_only_env(window), learner.steps)[0]
         else:
-            episode.sample = unit = learner.actor.explore(_as_only_env(window), learner.steps)[0]
+            episode.sample = unit = learner.explore(_as_only_env(window), begins=episode.stored is None)[0]
         episode.acted = unit
         action = learner.spec.bounds.to_env(unit)
         if explore:

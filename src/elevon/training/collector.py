@@ -79,7 +79,7 @@ class Collector:
         if self._idle:
             self._begin_episodes()
         if self._unsent is None:
-            self._unsent = self._learner.actor.explore(self._windows, memory.steps)
+            self._unsent = self._learner.explore(self._windows)
         chosen = self._unsent
         sent = self._spec.bounds.to_packed(chosen)
         self.in_env = True

@@ -85,6 +85,10 @@ class Learner(ABC):
     def learn_block(self) -> bool:
         """Make the next block of updates, if one is due. Between blocks the learner is whole."""
 
+    def explore(self, windows: Leaves, *, begins: bool = False) -> np.ndarray:
+        """With `begins`, this is the first step of an episode that memory has not heard of yet."""
+        return self.actor.explore(windows, self.memory.steps)
+
     def learn(self) -> None:
         while self.learn_block():
             pass
@@ -142,6 +146,7 @@ class Learner(ABC):
     def load_state(self, state: Tree) -> None:
         self.noise.load_state(state["noise"])
         self.memory.steps, self.updater.updates, self.losses = state["steps"], state["updates"], state["losses"]
+        self.memory.episodes_begun = state.get("episodes_begun", 0)
         self.updater.adopt(self.algorithm.layout.from_tree(state["networks"], self.updater.state))
         self._load_scaling(state)
 

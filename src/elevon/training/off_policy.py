@@ -17,12 +17,15 @@ from elevon.experience.rings import NO_STEP, STEP, Arrivals, Rings
 from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.experience.shifts import shift_images
 from elevon.networks.layers import Weights
+from elevon.observations import Leaves
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import DDPG, OffPolicy
 from elevon.storage import Tree
 from elevon.training.adaptation import adapt, adapts
 from elevon.training.learner import Learner, Parts
 from elevon.training.updater import Block
+
+LONGEST_RANDOM_PLAY = 4  # times random_steps, since episodes may never end
 
 
 class _Started(NamedTuple):
@@ -72,6 +75,13 @@ class OffPolicyLearner(Learner):
     @property
     def _steps_of_learning(self) -> float:
         return (self.updates - self._offline_updates) / self.settings.updates_per_step
+
+    def explore(self, windows: Leaves, *, begins: bool = False) -> np.ndarray:
+        settings, memory = self.settings, self.memory
+        too_few_episodes = 0 < memory.episodes_begun + begins <= settings.random_episodes
+        if memory.steps < settings.random_steps * (LONGEST_RANDOM_PLAY if too_few_episodes else 1):
+            return self.noise.uniform_actions()
+        return self.actor.explore(windows, memory.steps)
 
     def learn_block(self) -> bool:
         if not self.due:
