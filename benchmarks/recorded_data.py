@@ -6,7 +6,7 @@
 plants: 10,000 steps of the tuned controller, and then 10,000 live steps. The first ten live episodes, which explore,
 are set against the controller on those very episodes.
 
-hopper: `auto` trains until it first scores nearly half of its final return, and 100,000 of that policy's steps are recorded.
+hopper: `auto` trains until it first passes about half of its final return, and 100,000 of its steps are recorded.
 It needs the mujoco and minari extras. `--scale` shrinks every count, to try the script.
 """
 
