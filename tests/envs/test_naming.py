@@ -96,11 +96,15 @@ def test_a_dm_control_id_trains_and_resumes(tmp_path):
 @needs_dm_control
 def test_dm_control_is_seen_through_its_tasks_camera_and_filmed_at_its_control_rate(tmp_path, monkeypatch):
     train("dm_control/walker-walk-v0", steps=1)  # so that Elevon is the first to import it
-    cameras = []
+    cameras, sizes = [], {}
     picture = np.zeros((8, 8, 3), np.uint8)
-    monkeypatch.setattr(
-        "dm_control.mujoco.Physics.render", lambda _, camera_id=-1: cameras.append(camera_id) or picture
-    )
+
+    def render(_, height=240, width=320, camera_id=-1):
+        cameras.append(camera_id)
+        sizes[camera_id] = height, width
+        return picture
+
+    monkeypatch.setattr("dm_control.mujoco.Physics.render", render)
 
     def camera_of(**settings):
         train("dm_control/walker-walk-v0", steps=1, pixels=True, **settings)
@@ -113,6 +117,7 @@ def test_dm_control_is_seen_through_its_tasks_camera_and_filmed_at_its_control_r
     cameras.clear()
     assert main(["play", str(earlier.out), "--video", str(tmp_path / "walker.gif")]) == 0
     assert set(cameras) == {-1}
+    assert sizes == {0: (64, 64), 1: (240, 320), -1: (240, 320)}
     assert frame_rate(gymnasium.make("dm_control/walker-walk-v0")) == 40
 
 

@@ -163,7 +163,8 @@ class Host:
             self.env.close()
 
     def _frame(self) -> np.ndarray:
-        return shrink(self.picture(), self._settings.image_size)
+        side = self._settings.image_size
+        return shrink(render_frame(self.env, self._settings.camera, side), side)
 
     def _pixels(self, earlier_frames: list[np.ndarray]) -> np.ndarray:
         frame = self._frame()

@@ -15,6 +15,10 @@ from elevon.errors import EnvError, SettingError, missing_extra
 from elevon.observations import as_bytes
 
 
+SHADOW_MAP = 512  # pixels on a side. Without a GPU, dm_control's own 2,048 take most of a small frame's time
+LARGEST_DRAWN = 240  # its buffer may hold no more
+
+
 def has_display() -> bool:
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
@@ -49,10 +53,10 @@ def frame_rate(env: Any) -> float | None:
     return 1 / base.dt if _is_dm_control(base) else getattr(env, "metadata", {}).get("render_fps")
 
 
-def render_frame(env: Any, camera: int = 0) -> np.ndarray:
-    """The env's picture, as (height, width, 3) bytes. `camera` is for dm_control."""
+def render_frame(env: Any, camera: int = 0, side: int | None = None) -> np.ndarray:
+    """The env's picture, as (height, width, 3) bytes. dm_control takes a `camera`, and can draw a small square."""
     try:
-        frame: Any = _render(env, camera) if hasattr(env, "render") else None
+        frame: Any = _render(env, camera, side) if hasattr(env, "render") else None
     except NotImplementedError:
         frame = None
     except Exception as error:
@@ -73,12 +77,15 @@ def _is_dm_control(base: Any) -> bool:
     return type(base).__name__ == "DmControlCompatibilityV0"
 
 
-def _render(env: Any, camera: int) -> Any:
+def _render(env: Any, camera: int, side: int | None) -> Any:
     base = getattr(env, "unwrapped", env)
     if _is_dm_control(base) and "camera_id" not in (own := base.render_kwargs):
         if camera >= (count := base.physics.model.ncam) and camera:
             raise SettingError(f"camera is {camera}, but this task has {count}, counted from 0.")
         base.render_kwargs = {"camera_id": camera if count else -1, **own}
+        if side and camera >= 0 and not own:  # policies of release 0.1.0 know the free camera's whole picture
+            base.render_kwargs |= dict.fromkeys(("height", "width"), min(side, LARGEST_DRAWN))
+            base.physics.model.vis.quality.shadowsize = SHADOW_MAP
         try:
             return env.render()
         finally:
