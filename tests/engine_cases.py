@@ -38,13 +38,20 @@ SCALING = {"scaling.mean": np.float32([120]), "scaling.scale": np.float32([1 / 6
 # Rows, a sample's shape and the layers. Those with scaling get bytes.
 NAMED = {
     "wide": (5, (400,), (Dense("a", 130), RELU, Dense("b", 400))),
-    "pools": (3, (11, 39, 1), (Conv("a", 17, 3, 1, 1), RELU, MaxPool(), ELU, Conv("b", 8, 2), MaxPool())),
+    "pools": (3, (11, 39, 1), (Conv("a", 17, 5, 1, 2), RELU, MaxPool(), ELU, Conv("b", 8, 2), MaxPool())),
     "strides": (33, (13, 12, 3), (Conv("a", 5, 5, 2, 4), Activation("tanh"), Conv("b", 33, 2, 3), Conv("c", 1, 1))),
     "groups": (35, (70, 66, 1), (Conv("a", 15, 1), ELU, Conv("b", 2, 2, 2))),
     "stacked": (17, (2, 21, 18, 3), (Transpose((1, 2, 0, 3)), Reshape((21, 18, 6)), SCALE, Conv("a", 16, 4, 4), RELU)),
     "frames": (1, (3, 2, 5, 7), (Transpose((0, 2, 3, 1)), SCALE, Conv("a", 2, 3, 2, 1))),
 }
+# Convolutions that the kernels compute in tiles, over which a NaN spreads.
+TILED = {
+    "tiles": (35, (11, 23, 2), (Conv("a", 17, 3, 1, 1), ELU, Conv("b", 3, 4), Conv("c", 33, 3, 1, 2), MaxPool())),
+    "padded tiles": (2, (5, 70, 1), (Conv("a", 1, 4, 1, 3), Activation("tanh"), Conv("b", 5, 3))),
+}
+NAMED |= TILED
 CASES = (*range(2 * len(FOLLOWERS)), *NAMED)
+EXACT_CASES = [(name, nan) for name in CASES for nan in (False, True) if not (nan and name in TILED)]
 
 
 class Case(NamedTuple):

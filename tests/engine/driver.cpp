@@ -22,7 +22,9 @@ std::vector<Value> read() {
     return values;
 }
 
-void write(const std::vector<float>& values) { std::fwrite(values.data(), sizeof(float), values.size(), stdout); }
+void write(const std::vector<float>& values) {
+    if (!values.empty()) std::fwrite(values.data(), sizeof(float), values.size(), stdout);
+}
 
 void run_stack(const std::vector<int32_t>& program, int threads) {
     const auto x = read<float>(), y_gradient = read<float>();

@@ -8,7 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from engine_cases import ADAM_SCALARS, ADAM_SIZES, CASES, SCALING, adam_results, assert_close, draw, draw_adam, expected
+from engine_cases import (
+    ADAM_SCALARS,
+    ADAM_SIZES,
+    EXACT_CASES,
+    SCALING,
+    adam_results,
+    assert_close,
+    draw,
+    draw_adam,
+    expected,
+)
 
 from elevon.algorithms.backend import JAX
 from elevon.engine.programs import byte_reading, describe
@@ -42,10 +52,10 @@ def encode_case(case):
     return encode([words], np.int32) + encode([case.x, case.y_gradient, *arrays])
 
 
-def cases(names):
+def cases(chosen):
     """The driver's input, and the arrays that JAX gives for it."""
     given, wanted = b"", []
-    for case in (draw(name, nan) for name in names for nan in (False, True)):
+    for case in (draw(name, nan) for name, nan in chosen):
         given += encode_case(case)
         wanted += expected(case)
     for old, gradient in map(draw_adam, ADAM_SIZES):
@@ -64,7 +74,7 @@ def test_kernels_agree_with_jax_on_any_number_of_threads_and_keep_the_float_mode
     subprocess.run(
         [*compiler, *FLAGS, f"-I{KERNELS}", *sources, HERE / "driver.cpp", "-o", tmp_path / name], check=True
     )
-    given, wanted = cases(name for name in CASES if not (emulator and name == "groups"))  # that one is too large
+    given, wanted = cases(case for case in EXACT_CASES if not (emulator and "groups" in case))  # that one is too large
     one, two, four = (
         subprocess.run([*emulator, tmp_path / name, threads], input=given, stdout=subprocess.PIPE, check=True).stdout
         for threads in "124"

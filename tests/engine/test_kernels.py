@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from engine_cases import (
     ADAM_SIZES,
-    CASES,
+    EXACT_CASES,
     SCALE,
     SCALING,
+    TILED,
     adam_results,
     assert_close,
     draw,
@@ -24,6 +25,8 @@ from elevon.algorithms.networks import build_networks
 from elevon.algorithms.state import ParameterLayout
 from elevon.engine.acting import NativeActor
 from elevon.engine.backend import Native
+from elevon.engine.shifts import move_natively
+from elevon.experience.shifts import move
 from elevon.networks.backend import NUMPY
 from elevon.networks.layers import Activation, Dense, Input, Reshape
 from elevon.networks.network import Network, side_by_side
@@ -36,11 +39,25 @@ NATIVE = Native(1)
 pytestmark = pytest.mark.usefixtures("native")
 
 
-@pytest.mark.parametrize("nan", [False, True])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("name", "nan"), EXACT_CASES)
 def test_a_stack_agrees_with_jax(name, nan):
     case = draw(name, nan)
     assert_close(results(NATIVE, case), expected(case))
+
+
+@pytest.mark.parametrize("name", TILED)
+def test_tiles_keep_a_nan_within_its_sample(name):
+    (clean, *_), (spoilt, *_) = (results(NATIVE, draw(name, nan)) for nan in (False, True))
+    assert np.isnan(spoilt[-1, 0, 0]).all() and np.array_equal(spoilt[:-1], clean[:-1])
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [(np.uint8, (6, 5, 3)), (np.float32, (1, 5, 7)), (np.uint16, (2, 5, 1))])
+def test_shifts_agree_with_numpy(dtype, shape):
+    shifts = np.arange(-4, 5)
+    ours, theirs = (np.arange(9 * np.prod(shape)).astype(dtype).reshape(9, *shape) for _ in range(2))
+    move_natively(ours, shifts)
+    move(theirs, shifts)
+    np.testing.assert_array_equal(ours, theirs)
 
 
 @pytest.mark.parametrize("size", ADAM_SIZES)
@@ -51,7 +68,7 @@ def test_adam_agrees_with_jax(size, with_target):
     assert_close(*(jax.tree.leaves(adam_results(backend, old, gradient)) for backend in (NATIVE, JAX)))
 
 
-@pytest.mark.parametrize(("name", "by"), [(5, 0), (5, 1), ("pools", 0), ("pools", 1)])
+@pytest.mark.parametrize(("name", "by"), [(5, 0), (5, 1), ("pools", 0), ("pools", 1), ("tiles", 0), ("tiles", 1)])
 def test_one_gradient_alone_is_the_same(name, by):
     case = draw(name)
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 FILE_NAME = "_kernels.so"
-INTERFACE = 2  # as in handlers.cpp
+INTERFACE = 3  # as in handlers.cpp
 HANDLERS = ("elevon_forward", "elevon_backward", "elevon_adam")
 
 REBUILD = "Install a C++ compiler (GCC or Clang), and then Elevon again, with pip's --no-cache-dir --force-reinstall."
@@ -34,7 +34,8 @@ def load() -> ctypes.CDLL:
     library.elevon_runs_here.restype = ctypes.c_bool
     if not library.elevon_runs_here():
         raise Unavailable("The native engine needs AVX2, which this CPU lacks.")
-    library.elevon_apply.restype = None
+    library.elevon_apply.restype = library.elevon_shift.restype = None
+    library.elevon_shift.argtypes = [np.ctypeslib.ndpointer(kind, flags="C") for kind in (np.uint8, np.int64, np.int64)]
     library.elevon_tape_size.restype = ctypes.c_int64
     library.elevon_tape_size.argtypes = [np.ctypeslib.ndpointer(np.int32)]
     for name, handler in handlers.items():

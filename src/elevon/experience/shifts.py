@@ -1,23 +1,34 @@
 """Random shifts of sampled images (Kostrikov et al. 2020)."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from elevon.observations import Leaf, Leaves
 
 
-def shift_images(windows: Leaves, leaves: tuple[Leaf, ...], reach: int, generator: np.random.Generator) -> None:
+def shift_images(
+    windows: Leaves,
+    leaves: tuple[Leaf, ...],
+    reach: int,
+    generator: np.random.Generator,
+    mover: Callable[[np.ndarray, np.ndarray], None],
+) -> None:
     """Move each (update, sample)'s frames together by up to `reach` pixels, repeating the edge. Works in place."""
     for leaf in filter(lambda leaf: leaf.axes, leaves):
         images = windows[leaf.name]
         for axis in map(leaf.axes.index, "hw"):
             length, inner = leaf.shape[axis], math.prod(leaf.shape[axis + 1 :])
             samples = images.reshape(math.prod(images.shape[:2]), -1, length, inner)
-            shifts = generator.integers(-reach, reach + 1, len(samples)).clip(1 - length, length - 1)
-            for shift in set(shifts.tolist()) - {0}:
-                group = np.flatnonzero(shifts == shift)
-                samples[group] = _shifted(samples[group], shift)
+            mover(samples, generator.integers(-reach, reach + 1, len(samples)).clip(1 - length, length - 1))
+
+
+def move(samples: np.ndarray, shifts: np.ndarray) -> None:
+    """Move each of (samples, lines, length, a pixel's values) along its lines, by its own shift."""
+    for shift in set(shifts.tolist()) - {0}:
+        group = np.flatnonzero(shifts == shift)
+        samples[group] = _shifted(samples[group], shift)
 
 
 def _shifted(lines: np.ndarray, shift: int) -> np.ndarray:

@@ -8,6 +8,8 @@ import jax
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm, Batch
+from elevon.engine.backend import Native
+from elevon.engine.shifts import move_natively
 from elevon.errors import SettingError
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.memory import Memory
@@ -15,7 +17,7 @@ from elevon.experience.replay import PrioritisedReplay, Replay
 from elevon.experience.reward_profile import RewardProfile
 from elevon.experience.rings import NO_STEP, STEP, Arrivals, Rings
 from elevon.experience.scaling import InputScaling, RewardScaling
-from elevon.experience.shifts import shift_images
+from elevon.experience.shifts import move, shift_images
 from elevon.networks.layers import Weights
 from elevon.observations import Leaves
 from elevon.randomness import Stream, generator
@@ -222,7 +224,8 @@ class OffPolicyLearner(Learner):
         (obs, action, reward, discount, next_obs), slots = replay.sample(source, shape)
         following = replay.following(slots, obs) if self.settings.smoothness else None
         if self.settings.image_shift:
+            mover = move_natively if isinstance(self.algorithm.backend, Native) else move
             for windows in filter(None, (obs, next_obs, following)):
-                shift_images(windows, self.spec.inputs, self.settings.image_shift, source)
+                shift_images(windows, self.spec.inputs, self.settings.image_shift, source, mover)
         noise = source.standard_normal((*shape, self.algorithm.noise_draws, action.shape[-1]), np.float32)
         return Batch(obs, action, reward / self.updater.reward_unit, discount, next_obs, noise, following), slots

@@ -1,8 +1,11 @@
 // The kernels as XLA's foreign-function handlers. engine/calls.py is the other side.
+#include <sys/mman.h>
+
 #include <cstdint>
 #include <new>
 
 #include "kernels.h"
+#include "shifts.h"
 #include "xla/ffi/api/ffi.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
@@ -36,6 +39,16 @@ float* values(ffi::AnyBuffer array) {
 float* values(ffi::RemainingArgs arrays, size_t index) { return values(*arrays.get<ffi::AnyBuffer>(index)); }
 float* values(ffi::RemainingRets arrays, size_t index) {
     return index < arrays.size() ? values(**arrays.get<ffi::AnyBuffer>(index)) : nullptr;
+}
+
+// A block this large is mapped anew for each call, and faulting it in by small pages takes as long as the forward pass.
+void ask_for_huge_pages([[maybe_unused]] ffi::AnyBuffer array) {
+#ifdef MADV_HUGEPAGE
+    constexpr uintptr_t PAGE = 2 << 20, LARGE = 16 * PAGE;
+    if (array.size_bytes() < LARGE) return;
+    const uintptr_t first = (reinterpret_cast<uintptr_t>(array.untyped_data()) + PAGE - 1) / PAGE * PAGE;
+    madvise(reinterpret_cast<void*>(first), array.size_bytes() - PAGE, MADV_HUGEPAGE);
+#endif
 }
 
 template <typename Call>
@@ -74,6 +87,7 @@ ffi::Error forward(ffi::RemainingArgs arguments, ffi::RemainingRets results, Pro
             stack.twins[i].x = values(arguments, i);
             stack.twins[i].y = values(results, i);
             stack.twins[i].tape = values(results, twins + i);
+            if (stack.twins[i].tape) ask_for_huge_pages(**results.get<ffi::AnyBuffer>(twins + i));
         }
         stack.bytes.values = reinterpret_cast<const uint8_t*>(stack.twins[0].x);
         kernels->forward(stack);
@@ -130,7 +144,7 @@ ffi::Ffi* bind_stack(decltype(&forward) pass) {
 }  // namespace
 
 // Raise it, here and in library.py, with any change to the programs or the handlers' arguments.
-EXPORT int elevon_interface() { return 2; }
+EXPORT int elevon_interface() { return 3; }
 
 EXPORT bool elevon_runs_here() { return kernels; }
 
@@ -146,6 +160,12 @@ EXPORT void elevon_apply(void* const* arrays) {
     stack.twins[0].x = static_cast<const float*>(arrays[1]);
     stack.twins[0].y = static_cast<float*>(arrays[2]);
     kernels->forward(stack);
+}
+
+// The shape is samples, lines, length and a pixel's bytes. Each sample has a shift, shorter than the length.
+EXPORT void elevon_shift(uint8_t* samples, const int64_t* shape, const int64_t* shifts) {
+    for (int64_t i = 0; i < shape[0]; ++i)
+        shift_sample(samples + i * shape[1] * shape[2] * shape[3], shape[1], shape[2], shape[3], shifts[i]);
 }
 
 EXPORT XLA_FFI_Error* elevon_forward(XLA_FFI_CallFrame* frame) {

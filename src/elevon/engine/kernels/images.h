@@ -2,12 +2,14 @@
 // Each row gives its part of the weights' gradients, and the parts are added in order, whichever thread made them.
 #pragma once
 
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "bytes.h"
 #include "pool.h"
 #include "windows.h"
+#include "winograd.h"
 
 namespace elevon {
 namespace {
@@ -20,11 +22,12 @@ constexpr int64_t SUM_LINES = 64;
 class ImageStack {
     // The images between two stages.
     struct Value {
-        int64_t height, row_features, start = 0;
+        int64_t height, width, channels, start = 0;
         bool is_packed = false;  // then it is one row of words
 
-        int64_t features() const { return height * row_features; }
-        int64_t row_size() const { return row_features * PANEL; }
+        int64_t row_features() const { return width * channels; }
+        int64_t features() const { return height * row_features(); }
+        int64_t row_size() const { return row_features() * PANEL; }
     };
 
     // A group's images in memory.
@@ -35,11 +38,15 @@ class ImageStack {
         float* row(int64_t panel, int64_t row) const {
             return values + (panel * shape.height + row) * shape.row_size();
         }
+        Image operator[](int64_t panel) const { return {row(panel, 0), shape.height, shape.width, shape.channels}; }
     };
 
     struct Stage {
         const Layer& layer;
         Layer activation;  // over a whole row. It has no outputs if there is none
+        int64_t step;      // the rows of one item: a tile's, or 1
+
+        Layer on_pixel() const { return {activation.kind, 0, smaller(activation.outputs, layer.outputs)}; }
     };
 
     const Stack& stack;
@@ -61,15 +68,16 @@ public:
           front(twin.layers[0]),
           panels(parts(given.rows, PANEL)),
           bytes(given, front.window.height * front.window.width * front.inputs) {
-        const Value floats{front.window.height, front.window.width * front.inputs}, packed{1, bytes.words, 0, true};
+        const Value floats{front.window.height, front.window.width, front.inputs}, packed{1, 1, bytes.words, 0, true};
         values.push_back(stack.bytes.axes.empty() ? floats : packed);
         for (const Layer& layer : twin.layers) {
             if (layer.kind < Kind::conv) {
-                stages.back().activation = {layer.kind, 0, values.back().row_features};
+                stages.back().activation = {layer.kind, 0, values.back().row_features()};
                 continue;
             }
-            stages.push_back({layer, {Kind::relu, 0, 0}});
-            values.push_back({layer.window.rows(), layer.window.columns() * layer.outputs});
+            stages.push_back(
+                {layer, {Kind::relu, 0, 0}, has_tiles(layer) && !values.back().is_packed ? tile_side(layer) : 1});
+            values.push_back({layer.window.rows(), layer.window.columns(), layer.outputs});
         }
         for (Value& value : values) {
             value.start = std::exchange(tape_size, tape_size + panels * value.features() * PANEL);
@@ -81,9 +89,16 @@ public:
     void forward() {
         if (values[0].is_packed) bytes.find_sources();
         auto images = [&](size_t value) { return twin.tape ? taped(value) : spare(value); };
+        std::vector<std::optional<TiledKernel>> tiled(stages.size());
+        for (size_t i = 0; i < stages.size(); ++i) {
+            if (stages[i].step > 1) tiled[i].emplace(stages[i].layer, false);
+        }
         for (first = 0; (count = smaller(group, panels - first)) > 0; first += group) {
             values[0].is_packed ? pack(images(0)) : read(twin.x, images(0));
-            for (size_t i = 0; i < stages.size(); ++i) stage_forward(stages[i], images(i), images(i + 1));
+            for (size_t i = 0; i < stages.size(); ++i) {
+                tiled[i] ? tiles_forward(stages[i], *tiled[i], images(i), images(i + 1))
+                         : rows_forward(stages[i], images(i), images(i + 1));
+            }
             write(twin.y, images(stages.size()));
         }
     }
@@ -91,8 +106,13 @@ public:
     void backward() {
         if (values[0].is_packed) bytes.find_sources();
         std::vector<FlippedKernel> kernels(stages.size());
+        std::vector<std::optional<TiledKernel>> tiled(stages.size());
         for (size_t i = twin.x_gradient ? 0 : 1; i < stages.size(); ++i) {
-            if (stages[i].layer.kind == Kind::conv) kernels[i] = FlippedKernel(stages[i].layer);
+            if (stages[i].step > 1) {
+                tiled[i].emplace(stages[i].layer, true);
+            } else if (stages[i].layer.kind == Kind::conv) {
+                kernels[i] = FlippedKernel(stages[i].layer);
+            }
         }
         for (first = 0; (count = smaller(group, panels - first)) > 0; first += group) {
             read(twin.y_gradient, spare(stages.size()));
@@ -105,7 +125,8 @@ public:
                 }
                 sum_weight_gradients(stages[i], x, taped(i + 1), gradient);
                 if (i == 0 && !twin.x_gradient) break;
-                each_row(x, [&](int64_t panel, int64_t row) {
+                each_row(x, stages[i].step, [&](int64_t panel, int64_t row) {
+                    if (tiled[i]) return tiled[i]->convolve(gradient[panel], x_gradient[panel], row);
                     conv_backward(layer, kernels[i], gradient.row(panel, 0), row, x_gradient.row(panel, row));
                 });
             }
@@ -124,21 +145,21 @@ private:
     }
 
     template <typename Work>
-    void each_row(const Images& images, Work work) const {
-        const int64_t height = images.shape.height;
-        parallel(count * height, stack.threads, [&](int64_t item) { work(item / height, item % height); });
+    void each_row(const Images& images, int64_t step, Work work) const {
+        const int64_t items = parts(images.shape.height, step);
+        parallel(count * items, stack.threads, [&](int64_t item) { work(item / items, item % items * step); });
     }
 
     void read(const float* array, const Images& to) const {
-        const int64_t size = to.shape.row_features;
-        each_row(to, [&](int64_t panel, int64_t row) {
+        const int64_t size = to.shape.row_features();
+        each_row(to, 1, [&](int64_t panel, int64_t row) {
             read_panel(array + row * size, stack.rows, to.shape.features(), size, first + panel, to.row(panel, row));
         });
     }
 
     void write(float* array, const Images& from) const {
-        const int64_t size = from.shape.row_features;
-        each_row(from, [&](int64_t panel, int64_t row) {
+        const int64_t size = from.shape.row_features();
+        each_row(from, 1, [&](int64_t panel, int64_t row) {
             write_panel(array + row * size, stack.rows, from.shape.features(), size, first + panel,
                         from.row(panel, row));
         });
@@ -162,8 +183,13 @@ private:
         return floats;
     }
 
-    void stage_forward(const Stage& stage, const Images& x, const Images& y) const {
-        each_row(y, [&](int64_t panel, int64_t row) {
+    void tiles_forward(const Stage& stage, const TiledKernel& kernel, const Images& x, const Images& y) const {
+        each_row(y, stage.step,
+                 [&](int64_t panel, int64_t row) { kernel.convolve(x[panel], y[panel], row, stage.on_pixel()); });
+    }
+
+    void rows_forward(const Stage& stage, const Images& x, const Images& y) const {
+        each_row(y, 1, [&](int64_t panel, int64_t row) {
             float* const to = y.row(panel, row);
             if (stage.layer.kind == Kind::conv) {
                 conv_forward(stage.layer, band(stage.layer, x, panel, row), row, to);
@@ -178,7 +204,7 @@ private:
                 const Images& x_gradient) const {
         const Window& window = stage.layer.window;
         const int64_t pixel = stage.layer.inputs * PANEL, row_size = x.shape.row_size();
-        each_row(y, [&](int64_t panel, int64_t row) {
+        each_row(y, 1, [&](int64_t panel, int64_t row) {
             float* const to = x_gradient.row(panel, 2 * row);
             layer_backward(stage.activation, y.row(panel, row), gradient.row(panel, row));
             pool_backward(stage.layer, x.row(panel, 2 * row), gradient.row(panel, row), to);
@@ -192,17 +218,21 @@ private:
     // It first takes the gradient back through the activation, in place.
     void sum_weight_gradients(const Stage& stage, const Images& x, const Images& y, const Images& gradient) const {
         const Layer& layer = stage.layer;
-        const int64_t height = y.shape.height, size = part_size(layer), wave = larger(PART_FLOATS / size, 1);
+        const int64_t height = parts(y.shape.height, stage.step), size = part_size(layer),
+                      wave = larger(PART_FLOATS / size, 1);
         thread_local Scratch scratch;
         float* const all_parts = scratch.at_least(smaller(wave, count * height) * size);
         for (int64_t begin = 0; begin < count * height; begin += wave) {
             const int64_t rows = smaller(wave, count * height - begin);
             parallel(rows, stack.threads, [&](int64_t item) {
-                const int64_t panel = (begin + item) / height, row = (begin + item) % height;
-                layer_backward(stage.activation, y.row(panel, row), gradient.row(panel, row));
+                const int64_t panel = (begin + item) / height, top = (begin + item) % height * stage.step;
+                float* const part = all_parts + item * size;
+                if (stage.step > 1 && layer.weight_gradient)
+                    return tiled_weight_part(layer, stage.on_pixel(), x[panel], y[panel], gradient[panel], top, part);
+                for (int64_t row = top; row < smaller(top + stage.step, y.shape.height); ++row)
+                    layer_backward(stage.activation, y.row(panel, row), gradient.row(panel, row));
                 if (!layer.weight_gradient) return;
-                conv_weight_part(layer, band(layer, x, panel, row), gradient.row(panel, row), row,
-                                 all_parts + item * size);
+                conv_weight_part(layer, band(layer, x, panel, top), gradient.row(panel, top), top, part);
             });
             if (layer.weight_gradient) add_parts(layer, all_parts, rows, first == 0 && begin == 0);
         }

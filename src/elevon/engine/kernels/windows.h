@@ -112,6 +112,15 @@ void add_to_part(const float* x, int64_t x_stride, const float* strip, int64_t p
     width <= PANEL / 2 ? multiply<VECTORS / 2>(product, lines, start, finish) : multiply(product, lines, start, finish);
 }
 
+void add_to_bias(const Strips& gradient, int64_t lines, float* part) {
+    for (int64_t strip = 0; strip < gradient.count(); ++strip) {
+        Vector total[VECTORS];
+        float* const bias = part + ((strip + 1) * lines - 1) * PANEL;
+        feature_sum(gradient.samples, total, [from = gradient[strip]](int, int64_t at) { return load(from + at); });
+        each_vector(1, [&](int64_t, int v, int64_t at) { store(bias + at, load(bias + at) + total[v]); });
+    }
+}
+
 // `gradient` is that of one row of the output.
 void conv_weight_part(const Layer& layer, const float* band, const float* gradient, int64_t row, float* part) {
     const Window& window = layer.window;
@@ -140,11 +149,8 @@ void conv_weight_part(const Layer& layer, const float* band, const float* gradie
                                 strips.width(strip), sums + (top * window.side + left) * channels * PANEL);
                 }
             }
-            Vector total[VECTORS];
-            float* const bias = sums + (lines - 1) * PANEL;
-            feature_sum(strips.samples, total, [from = strips[strip]](int, int64_t at) { return load(from + at); });
-            each_vector(1, [&](int64_t, int v, int64_t at) { store(bias + at, load(bias + at) + total[v]); });
         }
+        add_to_bias(strips, lines, part);
     }
 }
 
