@@ -1,10 +1,11 @@
-"""The return that five minutes on one core buy from Elevon, Stable-Baselines3 and SBX on four MuJoCo tasks.
+"""The return that five minutes buy from Elevon, Stable-Baselines3 and SBX on four MuJoCo tasks.
 
-    python benchmarks/five_minutes.py [--envs ENV ...] [--contenders NAME ...] [--seeds N ...]
+    python benchmarks/five_minutes.py [--envs ENV ...] [--contenders NAME ...] [--seeds N ...] [--cores N]
 
 The clock starts after the imports, so building and compiling count. Elevon stops at the first episode's end after the
 time is up; each result records the seconds used. A score is the mean return of ten episodes without noise. Results are
-appended to a file as they come, and the same command again runs only what is missing.
+appended to a file as they come, and the same command again runs only what is missing. `elevon-auto-lag` has
+policy_lag=1, which acts on one core while the others learn.
 """
 
 import argparse
@@ -15,10 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from peers import zoo
-from peers.launch import LAST_CORE, run_job
+from peers.launch import CORES, run_job
 
 CONTENDERS: dict[str, dict[str, Any]] = {
     "elevon-auto": {},
+    "elevon-auto-lag": {"policy_lag": 1},
     "sb3-td3": zoo.MUJOCO_TD3,
     "sb3-sac": zoo.MUJOCO_SAC,
     "sbx-td3": zoo.MUJOCO_TD3 | zoo.SBX_BATCHING,
@@ -37,7 +39,7 @@ def print_table(options: argparse.Namespace) -> None:
     for contender in options.contenders:
         cells = []
         for env in options.envs:
-            rows = read_results(options.out, contender=contender, env=env, budget=options.seconds)
+            rows = read_results(options.out, contender=contender, env=env, budget=options.seconds, cores=options.cores)
             score, steps = (statistics.mean(row[column] for row in rows) for column in ("score", "steps"))
             cells.append(f"{score:,.0f} ({steps:,.0f}; {len(rows)})")
         print(f"| {contender} | " + " | ".join(cells) + " |")
@@ -49,20 +51,20 @@ def main() -> None:
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=["elevon-auto", "sb3-td3", "sbx-sac"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--seconds", type=float, default=300)
-    parser.add_argument("--core", type=int, default=LAST_CORE)
+    parser.add_argument("--cores", type=int, choices=range(1, len(CORES) + 1), default=1)
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "five_minutes.jsonl")
     options = parser.parse_args()
 
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.touch()
     for seed, env, contender in product(options.seeds, options.envs, options.contenders):
-        identity = {"contender": contender, "env": env, "seed": seed, "budget": options.seconds}
+        identity = {"contender": contender, "env": env, "seed": seed, "budget": options.seconds, "cores": options.cores}
         if read_results(options.out, **identity):
             continue
-        library, algorithm = contender.split("-")
+        library, algorithm, *_ = contender.split("-")
         report = run_job(
             library,
-            options.core,
+            CORES[-options.cores :],
             measure="return",
             env=env,
             algorithm=algorithm,

@@ -76,6 +76,15 @@ STUDIES: dict[str, tuple[Any, dict[str, Any]]] = {
         [COURSE],
         {"algorithm": "auto", "env_kwargs": {"resolution": [18, 32]}, "steps": 40_000, "score_episodes": 100},
     ),
+    "pixels": (
+        ["Pendulum-v1", "dm_control/cartpole-swingup-v0"],
+        {"algorithm": "auto", "pixels": True, "eval_every": 0},
+    ),
+    "depth-gru": ([COURSE], {"config": HERE.parent / "examples" / "depth-gru.toml", "score_episodes": 100}),
+    "depth-gru-published": (
+        [COURSE],
+        {"algorithm": "ppo-depth-gru", "steps": 20_000, "eval_every": 0, "score_episodes": 100},
+    ),
     "paper-pixels": (["Pendulum-v1"], {"algorithm": "ddpg-paper-pixels", "steps": 33_333, "eval_every": 5000}),
     "memory": (
         HIDDEN_VELOCITY,

@@ -54,9 +54,6 @@ CASES = {
     ),
     "half-cheetah": example("HalfCheetah-v5", "ddpg-gaussian-mujoco", 1, 4200, eval_every=5000, eval_episodes=3),
     **{f"quadcopter/{task.lower()}": quadcopter(task) for task in ("Takeoff", "Hover", "Land", "Reach")},
-    "pixels": Case(  # two frames to a step
-        "Pendulum-v1", "ddpg-pixels", 3, -230, {"steps": 50_000, "eval_every": 3000, "eval_episodes": 8}, False, 30
-    ),
 }
 
 

@@ -33,6 +33,7 @@ def test_images_and_pixels_get_the_whole_pixel_recipe():
     for_camera = choose_recipe(elevon.preset("auto"), read_space(CAMERA), 2)
     assert (for_camera.algorithm, for_camera.history) == (pixels.algorithm, pixels.history)
     assert (for_camera.pixels, for_camera.action_repeat) == (False, 1)
+    assert for_camera.image_encoder == elevon.preset("auto").image_encoder != pixels.image_encoder
     rendered = choose_pixel_recipe(elevon.preset("auto", pixels=True))
     assert (rendered.algorithm, rendered.observation) == (pixels.algorithm, pixels.observation)
 
@@ -59,6 +60,11 @@ def test_another_preset_is_left_alone():
 )
 def test_the_budget_follows_the_spaces_and_the_episode_limit(preset, observations, actions, limit, steps):
     assert choose_schedule(elevon.preset(preset), vector(observations), actions, limit).steps == steps
+
+
+@pytest.mark.parametrize(("preset", "steps"), [("ddpg-pixels", 25_000), ("ddpg-paper-pixels", 100_000)])
+def test_our_own_pixel_recipe_has_a_budget_in_frames(preset, steps):
+    assert choose_schedule(elevon.preset(preset), read_space(CAMERA), 1, 200).steps == steps
 
 
 def sized(config):

@@ -14,6 +14,7 @@ SMALL_TASK_SIZE = 6  # observation values and actions together
 LARGE_TASK_SIZE = 150  # past it, predicting costs more than a hidden layer, and showed no gain on Humanoid
 FEW_ACTIONS = 2  # rewards alone soon show what so few do, and predicting only distracts the critics
 ASSUMED_EPISODE_LIMIT = 1000
+PIXEL_FRAMES = 100_000  # the budget at which results from pixels are usually published
 FEW_ENVS = 16  # the recipes suit up to about this many as they are
 LARGEST_BATCH_GROWTH = 4
 FIRST_STEPS_PER_ENV, KEPT_STEPS_PER_ENV = 10, 100  # at least: before learning, and in replay
@@ -98,7 +99,7 @@ def _for_task(config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: 
 
 def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Config:
     if any(leaf.axes for leaf in leaves):
-        return _take_pixel_recipe(config, "pixels", "action_repeat", "image_size")
+        return _take_pixel_recipe(config, "pixels", "action_repeat", "image_size", "image_encoder")
     size = task_size(leaves, n_actions)
     if size <= SMALL_TASK_SIZE:
         config = suggest(config, preset_values("_auto-small"))
@@ -127,6 +128,8 @@ def choose_schedule(config: Config, leaves: tuple[Leaf, ...], n_actions: int, ep
     if not config.run.has_budget:
         size = task_size(leaves, n_actions) - 1
         steps = 100_000 if any(leaf.axes for leaf in leaves) else max(12.5 * size * length, 600 * size**2, 7500)
+        if config.observation.pixels and config.preset in ("auto", "ddpg-pixels"):
+            steps = PIXEL_FRAMES / config.observation.action_repeat
         steps = min(steps * 20, 2e6) if on_policy else min(steps, 1e6)
         config = config.replace(steps=float(f"{max(steps * stretch, FEWEST_ROLLOUTS * rollout):.2g}"))
     return config
