@@ -117,7 +117,7 @@ def test_dm_control_is_seen_through_its_tasks_camera_and_filmed_at_its_control_r
     cameras.clear()
     assert main(["play", str(earlier.out), "--video", str(tmp_path / "walker.gif")]) == 0
     assert set(cameras) == {-1}
-    assert sizes == {0: (64, 64), 1: (240, 320), -1: (240, 320)}
+    assert sizes == {0: (128, 128), 1: (240, 320), -1: (240, 320)}
     assert frame_rate(gymnasium.make("dm_control/walker-walk-v0")) == 40
 
 

@@ -15,7 +15,7 @@ from elevon.errors import EnvError, SettingError, missing_extra
 from elevon.observations import as_bytes
 
 SHADOW_MAP = 512  # pixels on a side. Without a GPU, dm_control's own 2,048 take most of a small frame's time
-LARGEST_DRAWN = 240  # its buffer may hold no more
+LARGEST_DRAWN = 240  # its buffer may hold no more. Up to here it draws at twice the size, so that thin parts show
 
 
 def has_display() -> bool:
@@ -83,7 +83,7 @@ def _render(env: Any, camera: int, side: int | None) -> Any:
             raise SettingError(f"camera is {camera}, but this task has {count}, counted from 0.")
         base.render_kwargs = {"camera_id": camera if count else -1, **own}
         if side and camera >= 0 and not own:  # policies of release 0.1.0 know the free camera's whole picture
-            base.render_kwargs |= dict.fromkeys(("height", "width"), min(side, LARGEST_DRAWN))
+            base.render_kwargs |= dict.fromkeys(("height", "width"), min(2 * side, LARGEST_DRAWN))
             base.physics.model.vis.quality.shadowsize = SHADOW_MAP
         try:
             return env.render()
