@@ -1,10 +1,9 @@
 """Why `ddpg-paper-pixels` saturates on Pendulum-v1, and what makes it learn.
 
-    python benchmarks/paper_pixels.py first-steps | learning [--seed N] [--steps N] [--only NAME ...]
+    python benchmarks/paper_pixels.py first-steps | learning [--seeds N]
 
-`first-steps` changes one thing at a time, and looks inside after 400 steps. The spread is that of each of the encoder's
-features over the run's observations, as a share of the features' mean. `learning` tries the last two changes alone and
-together, with targets ten times as fast so that a short run can tell.
+`first-steps` changes one thing at a time, and looks inside after 300 steps: at the mean of the encoder's features, and
+at the actor's output before tanh, with its spread over the observations. `learning` makes several changes together.
 """
 
 import argparse
@@ -15,18 +14,16 @@ import numpy as np
 import elevon
 from elevon.networks.backend import NUMPY
 
-SCALED: dict[str, Any] = {"scale_inputs": True}
-NORMED: dict[str, Any] = {"input_batch_norm": True, "actor_norm": "batch"}
-FAST: dict[str, Any] = {"tau": 0.01}
+BATCH_NORM: dict[str, Any] = {"input_batch_norm": True, "actor_norm": "batch"}
 FIRST_STEPS: dict[str, dict[str, Any]] = {
     "as published": {},
     "no L2": {"critic_l2": 0},
     "He's weights": {"init": "he"},
-    "scaled rewards": {"scale_rewards": True},
-    "scaled inputs": SCALED,
-    "batch norm": NORMED,
+    "scaled inputs": {"scale_inputs": True},
+    "normed features": {"image_encoder": [*elevon.preset("ddpg-paper-pixels").image_encoder, "dense 50", "layer_norm"]},
+    "batch norm": BATCH_NORM,
 }
-LEARNING = {"both": SCALED | NORMED | FAST, "scaled inputs": SCALED | FAST, "batch norm": NORMED | FAST}
+LEARNING = BATCH_NORM | {"scale_inputs": True, "saturation_penalty": 1e-3, "tau": 0.01}
 
 
 def train(steps: int, seed: int, changes: dict[str, Any]) -> Any:
@@ -36,24 +33,25 @@ def train(steps: int, seed: int, changes: dict[str, Any]) -> Any:
 
 def look_inside(run: Any) -> str:
     learner = run._learner
-    features = learner.algorithm.encoder(NUMPY, learner.updater.weights(), learner.rings.windows(0, np.arange(128)))
-    mean, spread = features.mean(), features.std(axis=0).mean()
-    return f"features {mean:.2g}, spread {spread / mean:.1%}, saturated {learner.losses['saturation']:.0%}"
+    weights, algorithm = learner.updater.weights(), learner.algorithm
+    features = algorithm.encoder(NUMPY, weights, learner.rings.windows(0, np.arange(min(run.steps, 128))))
+    output = algorithm.actor(NUMPY, weights, {"features": features})
+    return f"features {features.mean():.2g}, output {output.mean():.3g} ± {output.std():.2g}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=["first-steps", "learning"])
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--only", nargs="+", choices=[*FIRST_STEPS, *LEARNING])
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    learns = options.study == "learning"
-    for name, changes in (LEARNING if learns else FIRST_STEPS).items():
-        if name in (options.only or [name]):
-            run = train(options.steps or (8000 if learns else 400), options.seed, changes)
-            score = f", return {elevon.evaluate(run.policy, episodes=10).mean:,.0f}" if learns else ""
-            print(f"{name}: {look_inside(run)}{score}", flush=True)
+    seeds = range(options.seeds)
+    if options.study == "learning":
+        for seed in seeds:
+            print(f"{elevon.evaluate(train(11_000, seed, LEARNING).policy, episodes=10).mean:,.0f}", flush=True)
+        return
+    print("after one update:", "; ".join(look_inside(train(17, seed, {})) for seed in seeds))
+    for name, changes in FIRST_STEPS.items():
+        print(f"{name}:", "; ".join(look_inside(train(300, seed, changes)) for seed in seeds), flush=True)
 
 
 if __name__ == "__main__":
