@@ -1,9 +1,9 @@
-"""Why `ddpg-paper-pixels` saturates on Pendulum-v1, and what makes it learn.
+"""Why `ddpg-paper-pixels` saturates on Pendulum-v1.
 
     python benchmarks/paper_pixels.py first-steps | learning [--seeds N]
 
 `first-steps` changes one thing at a time, and looks inside after 300 steps: at the mean of the encoder's features, and
-at the actor's output before tanh, with its spread over the observations. `learning` makes several changes together.
+at the actor's output before tanh, with its spread over the observations. `learning` scores several changes together.
 """
 
 import argparse
