@@ -41,7 +41,7 @@ float* values(ffi::RemainingRets arrays, size_t index) {
     return index < arrays.size() ? values(**arrays.get<ffi::AnyBuffer>(index)) : nullptr;
 }
 
-// A block this large is mapped anew for each call, and faulting it in by small pages takes as long as the forward pass.
+// A block this large is mapped anew for each call, and faulting it in by small pages is slow.
 void ask_for_huge_pages([[maybe_unused]] ffi::AnyBuffer array) {
 #ifdef MADV_HUGEPAGE
     constexpr uintptr_t PAGE = 2 << 20, LARGE = 16 * PAGE;

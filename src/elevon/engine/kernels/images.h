@@ -226,12 +226,11 @@ private:
             const int64_t rows = smaller(wave, count * height - begin);
             parallel(rows, stack.threads, [&](int64_t item) {
                 const int64_t panel = (begin + item) / height, top = (begin + item) % height * stage.step;
-                float* const part = all_parts + item * size;
-                if (stage.step > 1 && layer.weight_gradient)
-                    return tiled_weight_part(layer, stage.on_pixel(), x[panel], y[panel], gradient[panel], top, part);
                 for (int64_t row = top; row < smaller(top + stage.step, y.shape.height); ++row)
                     layer_backward(stage.activation, y.row(panel, row), gradient.row(panel, row));
                 if (!layer.weight_gradient) return;
+                float* const part = all_parts + item * size;
+                if (stage.step > 1) return tiled_weight_part(layer, x[panel], gradient[panel], top, part);
                 conv_weight_part(layer, band(layer, x, panel, top), gradient.row(panel, top), top, part);
             });
             if (layer.weight_gradient) add_parts(layer, all_parts, rows, first == 0 && begin == 0);

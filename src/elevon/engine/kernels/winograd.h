@@ -12,7 +12,7 @@ namespace elevon {
 namespace {
 
 constexpr int POINTS = 6;
-constexpr float NEAR = 0.70710678f, FAR = 1.41421356f;  // they round better than the usual 1 and 2
+constexpr float NEAR = 0.70710678f, FAR = 1.41421356f;  // reciprocal, so that the transforms' factors stay near 1
 
 bool has_tiles(const Layer& layer) {
     const Window& window = layer.window;
@@ -122,12 +122,12 @@ struct TileRun {
     void read(const Image& x, int64_t top, int64_t left, int64_t tiles) const {
         thread_local Scratch zeros;
         const int64_t count = tiles * tile + side - 1, pixel = x.pixel();
-        const int64_t first = smaller(larger(0, -left), count), end = larger(first, smaller(count, x.width - left));
+        // Padding is narrower than the kernel, so some columns always lie inside.
+        const int64_t first = larger(0, -left), end = smaller(count, x.width - left);
         for (float* row : x_rows) {
             std::memset(row, 0, first * pixel * sizeof(float));
             std::memset(row + end * pixel, 0, (count - end) * pixel * sizeof(float));
         }
-        if (first == end) return;
         spread(x.rows(top, left + first, zeros.at_least(count * pixel)), x_rows + first * pixel, (end - first) * pixel);
     }
 };
@@ -193,10 +193,8 @@ private:
     }
 };
 
-// What `conv_weight_part` gives, for one row of tiles. It first takes the gradient back through the activation that
-// gave `y`, in place. That is a layer over one pixel.
-void tiled_weight_part(const Layer& layer, const Layer& activation, const Image& x, const Image& y,
-                       const Image& gradient, int64_t top, float* part) {
+// What `conv_weight_part` gives, for one row of tiles.
+void tiled_weight_part(const Layer& layer, const Image& x, const Image& gradient, int64_t top, float* part) {
     const Strips shape{nullptr, PANEL, layer.outputs};  // of one pixel of the gradient
     const int64_t x_pixel = x.pixel(), y_pixel = shape.size(), pad = layer.window.pad, lines = part_lines(layer);
     const int64_t strip_size = POINTS * POINTS * x_pixel;
@@ -212,9 +210,7 @@ void tiled_weight_part(const Layer& layer, const Layer& activation, const Image&
             for (int64_t row = 0; row < run.tile; ++row) {
                 if (top + row < gradient.height && left + column < gradient.width) {
                     const Strips strips{pixels[row], PANEL, layer.outputs};
-                    float* const pixel = gradient.at(top + row, left + column);
-                    layer_backward(activation, y.at(top + row, left + column), pixel);
-                    strips.write(0, pixel);
+                    strips.write(0, gradient.at(top + row, left + column));
                     add_to_bias(strips, lines, part);
                 } else {
                     std::memset(pixels[row], 0, y_pixel * sizeof(float));
