@@ -5,7 +5,8 @@
 Each library runs in a process of its own, pinned to the same cores, with its own choice of threads. Timing starts after
 warm-up, so nobody's compilation counts. The libraries take turns, and the table gives medians. Every case but `auto-*`
 gives all of them the same networks, batch and updates per step. RLtools has no `update_every`: it updates after each
-step. It needs g++ and a BLAS, such as Debian's libopenblas-dev. `elevon-lag` is Elevon with policy_lag=1.
+step. It needs g++ and a BLAS, such as Debian's libopenblas-dev. `elevon-lag` is Elevon with policy_lag=1, and
+`elevon-auto`, in the case `recipe`, is today's auto beside the earlier one.
 """
 
 import argparse
@@ -24,7 +25,8 @@ from peers.launch import BEFORE, CORES, HERE, LAST_CORE, RUNNERS, run_job, run_p
 WARMUP_STEPS = 1000
 UPDATE_EVERY = 32
 ROLLOUT_STEPS = 2048
-LAGGING = "elevon-lag"
+LAGGING, AUTO = "elevon-lag", "elevon-auto"
+LIBRARIES = [*RUNNERS, LAGGING, AUTO]
 
 PEAK_PROGRAM = """
 import timeit
@@ -58,8 +60,9 @@ def earlier_settings(preset: str) -> dict[str, Any]:
 
 
 def recipe_case() -> Case:
-    settings = earlier_settings("auto") | {"warmup_steps": WARMUP_STEPS, "random_steps": WARMUP_STEPS}
-    return Case("HalfCheetah-v5", f"auto's recipe of {BEFORE}", ourselves("ddpg", settings))
+    brief = {"warmup_steps": WARMUP_STEPS, "random_steps": WARMUP_STEPS}
+    contenders = ourselves("ddpg", earlier_settings("auto") | brief) | {AUTO: ("auto", brief)}
+    return Case("HalfCheetah-v5", f"auto's recipe of {BEFORE}", contenders)
 
 
 def preset_case(preset: str, env: str = "Pendulum-v1", **settings: Any) -> Case:
@@ -180,7 +183,7 @@ def measure(case: Case, options: argparse.Namespace) -> dict[tuple[str, int], li
         for (library, cores), measured in rates.items():
             algorithm, settings = case.contenders[library]
             report = run_job(
-                "elevon" if library == LAGGING else library,
+                library if library in RUNNERS else "elevon",
                 CORES[-cores:],
                 measure="rate",
                 env=case.env,
@@ -199,7 +202,7 @@ def print_table(name: str, case: Case, rates: dict[tuple[str, int], list[float]]
     flops = flops_per_update(case.env, *case.equal_work) if case.equal_work else None
     medians = {key: statistics.median(measured) for key, measured in rates.items()}
     print(f"\n{name}: {case.description}, on {case.env}")
-    print(f"  {'library':10} {'cores':>5} {'steps/s':>8} {'range':>16} {'Elevon is':>10} {'lagging':>8} {'of peak':>8}")
+    print(f"  {'library':11} {'cores':>5} {'steps/s':>8} {'range':>16} {'Elevon is':>10} {'lagging':>8} {'of peak':>8}")
     for (library, cores), median in medians.items():
         spread = f"{min(rates[library, cores]):,.0f} to {max(rates[library, cores]):,.0f}"
         plain, lagging = (
@@ -207,7 +210,7 @@ def print_table(name: str, case: Case, rates: dict[tuple[str, int], list[float]]
             for ours in ("elevon", LAGGING)
         )
         share = f"{median * flops / peak / cores:.0%}" if flops else ""
-        print(f"  {library:10} {cores:5} {median:8,.1f} {spread:>16} {plain:>10} {lagging:>8} {share:>8}", flush=True)
+        print(f"  {library:11} {cores:5} {median:8,.1f} {spread:>16} {plain:>10} {lagging:>8} {share:>8}", flush=True)
     if ("elevon", 1) in medians and ("elevon", 2) in medians:
         print(f"  For elevon, {amdahl(medians['elevon', 1], medians['elevon', 2])}.")
 
@@ -221,7 +224,7 @@ def amdahl(on_one: float, on_two: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"a name, or its start, from: {', '.join(CASES)}")
-    parser.add_argument("--libraries", nargs="+", choices=[*RUNNERS, LAGGING], default=[*RUNNERS, LAGGING])
+    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=4, help="the least time measured in each run")
     parser.add_argument("--cores", type=int, nargs="+", choices=range(1, len(CORES) + 1), default=[1], metavar="N")
