@@ -1,13 +1,4 @@
-"""One small file of each stored format, which every later release must open.
-
-    python tests/releases/samples.py
-
-writes this version's into a folder of its name. A released version's folder is never changed.
-"""
-
-import json
-import os
-from pathlib import Path
+"""One small file of each stored format, which every later release must open."""
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
@@ -53,7 +44,7 @@ def actions(policy, observations):
     return np.ravel([policy(observation) for observation in observations]).tolist()
 
 
-def describe(owner, observation, action):
+def describe_learner(owner):
     """What a run or an agent holds. Replay and Adam's moments show in no public value, so this looks inside."""
     learner = owner._learner
     networks = learner.state()["networks"]
@@ -62,12 +53,15 @@ def describe(owner, observation, action):
     return {
         "steps": owner.steps,
         "updates": owner.updates,
-        "value": owner.value(observation, action),
-        "first action": actions(owner.policy, [observation])[0],
         "stored rows": int(learner.rings.counts.sum()),
         "stored rewards": float(learner.rings.reward.sum()),
         **{name: float(sum(np.abs(array).sum() for array in part.values())) for name, part in parts.items()},
     }
+
+
+def describe(owner, observation, action):
+    judged = {"value": owner.value(observation, action), "first action": actions(owner.policy, [observation])[0]}
+    return describe_learner(owner) | judged
 
 
 def describe_run(run):
@@ -79,7 +73,7 @@ def describe_agent(agent):
 
 
 def write():
-    """The files go to the working folder, so that no record holds a path of this machine."""
+    """The files go to the working folder. Gives what opening them must show."""
     expected = {}
     for name, (preset, settings) in RUNS.items():
         run = elevon.train(ENV, preset, steps=30, out=name, progress=False, **settings)
@@ -98,11 +92,4 @@ def write():
     expected["policy"] = actions(agent.policy, map(camera_view, range(3)))
     expected["sweep"] = sweep("sweep", seeds=1).runs[0].score
     expected["study"] = tune("study", trials=1).trials[0].score
-    Path("expected.json").write_text(json.dumps(expected, indent=2) + "\n")
-
-
-if __name__ == "__main__":
-    folder = Path(__file__).parent / elevon.__version__
-    folder.mkdir()
-    os.chdir(folder)
-    write()
+    return expected

@@ -3,12 +3,14 @@
 import json
 import shutil
 import tomllib
+import warnings
 from pathlib import Path
 
 import pytest
-from releases import samples
+from releases import feature_samples, samples
 
 import elevon
+from elevon.cli import main
 from elevon.metrics import read_metrics
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/expected.json"))
@@ -19,12 +21,15 @@ def stored(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "stored")
 
 
+from_second_release = pytest.mark.parametrize("stored", RELEASES[1:], ids=lambda folder: folder.name, indirect=True)
+
+
 def expected(stored, name):
     return pytest.approx(json.loads((stored / "expected.json").read_text())[name], rel=1e-4, abs=1e-9)
 
 
 def test_this_version_has_its_files():
-    assert elevon.__version__ in [folder.name for folder in RELEASES], "Run tests/releases/samples.py."
+    assert elevon.__version__ in [folder.name for folder in RELEASES], "Run tests/releases/write.py."
 
 
 def test_a_policy_acts_as_it_did_and_exports(stored):
@@ -75,3 +80,42 @@ def test_a_study_keeps_its_trials_and_gains_one(stored):
     old, new = samples.tune(stored / "study", trials=2).trials
     assert old.score == expected(stored, "study")
     assert new.state == "finished"
+
+
+@from_second_release
+@pytest.mark.parametrize("name", feature_samples.RUNS)
+def test_a_run_with_later_features_is_whole_and_goes_on_mid_episode(stored, name):
+    code, _ = feature_samples.RUNS[name]
+    policy = elevon.load_policy(stored / name)
+    assert feature_samples.actions(policy, code["env"]) == expected(stored, f"{name} policy")
+    assert elevon.export(policy, stored / "policy.onnx").difference < 1e-4
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", elevon.ElevonWarning)  # such as for lost data, or a fresh episode
+        opened = elevon.resume(stored / name, progress=False, **code)
+        assert feature_samples.describe(opened) == expected(stored, name)
+        longer = elevon.resume(stored / name, steps=60, progress=False, **code)
+    assert (longer.steps, longer.updates > opened.updates) == (60, True)
+
+
+@from_second_release
+def test_an_agent_keeps_its_recorded_steps(stored):
+    agent = elevon.Agent.load(stored / "agent-data.safetensors", **feature_samples.CODE)
+    assert feature_samples.describe(agent) == expected(stored, "agent-data")
+    assert agent.learn(updates=4) == 4
+
+
+@from_second_release
+def test_a_trace_is_drawn_and_learnt_from(stored):
+    trace = stored / feature_samples.TRACE
+    assert main(["plot", str(trace), "--out", str(stored / "trace.png")]) == 0
+    options = feature_samples.SMALL | feature_samples.IMITATING
+    run = elevon.train(samples.ENV, data=trace, steps=1, progress=False, **options)
+    assert run._learner.recorded.reward.sum() == expected(stored, feature_samples.TRACE)
+
+
+@from_second_release
+def test_experiments_know_their_start_data_and_code_again(stored):
+    old, new = feature_samples.sweep(stored, seeds=2).runs
+    assert (old.score, new.score is not None) == (expected(stored, "sweep-data"), True)
+    old, new = feature_samples.tune(stored, trials=2).trials
+    assert (old.score, new.state) == (expected(stored, "study-code"), "finished")

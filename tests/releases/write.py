@@ -1,0 +1,19 @@
+"""Writes this version's samples into a folder of its name. A released version's folder is never changed.
+
+cd tests && python -m releases.write
+"""
+
+import json
+import os
+from pathlib import Path
+
+from releases import feature_samples, samples
+
+import elevon
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / elevon.__version__
+    folder.mkdir()
+    os.chdir(folder)  # so that no record holds a path of this machine
+    expected = samples.write() | feature_samples.write(Path())
+    Path("expected.json").write_text(json.dumps(expected, indent=2) + "\n")
