@@ -216,6 +216,8 @@ def score(name: str, act: Controller, seeds: Iterable[int] = range(50)) -> Score
     plant, returns, changes = PLANTS[name](), [], []
     for seed in seeds:
         (obs, _), total, actions, over = plant.reset(seed=seed), 0.0, [], False
+        if hasattr(act, "reset"):  # a policy with a history
+            act.reset()
         while not over:
             actions.append(act(obs))
             obs, reward, fallen, out_of_time, _ = plant.step(actions[-1])

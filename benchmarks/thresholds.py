@@ -1,4 +1,4 @@
-"""How many steps a design needs to solve a task.
+"""How many steps and seconds a design needs to solve a task.
 
     python benchmarks/thresholds.py [CASE ...]
 
@@ -49,6 +49,7 @@ CASES = {
     "causes/ddpg-tanh-with-saturation-penalty": pendulum("ddpg-tanh", saturation_penalty=1e-3),
     "pendulum/ppo": pendulum("ppo", steps=200_000, eval_every=20_000),
     "mountain-car": example("MountainCarContinuous-v0", "mountain-car", 3, 92, eval_every=5000),
+    "mountain-car-auto": Case("MountainCarContinuous-v0", "auto", 3, 90, {"steps": 50_000, "eval_every": 2500}),
     "lunar-lander": example(
         "LunarLanderContinuous-v3", "lunar-lander", 3, 245, 50, eval_every=10_000, eval_episodes=40
     ),
@@ -64,7 +65,8 @@ def run(case: Case, seed: int) -> dict[str, Any]:
 
     done = elevon.train(case.env, case.preset, seed=seed, threads=1, callback=solved, **case.settings)
     score = elevon.evaluate(done.policy, episodes=case.score_episodes)
-    return {"seed": seed, "steps": done.steps, "score": round(score.mean, 1), "success_rate": score.success_rate}
+    cost = {"steps": done.steps, "seconds": round(done.seconds, 1)}
+    return {"seed": seed, **cost, "score": round(score.mean, 1), "success_rate": score.success_rate}
 
 
 def main() -> None:
@@ -89,7 +91,8 @@ def main() -> None:
                 print(json.dumps(row), file=file)
     for name in chosen:
         key = "success_rate" if CASES[name].by_success else "score"
-        print(f"{name}: " + "; ".join(f"{row[key]:g} at {row['steps']:,}" for row in results(name)))
+        cells = (f"{row[key]:g} at {row['steps']:,} steps and {row['seconds']:g} s" for row in results(name))
+        print(f"{name}: " + "; ".join(cells))
 
 
 if __name__ == "__main__":
