@@ -16,4 +16,6 @@ if __name__ == "__main__":
     folder.mkdir()
     os.chdir(folder)  # so that no record holds a path of this machine
     expected = samples.write() | feature_samples.write(Path())
+    for log in Path().rglob("log.txt"):  # a job names its folder in full
+        log.write_text(log.read_text().replace(f"{Path.cwd()}{os.sep}", ""))
     Path("expected.json").write_text(json.dumps(expected, indent=2) + "\n")
