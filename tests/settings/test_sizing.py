@@ -28,6 +28,21 @@ def test_critics_predict_only_where_there_are_three_actions_or_more():
     assert choose_recipe(auto, vector(8), 2).algorithm == auto.replace(prediction_weight=0).algorithm
 
 
+def test_short_episodes_shorten_the_schedules_unless_images_or_goals_have_their_own():
+    def changed(limit, leaves=None, traits=None, **settings):
+        arguments = elevon.preset("auto", **settings), leaves or vector(13), 4, Traits(**traits or {})
+        return choose_recipe(*arguments, limit).noise_decay_steps / choose_recipe(*arguments).noise_decay_steps
+
+    assert changed(100) == changed(100, n_envs=1024) == changed(400, action_repeat=4) == 0.25
+    assert changed(101) == changed(100, noise_decay_steps=7) == 1
+    assert changed(100, read_space(CAMERA)) == changed(100, traits={"goals": True}) == 1
+
+
+def test_a_run_takes_the_episode_limit_from_its_env():
+    run = elevon.train("elevon/QuadcopterHover-v0", steps=1, eval_every=0, progress=False)
+    assert (run.config.gamma, run.config.auxiliary_decay_steps) == (0.95, 25_000)
+
+
 def test_images_and_pixels_get_the_whole_pixel_recipe():
     pixels = elevon.preset("ddpg-pixels")
     for_camera = choose_recipe(elevon.preset("auto"), read_space(CAMERA), 2)

@@ -13,7 +13,7 @@ from elevon.settings.files import preset, preset_values
 SMALL_TASK_SIZE = 6  # observation values and actions together
 LARGE_TASK_SIZE = 150  # past it, predicting costs more than a hidden layer, and showed no gain on Humanoid
 FEW_ACTIONS = 2  # rewards alone soon show what so few do, and predicting only distracts the critics
-ASSUMED_EPISODE_LIMIT = 1000
+ASSUMED_EPISODE_LIMIT, SHORT_EPISODE = 1000, 100
 PIXEL_FRAMES = 100_000  # the budget at which results from pixels are usually published
 FEW_ENVS = 16  # the recipes suit up to about this many as they are
 LARGEST_BATCH_GROWTH = 4
@@ -40,6 +40,11 @@ def task_size(leaves: tuple[Leaf, ...], n_actions: int) -> int:
     return n_actions + sum(sum(leaf.classes) or leaf.size for leaf in leaves)
 
 
+def episode_length(config: Config, episode_limit: int | None) -> int:
+    """The most steps that the learner sees of one episode."""
+    return max(1, (episode_limit or ASSUMED_EPISODE_LIMIT) // config.observation.action_repeat)
+
+
 def choose_pixel_recipe(config: Config) -> Config:
     """The part of `auto` that must be known before the env is built, since it changes the env."""
     if config.preset != "auto" or not config.observation.pixels:
@@ -47,12 +52,15 @@ def choose_pixel_recipe(config: Config) -> Config:
     return _take_pixel_recipe(config)
 
 
-def choose_recipe(config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: Traits = NO_TRAITS) -> Config:
+def choose_recipe(
+    config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: Traits = NO_TRAITS, limit: int | None = None
+) -> Config:
     """Size `auto` for a task, and `auto` and `ppo` for their number of envs. Any other preset is left as it is."""
-    config = _for_task(config, leaves, n_actions, traits)
+    short = episode_length(config, limit) <= SHORT_EPISODE and not traits.goals  # goals have a recipe of their own
+    config = _for_task(config, leaves, n_actions, traits, short)
     if config.preset not in ("auto", "ppo"):
         return config
-    recipe, n_envs = _for_task(preset(config.preset), leaves, n_actions, traits), config.env.n_envs
+    recipe, n_envs = _for_task(preset(config.preset), leaves, n_actions, traits, short), config.env.n_envs
     if isinstance(config.algorithm, PPO):
         config = _grow(config, recipe, rollout_steps=max(recipe.rollout_steps, ROLLOUT_STEPS_PER_ENV * n_envs))
         return _grow(config, recipe, batch_size=int(recipe.batch_size * _rollout_growth(config)))
@@ -88,21 +96,23 @@ def _rollout_growth(config: Config) -> float:
     return max(min(config.rollout_steps, ROLLOUT_STEPS_PER_ENV * config.env.n_envs) / PPO.rollout_steps, 1)
 
 
-def _for_task(config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: Traits) -> Config:
+def _for_task(config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: Traits, short: bool) -> Config:
     if config.preset != "auto":
         return config
-    config = _for_spaces(config, leaves, n_actions)
+    config = _for_spaces(config, leaves, n_actions, short)
     for trait in compress(traits._fields, traits):
         config = suggest(config, preset_values("_auto-" + trait.replace("_", "-")))
     return config
 
 
-def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Config:
+def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int, short: bool) -> Config:
     if any(leaf.axes for leaf in leaves):
         return _take_pixel_recipe(config, "pixels", "action_repeat", "image_size", "image_encoder")
     size = task_size(leaves, n_actions)
     if size <= SMALL_TASK_SIZE:
         config = suggest(config, preset_values("_auto-small"))
+    elif short:
+        config = suggest(config, preset_values("_auto-short-episodes"))
     if n_actions <= FEW_ACTIONS or size > LARGE_TASK_SIZE:
         config = suggest(config, {"prediction_weight": 0})
     for name, unstretched in _KEPT_AS_CHOSEN.items():
@@ -119,7 +129,7 @@ def _take_pixel_recipe(config: Config, *left_out: str) -> Config:
 
 def choose_schedule(config: Config, leaves: tuple[Leaf, ...], n_actions: int, episode_limit: int | None) -> Config:
     """Fill in the budget and the interval between evaluations. The interval never depends on the budget."""
-    length = max(1, (episode_limit or ASSUMED_EPISODE_LIMIT) // config.observation.action_repeat)
+    length = episode_length(config, episode_limit)
     on_policy = isinstance(config.algorithm, PPO)
     stretch, rollout = _stretch(config)
     if config.run.eval_every is None:

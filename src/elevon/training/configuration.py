@@ -51,7 +51,7 @@ def complete_config(
     bounds = read_action_space(description.action_space, env.action_low, env.action_high)
     leaves = read_space(description.observation_space, config.observation.read_as)
     traits = Traits(bool(data), bool(bounds.chosen.any()), bool(bounds.chosen.all()), description.has_goals)
-    config = choose_recipe(config, leaves, bounds.size, traits)
+    config = choose_recipe(config, leaves, bounds.size, traits, description.episode_limit)
     if not description.has_goals:
         config = _without_hindsight(config)
     if start:
