@@ -50,9 +50,12 @@ SUITE = {
     "dm_control/quadruped-walk-v0": Task(949),
 }
 PLANTS = dict.fromkeys(plants.PLANTS, Task(steps=50_000))
-HELD_OUT = dict.fromkeys(
-    ("Pusher-v5", "dm_control/hopper-hop-v0", "dm_control/reacher-hard-v0", "dm_control/finger-spin-v0"), Task()
-)
+HELD_OUT = {
+    "Pusher-v5": Task(),
+    "dm_control/hopper-hop-v0": Task(113),
+    "dm_control/reacher-hard-v0": Task(939),
+    "dm_control/finger-spin-v0": Task(842),
+}
 GROUPS = {"suite": SUITE, "plants": PLANTS, "held-out": HELD_OUT}
 TASKS = SUITE | PLANTS | HELD_OUT
 
@@ -115,8 +118,10 @@ def main() -> None:
         ]
         against = ""
         if reference:
-            shares[name] = fmean(result["mean_return"] for result in results) / reference
-            against = f"{shares[name]:.2f} of {reference:,}"
+            share = fmean(result["mean_return"] for result in results) / reference
+            if name in SUITE:
+                shares[name] = share
+            against = f"{share:.2f} of {reference:,}"
             against += "".join(f"; {steadiness(run['evaluations'])}" for run in results if run.get("evaluations"))
         elif name in PLANTS:
             tuned = plants.score(name, plants.controller(name))
