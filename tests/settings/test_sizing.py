@@ -39,7 +39,8 @@ def test_short_episodes_shorten_the_schedules_unless_images_or_goals_have_their_
 
 
 def test_a_run_takes_the_episode_limit_from_its_env():
-    run = elevon.train("elevon/QuadcopterHover-v0", steps=1, eval_every=0, progress=False)
+    with pytest.warns(elevon.ElevonWarning, match="before the first update"):
+        run = elevon.train("elevon/QuadcopterHover-v0", steps=1, eval_every=0, progress=False)
     assert (run.config.gamma, run.config.auxiliary_decay_steps) == (0.95, 25_000)
 
 
