@@ -38,6 +38,12 @@ def test_short_episodes_shorten_the_schedules_unless_images_or_goals_have_their_
     assert changed(100, read_space(CAMERA)) == changed(100, traits={"goals": True}) == 1
 
 
+def test_small_tasks_and_endless_ones_never_count_as_short():
+    auto = elevon.preset("auto", action_repeat=10)
+    assert choose_recipe(auto, vector(13), 4, limit=None).gamma == auto.gamma
+    assert choose_recipe(auto, vector(3), 1, limit=50).gamma == auto.gamma
+
+
 def test_a_run_takes_the_episode_limit_from_its_env():
     with pytest.warns(elevon.ElevonWarning, match="before the first update"):
         run = elevon.train("elevon/QuadcopterHover-v0", steps=1, eval_every=0, progress=False)

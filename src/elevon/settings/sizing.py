@@ -56,11 +56,13 @@ def choose_recipe(
     config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: Traits = NO_TRAITS, limit: int | None = None
 ) -> Config:
     """Size `auto` for a task, and `auto` and `ppo` for their number of envs. Any other preset is left as it is."""
-    short = episode_length(config, limit) <= SHORT_EPISODE and not traits.goals  # goals have a recipe of their own
-    config = _for_task(config, leaves, n_actions, traits, short)
+    changes = [trait.replace("_", "-") for trait in compress(traits._fields, traits)]
+    if limit and episode_length(config, limit) <= SHORT_EPISODE and not _has_own_recipe(leaves, n_actions, traits):
+        changes.insert(0, "short-episodes")
+    config = _for_task(config, leaves, n_actions, changes)
     if config.preset not in ("auto", "ppo"):
         return config
-    recipe, n_envs = _for_task(preset(config.preset), leaves, n_actions, traits, short), config.env.n_envs
+    recipe, n_envs = _for_task(preset(config.preset), leaves, n_actions, changes), config.env.n_envs
     if isinstance(config.algorithm, PPO):
         config = _grow(config, recipe, rollout_steps=max(recipe.rollout_steps, ROLLOUT_STEPS_PER_ENV * n_envs))
         return _grow(config, recipe, batch_size=int(recipe.batch_size * _rollout_growth(config)))
@@ -96,23 +98,25 @@ def _rollout_growth(config: Config) -> float:
     return max(min(config.rollout_steps, ROLLOUT_STEPS_PER_ENV * config.env.n_envs) / PPO.rollout_steps, 1)
 
 
-def _for_task(config: Config, leaves: tuple[Leaf, ...], n_actions: int, traits: Traits, short: bool) -> Config:
+def _has_own_recipe(leaves: tuple[Leaf, ...], n_actions: int, traits: Traits) -> bool:
+    return traits.goals or any(leaf.axes for leaf in leaves) or task_size(leaves, n_actions) <= SMALL_TASK_SIZE
+
+
+def _for_task(config: Config, leaves: tuple[Leaf, ...], n_actions: int, changes: list[str]) -> Config:
     if config.preset != "auto":
         return config
-    config = _for_spaces(config, leaves, n_actions, short)
-    for trait in compress(traits._fields, traits):
-        config = suggest(config, preset_values("_auto-" + trait.replace("_", "-")))
+    config = _for_spaces(config, leaves, n_actions)
+    for name in changes:
+        config = suggest(config, preset_values(f"_auto-{name}"))
     return config
 
 
-def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int, short: bool) -> Config:
+def _for_spaces(config: Config, leaves: tuple[Leaf, ...], n_actions: int) -> Config:
     if any(leaf.axes for leaf in leaves):
         return _take_pixel_recipe(config, "pixels", "action_repeat", "image_size", "image_encoder")
     size = task_size(leaves, n_actions)
     if size <= SMALL_TASK_SIZE:
         config = suggest(config, preset_values("_auto-small"))
-    elif short:
-        config = suggest(config, preset_values("_auto-short-episodes"))
     if n_actions <= FEW_ACTIONS or size > LARGE_TASK_SIZE:
         config = suggest(config, {"prediction_weight": 0})
     for name, unstretched in _KEPT_AS_CHOSEN.items():
