@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from elevon.training.agent import Agent
     from elevon.training.report import Report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DDPG",
     "PPO",
