@@ -5,7 +5,7 @@
 The clock starts after the imports, so building and compiling count. Elevon stops at the first episode's end after the
 time is up; each result records the seconds used. A score is the mean return of ten episodes without noise. Results are
 appended to a file as they come, and the same command again runs only what is missing. `elevon-auto-lag` has
-policy_lag=1, which acts on one core while the others learn.
+policy_lag=1, which acts on one core while the others learn. Ant-v5 has no contact forces, as in the suite.
 """
 
 import argparse
@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from peers import zoo
-from peers.launch import CORES, run_job
+from peers.launch import BEFORE, CORES, run_job
 
 CONTENDERS: dict[str, dict[str, Any]] = {
     "elevon-auto": {},
     "elevon-auto-lag": {"policy_lag": 1},
+    f"{BEFORE}-auto": {},
     "sb3-td3": zoo.MUJOCO_TD3,
     "sb3-sac": zoo.MUJOCO_SAC,
     "sbx-td3": zoo.MUJOCO_TD3 | zoo.SBX_BATCHING,
@@ -67,6 +68,7 @@ def main() -> None:
             CORES[-options.cores :],
             measure="return",
             env=env,
+            env_kwargs=zoo.ENV_KWARGS.get(env, {}),
             algorithm=algorithm,
             settings=CONTENDERS[contender],
             seed=seed,
