@@ -1,7 +1,6 @@
-"""One step for each version of each format, which rewrites a stored tree as the next version has it."""
+"""From what release 0.1.0 stored to version 2."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,16 +16,16 @@ def _keep_free_camera(tree: Tree) -> Tree:
     return tree
 
 
-def _config_2(tree: Tree) -> Tree:
+def config(tree: Tree) -> Tree:
     """A file that names no format was written by hand, and so means today's camera."""
     return _keep_free_camera(tree) if "format" in tree else tree
 
 
-def _policy_2(tree: Tree) -> Tree:
+def policy(tree: Tree) -> Tree:
     return tree | {"interface": _keep_free_camera(tree["interface"])}
 
 
-def _rows_2(tree: Tree) -> Tree:
+def rows(tree: Tree) -> Tree:
     """Columns have names, and hold all envs' rows."""
     pieces = tree["envs"]
     names = [*(f"obs.{index}" for index in range(len(pieces[0]["columns"]) - 4)), "action", "reward", "kind", "age"]
@@ -37,18 +36,18 @@ def _rows_2(tree: Tree) -> Tree:
     }
 
 
-def _learner_2(tree: Tree) -> Tree:
+def _learner(tree: Tree) -> Tree:
     learner = tree["learner"]
     learner["noise"]["draws"] = max(learner["noise"]["draws"])  # all envs now draw together
     learner["rewards"]["largest"] = 2 * math.sqrt(learner["rewards"]["squares"])  # no reward was larger
     if "rollout" in learner:
-        learner["rollout"] = _rows_2(learner["rollout"])
+        learner["rollout"] = rows(learner["rollout"])
     else:
         learner |= {"lagging": None, "idle": 0}
-    return _policy_2(tree) | {"engine": "jax", "code": {"networks": [], "implementation": ""}}
+    return policy(tree) | {"engine": "jax", "code": {"networks": [], "implementation": ""}}
 
 
-def _checkpoint_2(tree: Tree) -> Tree:
+def checkpoint(tree: Tree) -> Tree:
     """The episodes' histories are one array for each leaf, with an env axis."""
     collector = tree["collector"]
     collector["windows"] = windows = {}
@@ -57,38 +56,18 @@ def _checkpoint_2(tree: Tree) -> Tree:
             if name not in windows:
                 windows[name] = np.zeros((len(collector["begun"]), *frames.shape), frames.dtype)
             windows[name][env] = frames
-    return _learner_2(tree)
+    return _learner(tree)
 
 
-def _agent_2(tree: Tree) -> Tree:
-    rows = [_rows_2(tree["rows"])] if tree["rows"] else []
-    return _learner_2(tree) | {"rows": rows, "episode": tree["episode"] | {"detect_resets": True}}
+def agent(tree: Tree) -> Tree:
+    pieces = [rows(tree["rows"])] if tree["rows"] else []
+    return _learner(tree) | {"rows": pieces, "episode": tree["episode"] | {"detect_resets": True}}
 
 
-def _sweep_2(tree: Tree) -> Tree:
+def sweep(tree: Tree) -> Tree:
     """Version 1 stored `auto` before it was sized for the env."""
     return tree | {"variants": [{"sized": False} | variant for variant in tree["variants"]]}
 
 
-def _study_2(tree: Tree) -> Tree:
+def study(tree: Tree) -> Tree:
     return {"sized": False} | tree
-
-
-_STEPS: dict[str, tuple[Callable[[Tree], Tree], ...]] = {
-    "policy": (_policy_2,),
-    "checkpoint": (_checkpoint_2,),
-    "replay": (_rows_2,),
-    "agent": (_agent_2,),
-    "config": (_config_2,),
-    "sweep": (_sweep_2,),
-    "study": (_study_2,),
-    "result": (),
-}
-
-VERSIONS = {kind: 1 + len(steps) for kind, steps in _STEPS.items()}
-
-
-def upgrade(kind: str, version: int, tree: Tree) -> Tree:
-    for step in _STEPS[kind][version - 1 :]:
-        tree = step(tree)
-    return tree
