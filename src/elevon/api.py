@@ -37,6 +37,7 @@ from elevon.training.advice import Advisor, recent_motion
 from elevon.training.agent import estimate_value
 from elevon.training.checkpoint import Checkpoints, Stored, read_stored
 from elevon.training.collector import Collector
+from elevon.training.config_file import CONFIG_FILE, edited_budget
 from elevon.training.configuration import complete_config, gather_config
 from elevon.training.episode import first_window
 from elevon.training.evaluator import Evaluator
@@ -184,10 +185,14 @@ def resume(
         stored = read_stored(run, "checkpoint")
         totals = {"steps": steps, "episodes": episodes, "minutes": minutes}
         budget = {name: total for name, total in totals.items() if total is not None}
-        config = stored.config.replace(**budget)
+        config = stored.config
         env = stored_env(config.env, command_for("resume", run)) if env is None else env
         if isinstance(env, str):  # its file may have moved
             config = config.replace(id=env)
+        edited = edited_budget(Path(run, CONFIG_FILE), stored.config, config)
+        budget = budget or edited
+        config = config.replace(**budget)
+        if isinstance(env, str):
             stored = dataclasses.replace(stored, spec=dataclasses.replace(stored.spec, env=config.env))
         source = Source.again(env, config.env, config.observation)
         pool = stack.enter_context(closing(source.open(show=config.run.render, ray=ray)))

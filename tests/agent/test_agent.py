@@ -251,3 +251,14 @@ def test_images_reach_the_update_as_bytes_with_their_history(monkeypatch):
     camera = blocks[0].obs["camera"]
     assert (camera.dtype, camera.shape[1:]) == (np.uint8, (64, 3, 16, 16, 3))
     assert agent._learner.rings.counts == [251]
+
+
+def test_an_episode_that_never_ends_gets_no_more_random_steps_and_the_agent_says_how_many(capsys):
+    agent = elevon.Agent(Box(-1, 1, (8,)), UNIT, noise_sigma=0)
+    assert "first 3,000 actions may be random" in capsys.readouterr().out
+    still, actions = np.zeros(8), []
+    for _ in range(3010):
+        actions.append(agent.act(still))
+        agent.observe(still, actions[-1], 0.0, still, False, False, learn=False)
+    assert np.ptp(actions[2990:3000]) > 1
+    assert np.ptp(actions[3000:]) == 0

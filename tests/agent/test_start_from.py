@@ -34,7 +34,7 @@ def test_networks_scaling_and_settings_carry_over(earlier, source):
 def test_fine_tuning_learns_a_changed_task_and_leaves_the_earlier_run_alone():
     first = train(Aim(0.5, 0), "ddpg", 1000)
     before, env = networks(first), Aim(0, 0, action_space=Box(0, 10, (1,), np.float32))
-    tuned = elevon.train(env, start_from=first, steps=2500, eval_every=0, progress=False)
+    tuned = elevon.train(env, start_from=first, action_low=0, action_high=10, steps=2500, eval_every=0, progress=False)
     assert np.mean(env.actions[:100]) == pytest.approx(7.5, abs=0.7)  # no random warm-up, in the new bounds
     assert tuned.policy([1])[0] == pytest.approx(5, abs=0.5)
     np.testing.assert_equal(networks(first), before)
@@ -115,3 +115,29 @@ def test_the_best_policy_is_never_worse_than_the_start(tmp_path):
         Aim(0.5, 0), start_from=first.policy, out=tmp_path, warmup_steps=100, hidden=32 * np.ones(2), **options
     )
     assert elevon.load_policy(tmp_path, best=True)([1]) == first.policy([1]) != tuned.policy([1])
+
+
+def reach(agent):
+    """The largest of its exploring actions."""
+    return max(abs(agent.act([0.0])[0]) for _ in range(50))
+
+
+@pytest.mark.parametrize("source", [lambda agent: agent, lambda agent: agent.policy], ids=["agent", "policy"])
+def test_the_users_action_limit_carries_over(source):
+    limited = source(elevon.Agent(UNIT, Box(-20, 20, (1,)), "ddpg", action_low=-2, action_high=2))
+    assert reach(elevon.Agent(UNIT, Box(-20, 20, (1,)), start_from=limited, noise_sigma=5)) == 2
+    with pytest.warns(elevon.ElevonWarning, match="change in size"):
+        tighter = elevon.Agent(UNIT, Box(-20, 20, (1,)), start_from=limited, action_high=1)
+    assert (tighter.config.action_low, tighter.config.action_high) == ((-2,), (1,))
+
+
+@pytest.mark.filterwarnings("error::elevon.ElevonWarning")
+def test_under_other_bounds_the_user_chooses_between_size_and_share():
+    source = elevon.Agent(UNIT, Box(-20, 20, (1,)), "ddpg", action_low=-2, action_high=2)
+    with pytest.raises(elevon.ElevonError, match=r"same size, give action_low=\[-2\].*same share.*high=\[3\]"):
+        elevon.Agent(UNIT, Box(-30, 30, (1,)), start_from=source)
+    for bound in (2, 3):
+        tuned = elevon.Agent(UNIT, Box(-30, 30, (1,)), start_from=source, action_low=-bound, action_high=bound)
+        assert tuned.policy([0.4]) == pytest.approx(source.policy([0.4]) * bound / 2)
+    with pytest.raises(elevon.ElevonError, match=r"\[-1, 1\]. For the same share"):
+        elevon.Agent(UNIT, UNIT, start_from=source)

@@ -75,18 +75,27 @@ def test_damaged_metrics_are_named_and_kept(edit, lost, run):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "warning"),
+    ("old", "new", "cause"),
     [
-        (b"gamma = 0.99", b"gamma = 0.5", "gamma stays 0.99, not 0.5"),
-        (b"steps = 40", b"steps = 900", "steps stays 60, not 900"),
-        (b'preset = "ddpg"', b'preset = "td3"', "preset stays 'ddpg', not 'td3'"),
+        (b"action_high = []", b"action_high = [0.5]", r"action_high is \(0.5,\), and the run has \(\)"),
+        (b"gamma = 0.99", b"gamma = 0.5", "gamma is 0.5, and the run has 0.99"),
+        (b'preset = "ddpg"', b'preset = "td3"', "preset is 'td3', and the run has 'ddpg'"),
         (b"gamma = 0.99", b"gamma = ", "is not valid TOML"),
     ],
 )
-def test_an_edit_of_the_config_is_named_and_left_in_place(old, new, warning, run):
+def test_an_edited_setting_is_refused_before_the_env_moves(old, new, cause, run):
     edited = change(run / "config.toml", lambda text: text.replace(old, new))
-    assert go_on(run, warning).config.gamma == 0.99
+    with pytest.raises(elevon.ElevonError, match=cause):
+        resume(run, env=(env := Point()), steps=60)
+    assert not env.calls("step")
     assert (run / "config.toml").read_bytes() == edited
+
+
+def test_an_edited_budget_is_applied_unless_the_call_gives_another(run):
+    change(run / "config.toml", lambda text: text.replace(b"\nsteps = 40", b"\nsteps = 50"))
+    assert go_on(run, steps=None).steps == 50
+    change(run / "config.toml", lambda text: text.replace(b"\nsteps = 50", b"\nsteps = 900"))
+    assert go_on(run, steps=60).steps == 60
 
 
 def test_a_new_budget_reaches_the_config_and_the_users_comments_are_kept(run):

@@ -3,7 +3,6 @@
 import warnings
 from typing import Any
 
-import numpy as np
 from gymnasium.vector import VectorEnv
 
 from elevon.actions import ActionBounds, Packing, describe_ranges, read_packing
@@ -35,17 +34,6 @@ def limit_resumed_actions(pool: Pool, bounds: ActionBounds, settings: EnvSetting
     """Checkpoints of version 1 do not say which bounds the user's settings replaced, so there the settings stand."""
     if bounds.declared is not None or not (settings.action_low or settings.action_high):
         limit_actions(pool, bounds)
-
-
-def warn_of_rescaling(earlier: ActionBounds, now: ActionBounds) -> None:
-    """For fine-tuning. Networks work in shares of the range, so under other bounds they give other actions."""
-    if not np.allclose([earlier.low, earlier.high], [now.low, now.high], atol=0):
-        warnings.warn(
-            f"start_from's actions lie in {describe_ranges(earlier.low, earlier.high)}, and are rescaled to this "
-            f"env's {describe_ranges(now.low, now.high)}. It will act differently at first.",
-            ElevonWarning,
-            stacklevel=2,
-        )
 
 
 class _Clipped(OwnVectorWrapper):

@@ -68,6 +68,7 @@ class Agent:
         implementation: type | None = None,
         detect_resets: bool = True,
         background: bool = False,
+        progress: bool = True,
         **settings: Any,
     ) -> None:
         start, recordings = read_start(start_from), read_data(data)
@@ -84,6 +85,8 @@ class Agent:
         self._episode = Episode(spec, bool(detect_resets))
         self._runner = (Background if background else Foreground)(self._learner)
         self.reset()
+        if progress and (count := self._learner.most_random_steps):
+            print(f"The agent's first {count:,} actions may be random, over the whole range. random_steps sets that.")
 
     def __enter__(self) -> "Agent":
         return self

@@ -8,7 +8,6 @@ import numpy as np
 
 from elevon.actions import read_action_space
 from elevon.envs.host import Description
-from elevon.envs.limits import warn_of_rescaling
 from elevon.errors import EnvError, SettingError
 from elevon.experience.recordings import Data
 from elevon.observations import read_space
@@ -20,6 +19,7 @@ from elevon.settings.sizing import Traits, choose_recipe
 from elevon.storage import PathLike
 from elevon.training.checkpoint import Stored
 from elevon.training.fine_tuning import gentle, inherited_config
+from elevon.training.start_bounds import inherited_bounds
 
 # With data, the largest values that do not undo its imitation.
 _IMITATING: dict[str, dict[str, float]] = {
@@ -47,17 +47,20 @@ def complete_config(
     config: Config, description: Description, start: Stored | None, data: Data = ()
 ) -> tuple[Config, EnvSpec]:
     """Fill in the recipe from the env's spaces. The budget and the evaluations are left to `choose_schedule`."""
-    env = config.env
-    bounds = read_action_space(description.action_space, env.action_low, env.action_high)
     leaves = read_space(description.observation_space, config.observation.read_as)
-    traits = Traits(bool(data), bool(bounds.chosen.any()), bool(bounds.chosen.all()), description.has_goals)
-    config = choose_recipe(config, leaves, bounds.size, traits, description.episode_limit)
-    if not description.has_goals:
-        config = _without_hindsight(config)
     if start:
         if cause := start.spec.mismatch(leaves, description.action_space):
             raise EnvError(f"start_from does not fit this env: {cause}.")
-        warn_of_rescaling(start.spec.bounds, bounds)
+        config = suggest(config, inherited_bounds(start.spec.bounds, description.action_space, config.env))
+    env = config.env
+    bounds = read_action_space(description.action_space, env.action_low, env.action_high)
+    traits = Traits(bool(data), bool(bounds.chosen.any()), bool(bounds.chosen.all()), description.has_goals)
+    config = choose_recipe(config, leaves, bounds.size, traits, description.episode_limit)
+    if description.episode_limit is None and config.preset == "auto":
+        config = suggest(config, {"random_episodes": 0})  # the first episode may never end
+    if not description.has_goals:
+        config = _without_hindsight(config)
+    if start:
         config = gentle(config, start)
     if data and traits.choices:
         raise SettingError(f"data needs actions that are Boxes, and cannot be used with {description.action_space}.")

@@ -66,7 +66,7 @@ class RunFolder(Watcher):
     def __init__(self, path: PathLike, config: Config, metrics_lines: int, steps: int = 0) -> None:
         self._folder = path
         with storage.writing(file := Path(path, CONFIG_FILE)):
-            write_config(file, config, Path(path, STATE_FILE))
+            write_config(file, config)
         self._best_score = _read_score(Path(path, BEST_FILE))
         self._metrics = metrics.MetricsWriter(path, metrics_lines, steps)
 

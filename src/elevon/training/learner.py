@@ -53,6 +53,7 @@ class Learner(ABC):
     """Works in [-1, 1] action units, on leaves that have been checked."""
 
     first_update_step: int
+    most_random_steps = 0  # in which it acts at random, over the whole range
     keeps_replay: bool  # whether `rings` is large, and so left out of `state` to be saved piece by piece
     recorded: Rings | None = None  # the steps of `data`, if it goes on learning from them. They are left out too
 

@@ -63,6 +63,7 @@ class OffPolicyLearner(Learner):
         self._per_call = self._updates_per_call(max(int(self._per_block), 1))
         blocks = math.ceil(self._per_call / self._per_block - 1e-9)
         self.first_update_step = self._first_step + blocks * settings.update_every
+        self.most_random_steps = settings.random_steps * (LONGEST_RANDOM_PLAY if settings.random_episodes else 1)
         self._lagging: _Started | None = None
         self._idle_steps = 0  # for which no update is owed, since replay was being refilled
         self._recorded_replay: Replay | None = None
