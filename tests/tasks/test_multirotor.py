@@ -1,5 +1,8 @@
 """The multirotor's physics against the textbook's equations, and what its two envs owe to their users."""
 
+import shutil
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -104,7 +107,7 @@ def test_airframes_fill_the_spread_and_each_can_hover():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"mass": 0.25}, "cannot hover: its thrust-to-weight ratio is 0.234"),
+        (LOPSIDED | {"mass": 20}, "cannot hover: its thrust-to-weight ratio is 0.245"),
         ({"inertia": 1e-5}, "inertia must be three values"),
         ({"arm": -1}, "arm must be above 0"),
         ({"mass": float("nan")}, "mass must be a finite number"),
@@ -115,6 +118,34 @@ def test_airframes_fill_the_spread_and_each_can_hover():
 def test_a_datasheet_that_cannot_be_is_refused(make, options, message):
     with pytest.raises(SettingError, match=message):
         make(ENV, **options)
+
+
+def test_a_missing_inertia_comes_from_the_mass_and_the_arm_and_is_printed():
+    given = {name: value for name, value in LOPSIDED.items() if name != "inertia"}
+    with pytest.warns(elevon.ElevonWarning, match=r"estimated from the rest: inertia=\(0.0322, 0.0322, 0.0651\)\.$"):
+        sheet = gymnasium.make(ENV, **given).unwrapped.datasheet
+    assert sheet == Datasheet(**given, inertia=(0.0322, 0.0322, 0.0651))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["mass"], ["arm"], ["inertia"], ["thrust_coefficient", "max_rotor_speed"], ["mass", "thrust_coefficient"]],
+    ids=" and ".join,
+)
+def test_any_part_of_a_datasheet_gives_an_airframe_of_its_size(names):
+    with pytest.warns(elevon.ElevonWarning, match="estimated"):
+        sheet = Datasheet.read({name: LOPSIDED[name] for name in names})
+    assert 1.5 < sheet.mass < 6 and 0.15 < sheet.arm < 0.26 and 0.01 < sheet.inertia[0] < 0.1
+    assert sheet.thrust_to_weight == pytest.approx(Datasheet().thrust_to_weight, rel=0.02)
+
+
+@pytest.mark.filterwarnings("error::elevon.ElevonWarning")
+def test_a_run_of_an_earlier_release_keeps_the_airframe_that_it_had(tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "releases/0.2.0/run-batched", tmp_path / "run")
+    resumed = elevon.resume(run, env=ENV, progress=False)
+    policy_env = storage.load(run / "best.safetensors", "policy")["interface"]["env"]
+    for options in (resumed.config.env_kwargs, policy_env["env_kwargs"]):
+        assert Datasheet.read(options) == Datasheet(inertia=(2e-5, 2e-5, 3e-5))
 
 
 @pytest.mark.filterwarnings("error", "ignore:.*Box observation space m.*infinity")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from elevon.storage.upgrades import version_2
+from elevon.storage.upgrades import airframes, version_2
 
 Tree = dict[str, Any]
 
@@ -11,9 +11,11 @@ Tree = dict[str, Any]
 _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     "policy": [
         [version_2.policy],
+        [airframes.interface],
     ],
     "checkpoint": [
         [version_2.checkpoint],
+        [airframes.interface],
     ],
     "replay": [
         [version_2.rows],
@@ -23,12 +25,15 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     ],
     "config": [
         [version_2.config],
+        [airframes.config],
     ],
     "sweep": [
         [version_2.sweep],
+        [airframes.sweep],
     ],
     "study": [
         [version_2.study],
+        [airframes.study],
     ],
     "result": [],
 }

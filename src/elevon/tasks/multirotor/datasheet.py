@@ -1,13 +1,15 @@
 """An airframe as its maker describes it, and the few numbers by which it flies."""
 
 import math
-from dataclasses import dataclass, fields
+import warnings
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from elevon.errors import SettingError, nearest
+from elevon.errors import ElevonWarning, SettingError, nearest
 from elevon.settings.fields import NON_NEGATIVE, POSITIVE, Range, Table, setting
+from elevon.tasks.multirotor.estimates import estimate
 
 GRAVITY = 9.81
 AMPLE_THRUST = 1.3  # over weight: enough to hover in any disturbance, and to steer as well
@@ -30,18 +32,27 @@ class Datasheet(Table):
         super().__post_init__()
         if len(self.inertia) != 3:
             raise SettingError(f"inertia must be three values, about x, y and z, not {len(self.inertia)}.")
-        if self.thrust_to_weight <= 1:
-            raise SettingError(
-                f"This airframe cannot hover: its thrust-to-weight ratio is {self.thrust_to_weight:.3g}. "
-                "Check mass (kg), thrust_coefficient (N per (rad/s)², for one rotor) and max_rotor_speed (rad/s)."
-            )
 
     @classmethod
     def read(cls, options: dict[str, Any]) -> "Datasheet":
+        """With some of an airframe's numbers, the others are estimated, and the user is told."""
         known = [field.name for field in fields(cls)]
-        for name in options.keys() - known:
-            raise SettingError(f"The multirotor has no option {name!r}.{nearest(name, known)}")
-        return cls(**options)
+        if unknown := sorted(options.keys() - known):
+            raise SettingError(f"The multirotor has no option {unknown[0]!r}.{nearest(unknown[0], known)}")
+        sheet = cls(**options)
+        reference = {name: value for name, value in asdict(cls()).items() if name != "spread"}
+        given = {name: getattr(sheet, name) for name in reference if name in options}
+        if given and (estimates := estimate(given, reference)):
+            sheet = cls(**options, **estimates)
+            listed = ", ".join(f"{name}={value}" for name, value in estimates.items())
+            message = f"What the multirotor's datasheet leaves out is estimated from the rest: {listed}."
+            warnings.warn(message, ElevonWarning, stacklevel=1)  # from one place, so that copies say it once
+        if sheet.thrust_to_weight <= 1:
+            raise SettingError(
+                f"This airframe cannot hover: its thrust-to-weight ratio is {sheet.thrust_to_weight:.3g}. "
+                "Check mass (kg), thrust_coefficient (N per (rad/s)², for one rotor) and max_rotor_speed (rad/s)."
+            )
+        return sheet
 
     @property
     def thrust_to_weight(self) -> float:
