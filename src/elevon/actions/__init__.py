@@ -9,6 +9,7 @@ from elevon.actions.choices import Choices
 from elevon.actions.mixed import MixedActions
 from elevon.actions.packing import Packing, read_packing
 from elevon.actions.reading import DOUBTFUL_BOUND, bounds_from_tree, per_dimension, read_action_space
+from elevon.actions.safe import nearest_to_zero, read_safe_action
 
 __all__ = [
     "DOUBTFUL_BOUND",
@@ -19,7 +20,9 @@ __all__ = [
     "Placed",
     "bounds_from_tree",
     "describe_ranges",
+    "nearest_to_zero",
     "per_dimension",
     "read_action_space",
     "read_packing",
+    "read_safe_action",
 ]

@@ -10,6 +10,7 @@ from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorRewardWrapper
 
 from elevon.envs import goals, protocols
+from elevon.envs.safe_action import Declared, declared_safe_action
 from elevon.envs.stable_baselines import VecEnvAdapter
 from elevon.errors import ElevonWarning
 
@@ -30,6 +31,7 @@ class Description:
     reward_scaler: str = ""  # a wrapper that scales rewards by running statistics
     maker: str = ""  # the name of the class or function that built it
     has_goals: bool = False  # whether it has achieved_goal, desired_goal and compute_reward
+    safe_action: Declared = ()
 
 
 def describe(
@@ -45,7 +47,8 @@ def describe(
     scaler = next((name for name in names if name in ("NormalizeReward", "VecNormalize")), "")
     transforming = tuple(name for name in names if name not in _HARMLESS_NAMES)
     has_goals = goals.has_goals(env, observation_space)
-    return Description(observation_space, action_space, limit, transforming, keeps_state, scaler, has_goals=has_goals)
+    known = observation_space, action_space, limit, transforming, keeps_state, scaler
+    return Description(*known, has_goals=has_goals, safe_action=declared_safe_action(env))
 
 
 def describe_vector(env: VectorEnv) -> Description:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from elevon.actions import ActionBounds, bounds_from_tree
+from elevon.actions import ActionBounds, bounds_from_tree, nearest_to_zero
 from elevon.errors import SettingError, nearest
 from elevon.networks.encoder import LastActions
 from elevon.observations import MAX_LEAVES, MAX_NESTING, Leaf
@@ -29,10 +29,16 @@ class EnvSpec:
     env: EnvSettings = field(default_factory=EnvSettings)  # the one that it was trained on
     wrappers: tuple[str, ...] = ()  # those of the user's that changed observations or actions
     maker: str = ""  # the name of the class or function that built the env
+    safe_action: tuple[float, ...] = ()  # packed, where the user or the env named one
 
     @property
     def history(self) -> int:
         return self.observation.history
+
+    @property
+    def safe_values(self) -> np.ndarray:
+        """What exports give for a bad input, packed."""
+        return np.array(self.safe_action or nearest_to_zero(self.bounds.low, self.bounds.high))
 
     @cached_property
     def private(self) -> tuple[Leaf, ...]:
@@ -97,6 +103,7 @@ class EnvSpec:
             "env": env | {"env_kwargs": plain_env_kwargs(self.env.env_kwargs)},
             "wrappers": self.wrappers,
             "maker": self.maker,
+            "safe_action": self.safe_action,
         }
 
     @classmethod
@@ -108,7 +115,11 @@ class EnvSpec:
             raise ValueError("a leaf has an unknown type")
         bounds = bounds_from_tree(tree["bounds"])
         observation, env = ObservationSettings(**tree["observation"]), EnvSettings(**tree["env"])
-        return cls(leaves, bounds, observation, env, tuple(map(str, tree["wrappers"])), str(tree.get("maker", "")))
+        safe_action = tuple(map(float, tree["safe_action"]))
+        if len(safe_action) not in (0, bounds.low.size) or not np.isfinite(safe_action).all():
+            raise ValueError("its safe action does not fit its actions")
+        wrappers = tuple(map(str, tree["wrappers"]))
+        return cls(leaves, bounds, observation, env, wrappers, str(tree.get("maker", "")), safe_action)
 
     def mismatch(self, leaves: tuple[Leaf, ...], action_space: spaces.Space[Any]) -> str:
         """How another env's spaces differ from these, if they do. A policy's ignores the critic's leaves."""

@@ -16,6 +16,9 @@ class EnvSettings(Table):
     max_episode_steps: int | None = setting(None, "Cut episodes off after this many of the env's steps.", COUNT)
     action_low: tuple[float, ...] = setting((), "Lower action bounds, in place of the env's: one, or one each.")
     action_high: tuple[float, ...] = setting((), "Upper action bounds, in place of the env's.")
+    safe_action: tuple[float, ...] = setting(
+        (), "What exports give for a NaN or an infinity: one, or one each. By default the env's, or nearest to zero."
+    )
     seed_episodes: bool = setting(
         True, "Give each episode's reset a seed of its own. Without, a run neither repeats nor resumes exactly."
     )

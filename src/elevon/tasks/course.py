@@ -34,6 +34,7 @@ class DroneCourse(FlightEnv):
 
     # A frame for each half second of flight would crawl, so playback is five times as fast.
     metadata = {"render_modes": RENDER_MODES, "render_fps": 10}  # noqa: RUF012
+    safe_action = 0.0  # hover. The slowest action within the bounds would fly on blind
 
     def __init__(
         self, *, resolution: Sequence[int] = (72, 128), blank_depth: bool = False, render_mode: str | None = None

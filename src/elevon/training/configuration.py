@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elevon.actions import read_action_space
+from elevon.actions import read_action_space, read_safe_action
 from elevon.envs.host import Description
 from elevon.errors import EnvError, SettingError
 from elevon.experience.recordings import Data
@@ -66,7 +66,15 @@ def complete_config(
         raise SettingError(f"data needs actions that are Boxes, and cannot be used with {description.action_space}.")
     if data:
         config = _with_data(config, data)
-    return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers, description.maker)
+    safe = read_safe_action(_safe_action(config, description, start), bounds, description.action_space)
+    return config, EnvSpec(leaves, bounds, config.observation, env, description.wrappers, description.maker, safe)
+
+
+def _safe_action(config: Config, description: Description, start: Stored | None) -> tuple[float, ...] | None:
+    """The user's, now or for the start, comes first. Then this env's, and then that of the start's env."""
+    given = config.env.safe_action or (start.config.env.safe_action if start else ())
+    inherited = start.spec.safe_action if start else ()
+    return given or description.safe_action or inherited or description.safe_action
 
 
 def _with_data(config: Config, data: Data) -> Config:

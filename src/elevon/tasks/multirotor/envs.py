@@ -17,6 +17,7 @@ from elevon.tasks.multirotor.drawing import draw
 from elevon.tasks.multirotor.physics import STEP
 
 SPARE_EPISODES = 256  # drawing this many at once costs little more than drawing one
+ROTORS_OFF = -1.0  # an action of zero is half speed
 
 Observation = dict[str, np.ndarray]
 _METADATA = {"render_modes": ["rgb_array"], "render_fps": round(1 / STEP)}
@@ -26,6 +27,7 @@ class Multirotor(gymnasium.Env[Observation, np.ndarray]):
     """Recover from a throw and follow a target. The options are those of `Datasheet`."""
 
     metadata = _METADATA
+    safe_action = ROTORS_OFF
 
     def __init__(self, *, render_mode: str | None = None, **options: Any) -> None:
         self.datasheet, self.render_mode = Datasheet.read(options), _checked_mode(render_mode)
@@ -58,6 +60,7 @@ class Multirotors(VectorEnv[Observation, np.ndarray, np.ndarray]):
     """Many at once. An episode that has ended is replaced in the next step, which ignores its action."""
 
     metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    safe_action = ROTORS_OFF
 
     def __init__(
         self,

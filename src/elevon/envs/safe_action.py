@@ -1,0 +1,70 @@
+"""The `safe_action` that an env declares, in the units of its outermost wrapper."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces, wrappers
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from elevon.actions import nearest_to_zero, read_packing
+from elevon.envs import protocols
+from elevon.errors import EnvError
+
+Declared = tuple[float, ...] | None  # packed. Empty if the env says nothing, and None if a wrapper hides its units
+
+_RESCALERS = (wrappers.RescaleAction, wrappers.vector.RescaleAction)
+_CLIPPERS = (wrappers.ClipAction, wrappers.vector.ClipAction)
+
+
+def declared_safe_action(env: Any) -> Declared:
+    layers = list(protocols.layers(env))[::-1]
+    action = _own(layers[0]) or _of_first_copy(layers[0])
+    for inner, outer in pairwise(layers):
+        action = _own(outer) or _outside(action, inner, outer)
+    return action
+
+
+def _own(layer: Any) -> tuple[float, ...]:
+    return _packed(getattr(layer, "safe_action", None), layer)
+
+
+def _packed(action: Any, layer: Any) -> tuple[float, ...]:
+    """From one number, one for each value, or a member of the action space."""
+    if action is None or callable(action):
+        return ()
+    packing = read_packing(_space(layer))
+    values = packing.read(action)
+    if values is None:
+        try:
+            values = np.broadcast_to(np.asarray(action, np.float64), packing.space.shape)
+        except (TypeError, ValueError) as error:
+            raise EnvError(f"The env's safe_action must be {packing.describe()}, not {action!r}.") from error
+    return tuple(values.ravel().tolist())
+
+
+def _of_first_copy(env: Any) -> Declared:
+    if isinstance(env, SyncVectorEnv):
+        return declared_safe_action(env.envs[0])
+    if not (isinstance(env, AsyncVectorEnv) and env.call("has_wrapper_attr", "safe_action")[0]):
+        return ()
+    if "Action<" in env.call("__str__")[0]:  # of a wrapper in another process, only the name is known
+        return None
+    return _packed(env.get_attr("safe_action")[0], env)
+
+
+def _outside(action: Declared, inner: Any, wrapper: Any) -> Declared:
+    if isinstance(wrapper, _RESCALERS) and action is not None:
+        before, after = _space(inner), _space(wrapper)
+        values = action or nearest_to_zero(before.low, before.high)
+        shares = (np.reshape(values, before.shape) - before.low) / (before.high - before.low)
+        shares = shares.clip(0, 1)
+        return tuple((after.low + shares * (after.high - after.low)).ravel().tolist())
+    if not action or isinstance(wrapper, _CLIPPERS) or _space(wrapper) == _space(inner):
+        return action
+    return None
+
+
+def _space(layer: Any) -> Any:
+    space: spaces.Space[Any] | None = getattr(layer, "single_action_space", None)
+    return protocols.read_spaces(layer)[1] if space is None else space
