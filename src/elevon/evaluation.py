@@ -109,7 +109,7 @@ def source_for(actor: Actor, env: EnvLike, changes: Mapping[str, Any], command: 
     """The env, seen as the policy sees it. If it is the training env, it gets that env's arguments."""
     folder, settings, observation = Path.cwd(), EnvSettings(), ObservationSettings()
     if isinstance(actor, Policy):
-        spec = actor._spec
+        spec = actor.spec
         env = stored_env(spec.env, command) if env is None else env
         settings, observation = inherited_settings(env, spec.env, spec.maker), spec.observation
     elif env is None:
@@ -127,9 +127,9 @@ def score(actor: Actor, source: Source, episodes: int, seed: int, trace: Path | 
 def check_fit(policy: Policy, pool: Pool) -> None:
     """Refuse an env with other spaces, and protect one with narrower action bounds."""
     description = pool.description
-    if cause := policy._spec.mismatch(read_space(description.observation_space), description.action_space):
+    if cause := policy.spec.mismatch(read_space(description.observation_space), description.action_space):
         raise EnvError(f"The policy does not fit this env: {cause}.")
-    limit_actions(pool, policy._spec.bounds)
+    limit_actions(pool, policy.spec.bounds)
 
 
 @dataclass
@@ -149,7 +149,7 @@ def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path
     controller, reach = _controller_for(actor, pool, packing)
     writer = None
     if trace:
-        as_read = {leaf.name: leaf for leaf in actor._spec.leaves} if isinstance(actor, Policy) else {}
+        as_read = {leaf.name: leaf for leaf in actor.spec.leaves} if isinstance(actor, Policy) else {}
         leaves = tuple(as_read.get(leaf.name, leaf) for leaf in read_space(pool.description.observation_space))
         writer, step_info = TraceWriter(trace, leaves, reach), listen_to_info(pool)
     pool.abandon()
@@ -205,7 +205,7 @@ def _controller_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Policy 
     if not isinstance(actor, Policy):
         return Controller(actor, packing, pool.size), packing.space
     check_fit(actor, pool)
-    return actor, actor._spec.bounds.reach(packing.space)
+    return actor, actor.spec.bounds.reach(packing.space)
 
 
 def _summary(episodes: list[_Episode], reach: spaces.Box, chosen: np.ndarray) -> Evaluation:

@@ -88,7 +88,7 @@ def test_the_policy_is_the_mean_of_the_actors_and_fine_tuning_starts_from_it():
         agent.observe([0], random.uniform(-1, 1, 1), random.normal(), [0], False, False)
         actors += [networks(agent)["online"]] * (agent.updates > updates)
     assert len(actors) == 4
-    for key, averaged in agent.policy._weights.items():
+    for key, averaged in agent.policy.weights.items():
         np.testing.assert_allclose(averaged, np.mean([actor[key] for actor in actors], axis=0), atol=1e-6)
     assert elevon.Agent(UNIT, UNIT, start_from=agent).policy([0.5]) == agent.policy([0.5])
 

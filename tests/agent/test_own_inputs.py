@@ -33,7 +33,7 @@ def test_the_critic_learns_from_a_leaf_that_the_policy_never_asks_for(algorithm,
     assert values[1] - values[0] == pytest.approx(2, abs=0.4)
     policy = elevon.load_policy(tmp_path)
     assert policy({"seen": [1]})[0] == pytest.approx(0.5, abs=0.25)
-    assert not any("private" in key or key.startswith("scaling.1") for key in policy._weights)
+    assert not any("private" in key or key.startswith("scaling.1") for key in policy.weights)
     assert elevon.evaluate(policy, Secret, episodes=2).lengths == [1, 1]
 
 
@@ -55,7 +55,7 @@ def test_the_critics_last_actions_leave_the_policy_without_a_memory(tmp_path):
     np.testing.assert_array_equal(run._learner.rings.frames["action_history"][2], actions[:2])
     assert run._learner.algorithm.private_encoders[0].size == 2
     policy = elevon.load_policy(tmp_path)
-    assert policy._spec.last_actions is None
+    assert policy.spec.last_actions is None
     assert policy([0.3]) == policy([0.3]) == run.policy([0.3])
 
 

@@ -105,7 +105,7 @@ def test_an_absurd_learning_rate_is_reported_and_spoils_nothing(algorithm, rates
     with pytest.raises(DivergenceError, match=r"diverged.*Lower actor_lr"):
         train(env, algorithm, hidden=8, actor_lr=rates[0], critic_lr=rates[1], out=tmp_path, checkpoint_every=100)
     assert np.all(np.abs(env.actions) <= 1)
-    weights = elevon.load_policy(tmp_path)._weights
+    weights = elevon.load_policy(tmp_path).weights
     assert max(np.abs(array).max() for array in weights.values()) < 1.5
 
 

@@ -158,7 +158,7 @@ def test_recorded_data_may_have_several_boxes_but_no_choice(tmp_path):
     arrays = {f"action.{name}": np.float32([value] * 8) for name, value in action.items()}
     arrays |= {"obs": np.zeros((8, 2)), "reward": np.zeros(8), "terminated": np.zeros(8)}
     for data in (trace, Recording("a dataset", arrays, np.array([8]))):
-        stored = recorded_steps(read_data(data), train(env, steps=1).policy._spec).action
+        stored = recorded_steps(read_data(data), train(env, steps=1).policy.spec).action
         assert stored.tolist().count([-0.5, 1, -0.5]) == 7
     with pytest.raises(SettingError, match="data needs actions that are Boxes"):
         train(Obeying, data=trace)

@@ -51,7 +51,7 @@ def test_an_id_may_lose_its_version_or_become_its_class():
 
 def test_a_file_that_names_no_class_gives_its_arguments_to_an_env_that_takes_them():
     policy = train(Point, steps=2, env_kwargs={"length": 4}).policy
-    policy._spec = dataclasses.replace(policy._spec, maker="")
+    policy.spec = dataclasses.replace(policy.spec, maker="")
     assert [length(policy, env) for env in (Point, FILE, lambda: Point(), Point())] == [4, 4, 11, 11]
 
 

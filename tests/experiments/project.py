@@ -77,5 +77,5 @@ def press_ctrl_c(command):
 
 
 def same_weights(one, other):
-    first, second = (elevon.load_policy(folder)._weights for folder in (one, other))
+    first, second = (elevon.load_policy(folder).weights for folder in (one, other))
     return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)

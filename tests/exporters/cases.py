@@ -120,4 +120,4 @@ def actions_from(target, case, folder, flags=SANITISED, stem="policy"):
 
 
 def difference(case, actions, expected):
-    return largest_difference(case.agent.policy._spec.bounds, actions, expected)
+    return largest_difference(case.agent.policy.spec.bounds, actions, expected)

@@ -36,7 +36,7 @@ def packed_actions(policy, case, space):
         policy.reset()
         actions += map(policy, episode)
     assert all(action in space for action in actions)
-    return np.array([policy._spec.bounds.packing.pack(action) for action in actions])
+    return np.array([policy.spec.bounds.packing.pack(action) for action in actions])
 
 
 @pytest.mark.parametrize("target", TARGETS[1:])
@@ -47,7 +47,7 @@ def test_an_export_chooses_as_the_policy_does(name, space, target, request, tmp_
     result = elevon.export(policy, tmp_path / f"policy.{target}")
     assert result.difference < 1e-5
     expected = packed_actions(policy, case, space)
-    assert len(np.unique(expected[:, policy._spec.bounds.chosen], axis=0)) > 2
+    assert len(np.unique(expected[:, policy.spec.bounds.chosen], axis=0)) > 2
     with CRunner(policy, result.files[0], STRICT) if target == "c" else OnnxRunner(policy, result.files[0]) as runner:
         np.testing.assert_allclose(packed_actions(runner, case, space), expected, atol=1e-4)
 

@@ -175,7 +175,7 @@ def test_onnx_takes_a_batch_whose_episodes_begin_at_different_times(every_layer,
     history, actions = np.zeros((2, session.get_inputs()[-1].shape[1]), np.float32), []
     for step, pair in enumerate(zip(first, first[:2] + second, strict=True)):
         history[1] *= step != 2
-        inputs = {leaf.name: np.array([leaf.take(each) for each in pair]) for leaf in policy._spec.leaves}
+        inputs = {leaf.name: np.array([leaf.take(each) for each in pair]) for leaf in policy.spec.leaves}
         action, history = session.run(["action", "next_history"], inputs | {"history": history})
         actions.append(action)
     expected = actions_of(policy, [first, first[:2], second])

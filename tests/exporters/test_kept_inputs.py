@@ -26,6 +26,6 @@ def test_the_network_sees_the_last_actions_and_no_private_leaf(preset, history, 
             frames.append({"action_history": observation["action_history"], "action_history_": actions[-kept:]})
             window = ([frames[0]] * history + frames)[-history:]
             inputs = {name: np.array([[frame[name] for frame in window]]) for name in frames[0]}
-            actions.append(policy._network(NUMPY, policy._weights, inputs)[0].clip(-1, 1))
+            actions.append(policy.network(NUMPY, policy.weights, inputs)[0].clip(-1, 1))
         expected += [2 + 2 * action for action in actions[kept:]]
     np.testing.assert_allclose(actions_from(target, case, tmp_path), expected, atol=1e-4)

@@ -95,7 +95,7 @@ def test_opencv_runs_a_model_with_history(name, request, tmp_path):
     model, actions = cv2.dnn.readNetFromONNX(str(path)), []
     history = np.zeros((1, onnxruntime.InferenceSession(path).get_inputs()[-1].shape[1]), np.float32)
     for observation in episode:
-        for leaf in policy._spec.leaves:
+        for leaf in policy.spec.leaves:
             model.setInput(leaf.take(observation)[None], leaf.name)
         model.setInput(history, "history")
         action, history = map(np.array, model.forward(["action", "next_history"]))

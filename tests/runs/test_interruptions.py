@@ -159,7 +159,7 @@ def test_an_absurd_learning_rate_is_divergence_and_spoils_no_file(algorithm, tmp
     with pytest.raises(DivergenceError, match="Lower actor_lr"):
         train(env, algorithm, steps=500, out=tmp_path, checkpoint_every=8, actor_lr=1e9, critic_lr=1e9)
     assert np.isfinite(env.calls("step")).all()
-    assert max(abs(value).max() for key, value in elevon.load_policy(tmp_path)._weights.items() if "kernel" in key) < 5
+    assert max(abs(value).max() for key, value in elevon.load_policy(tmp_path).weights.items() if "kernel" in key) < 5
     assert checkpoint(tmp_path)["learner"]["updates"] == 0
 
 

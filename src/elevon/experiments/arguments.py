@@ -60,5 +60,5 @@ class RunArguments:
         if self.start is None:
             return None
         learner = self.start.tree["learner"]
-        weights = (learner["policy"]._weights if "policy" in learner else learner["networks"]["online"]).values()
+        weights = (learner["policy"].weights if "policy" in learner else learner["networks"]["online"]).values()
         return f"{sum(zlib.crc32(array.tobytes()) for array in weights):x}"  # whatever their names and order

@@ -16,14 +16,14 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def compare_with_numpy(policy: Policy, other: Policy) -> float:
     """The largest difference over two episodes of random observations at the scale that the policy has met."""
-    spec, bounds = policy._spec, policy._spec.bounds
+    spec, bounds = policy.spec, policy.spec.bounds
     generator, units, actions = np.random.default_rng(0), [], []
     for steps in (min(spec.history + spec.observation.action_history, LONGEST_FILL) + EPISODE_STEPS, 2):
         state = None
         other.reset()
         for _ in range(steps):
             observation = _random_observation(policy, generator)
-            unit, state = policy._step_in_units(observation, state)
+            unit, state = policy.step_in_units(observation, state)
             units.append(unit)
             actions.append(bounds.packing.pack(other(observation)).ravel())
     gaps = [_gap(part.map, np.array(actions)[:, part.columns], np.array(units)[:, part.units]) for part in bounds.parts]
@@ -53,10 +53,10 @@ def largest_difference(bounds: ActionBounds, actions: np.ndarray, unrounded: np.
 
 def _random_observation(policy: Policy, generator: np.random.Generator) -> Any:
     values = {}
-    for index, leaf in enumerate(policy._spec.leaves):
-        scaling = [policy._weights.get(f"{scaling_name(index)}.{role}") for role in ("mean", "scale")]
+    for index, leaf in enumerate(policy.spec.leaves):
+        scaling = [policy.weights.get(f"{scaling_name(index)}.{role}") for role in ("mean", "scale")]
         values[leaf.name] = _random_values(leaf, generator, *scaling).reshape(leaf.shape)
-    return as_observation(policy._spec.leaves, values)
+    return as_observation(policy.spec.leaves, values)
 
 
 def _random_values(

@@ -144,9 +144,9 @@ def generate(policy: Policy, stem: str) -> tuple[bytes, bytes]:
 
 
 def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
-    spec, bounds = policy._spec, policy._spec.bounds
+    spec, bounds = policy.spec, policy.spec.bounds
     leaf_offsets = _leaf_offsets(spec)
-    functions, calls, history = c_layers.Functions(policy._weights), [], 0
+    functions, calls, history = c_layers.Functions(policy.weights), [], 0
     for node in nodes:
         layer = node.layer
         output, *sources = (f"s->scratch + {memory.offsets[each]}" for each in (node, *node.inputs))
@@ -175,7 +175,7 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
 
 
 def _header(policy: Policy, network: Network, memory: Memory, name: str, checksum: str) -> str:
-    spec, macro = policy._spec, name.upper()
+    spec, macro = policy.spec, name.upper()
     history = sum(map(remembered_size, network.placed))
     arrays = {"scratch": memory.size, "history": history, "actions": spec.first_actions().size}
     weights = sum(map(math.prod, (network.shapes(trained=True) | network.shapes(trained=False)).values()))

@@ -29,7 +29,7 @@ _OPERATORS |= {"maximum": "Max", "minimum": "Min", "less_equal": "LessOrEqual"}
 
 
 def generate(policy: Policy) -> bytes:
-    spec, network = policy._spec, streaming_network(policy)
+    spec, network = policy.spec, streaming_network(policy)
     bounds, names = spec.bounds, input_names(spec)
     graph = _Graph(policy)
     values: dict[Node, str] = {}
@@ -88,20 +88,20 @@ class _Graph:
     """The state's first column is 1 once an episode has begun. Any last actions follow it, and then the frames."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._inputs = policy, input_names(policy._spec)
+        self._policy, self._inputs = policy, input_names(policy.spec)
         taken = set(self._inputs.values())
         self._fresh_names = (name for number in itertools.count() if (name := f"t{number}") not in taken)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._constant_names: dict[bytes, str] = {}
         self.kept: list[str] = []
-        self._actions_size = policy._spec.first_actions().size
+        self._actions_size = policy.spec.first_actions().size
         self.state_size = 1 + self._actions_size
 
     def layer(self, placed: Placed, *inputs: str) -> str:
         (layer, shapes, output), node = placed, self._node
         x = inputs[0] if inputs else ""
-        weights = {role: self._policy._weights[key] for key, role, _ in placed.weights()}
+        weights = {role: self._policy.weights[key] for key, role, _ in placed.weights()}
         match layer:
             case layers.Input() if layer.source not in self._inputs:
                 return self._reshape(self._columns(STATE, 1, self._actions_size), *output)
@@ -161,12 +161,12 @@ class _Graph:
         raise TypeError(f"There is no ONNX for a {layer.kind} layer.")
 
     def action(self, unit: str) -> None:
-        bounds, node = self._policy._spec.bounds, self._node
+        bounds, node = self._policy.spec.bounds, self._node
         if self._actions_size:
             older = self._actions_size - bounds.size
             newest = node("Clip", unit, np.float32(-1), np.float32(1))
             self.kept[:0] = [self._columns(STATE, 1 + bounds.size, older), newest] if older else [newest]
-        for name, (_, own, units, _) in zip(output_names(self._policy._spec), bounds.parts, strict=True):
+        for name, (_, own, units, _) in zip(output_names(self._policy.spec), bounds.parts, strict=True):
             x = unit if own.size == bounds.size else self._columns(unit, units.start, own.size)
             value = self._choose(own, x) if isinstance(own, Choices) else self._scale(own, x)
             node("Cast", self._reshape(value, *own.shape), outputs=[name], to=_element_type(own.dtype))

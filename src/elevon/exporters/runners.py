@@ -48,7 +48,7 @@ def find_compiler() -> str | None:
 
 class Runner(Policy):
     def __init__(self, policy: Policy) -> None:
-        super().__init__(policy._spec, policy._network, policy._weights)
+        super().__init__(policy.spec, policy.network, policy.weights)
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -73,14 +73,14 @@ class OnnxRunner(Runner):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-        inputs, count = self._session.get_inputs(), len(self._spec.leaves)
+        inputs, count = self._session.get_inputs(), len(self.spec.leaves)
         self._names = [each.name for each in inputs[:count]]
         self._blank = {each.name: np.zeros((1, each.shape[1]), np.float32) for each in inputs[count:]}
 
     def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
-        frames = (value[None] for value in split(self._spec.leaves, observation).values())
+        frames = (value[None] for value in split(self.spec.leaves, observation).values())
         outputs = self._session.run(None, dict(zip(self._names, frames, strict=True)) | (state or self._blank))
-        bounds, count = self._spec.bounds, len(self._spec.bounds.parts)
+        bounds, count = self.spec.bounds, len(self.spec.bounds.parts)
         packed = np.concatenate([part.ravel().astype(bounds.dtype) for part in outputs[:count]]).reshape(bounds.shape)
         return bounds.packing.unpack(packed), dict(zip(self._blank, outputs[count:], strict=True))
 
@@ -111,9 +111,9 @@ class CRunner(Runner):
             self._resources = resources.pop_all()
 
     def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
-        process, bounds = self._process, self._spec.bounds
+        process, bounds = self._process, self.spec.bounds
         assert process.stdin and process.stdout
-        values = [value.ravel() for value in split(self._spec.leaves, observation).values()]
+        values = [value.ravel() for value in split(self.spec.leaves, observation).values()]
         with suppress(BrokenPipeError):  # the missing answer reports it
             process.stdin.write(np.concatenate([[state is None], *values], dtype=np.float32).tobytes())
             process.stdin.flush()

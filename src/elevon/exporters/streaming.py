@@ -28,10 +28,10 @@ class Remember(Layer):
 
 def streaming_network(policy: Policy) -> Network:
     """Each input has one frame, and `Remember` stands wherever earlier frames are first needed."""
-    history = policy._spec.history
+    history = policy.spec.history
     if history == 1:
-        return policy._network
-    nodes = to_nodes(policy._network)
+        return policy.network
+    nodes = to_nodes(policy.network)
     frame = for_one_frame(nodes)
     whole: dict[Node, Node] = {}
 

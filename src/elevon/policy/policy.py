@@ -20,19 +20,22 @@ class Policy:
     """A trained controller: a raw observation in, a noise-free action for the env out."""
 
     def __init__(self, spec: EnvSpec, network: Network, weights: Mapping[str, np.ndarray]) -> None:
-        self._spec, self._network, self._weights = spec.for_policy(), network, weights
+        # These three, and `step_in_units`, are for the rest of Elevon. They are no part of the public interface.
+        self.spec = spec.for_policy()
+        self.network = network
+        self.weights = weights
         self._forward = bind(network, weights)
         self._state: Leaves | None = None
 
     @property
     def action_repeat(self) -> int:
         """Env steps for which the caller must hold each action."""
-        return self._spec.observation.action_repeat
+        return self.spec.observation.action_repeat
 
     @property
     def wrappers(self) -> tuple[str, ...]:
         """The training env's wrappers that changed observations or actions. The target must reproduce them."""
-        return self._spec.wrappers
+        return self.spec.wrappers
 
     def reset(self) -> None:
         """Forget the history and the last actions. Call it at the start of each episode."""
@@ -44,22 +47,22 @@ class Policy:
 
     def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
         """The action, and the state to pass with the next observation. `state=None` starts an episode."""
-        unit, state = self._step_in_units(observation, state)
-        return self._spec.bounds.to_env(unit), state
+        unit, state = self.step_in_units(observation, state)
+        return self.spec.bounds.to_env(unit), state
 
-    def _step_in_units(self, observation: Any, state: Leaves | None) -> tuple[np.ndarray, Leaves]:
+    def step_in_units(self, observation: Any, state: Leaves | None) -> tuple[np.ndarray, Leaves]:
         try:
-            frame = split(self._spec.leaves, observation)
+            frame = split(self.spec.leaves, observation)
         except EnvError as error:
             raise EnvError(f"The policy cannot act: {error}.") from error
-        if kept := self._spec.last_actions:
-            frame[kept.name] = self._spec.first_actions() if state is None else state[_COMING]
-        window = begin_window(frame, self._spec.history) if state is None else advance_window(state, frame)
+        if kept := self.spec.last_actions:
+            frame[kept.name] = self.spec.first_actions() if state is None else state[_COMING]
+        window = begin_window(frame, self.spec.history) if state is None else advance_window(state, frame)
         unit = self._forward({name: frames[None] for name, frames in window.items()})[0]
         if not np.isfinite(unit).all():
             raise EnvError("The policy cannot act: the observation is so large that the network overflows.")
         if kept:
-            window[_COMING] = self._spec.next_actions(frame[kept.name], unit)
+            window[_COMING] = self.spec.next_actions(frame[kept.name], unit)
         return unit, window
 
     def save(self, path: PathLike) -> None:
@@ -67,12 +70,12 @@ class Policy:
         save_policy(self, path)
 
     def __repr__(self) -> str:
-        leaves = "; ".join(leaf.describe() for leaf in self._spec.public)
-        return f"<Policy from {leaves} to actions {self._spec.bounds.describe()}>"
+        leaves = "; ".join(leaf.describe() for leaf in self.spec.public)
+        return f"<Policy from {leaves} to actions {self.spec.bounds.describe()}>"
 
 
 def save_policy(policy: Policy, path: PathLike, score: float | None = None) -> None:
-    write_policy(path, policy._spec, policy._network, policy._weights, score)
+    write_policy(path, policy.spec, policy.network, policy.weights, score)
 
 
 def load_policy(path: PathLike, *, best: bool = False) -> Policy:

@@ -101,7 +101,7 @@ def _settled_spread(settings: DDPG) -> np.ndarray:
 
 def _from_policy(policy: Policy, path: Path) -> Stored:
     """A policy holds no settings, so those of its actor are read from its layers."""
-    layers, spec = policy._network.layers, policy._spec
+    layers, spec = policy.network.layers, policy.spec
     first = next((i for i, layer in enumerate(layers) if getattr(layer, "name", "").startswith("actor.")), 0)
     head = layers[first:]
     widths = [layer.size for layer in head if isinstance(layer, Dense)][:-1]

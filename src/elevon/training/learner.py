@@ -174,18 +174,18 @@ class Learner(ABC):
 
     def _start_from_policy(self, policy: Policy) -> None:
         """The critic is fresh. Layers are matched by place, since folding batch norm leaves gaps in their names."""
-        ours, theirs = self.policy()._network.placed, policy._network.placed
+        ours, theirs = self.policy().network.placed, policy.network.placed
         weights = dict(self.updater.weights())
         for mine, other in zip_longest(ours, theirs):
             keys = [[key for key, _, _ in placed.weights()] for placed in (mine, other) if placed]
             if not (mine and other and _unnamed(mine.layer) == _unnamed(other.layer)) or any(
-                weights[key].shape != policy._weights[source].shape for key, source in zip(*keys, strict=True)
+                weights[key].shape != policy.weights[source].shape for key, source in zip(*keys, strict=True)
             ):
                 raise SettingError(
                     f"start_from has other networks than these settings describe (they differ at {(other or mine)[0]})."
                     " Name no preset, and give the encoders that it was trained with, or else start from its run."
                 )
-            weights |= {key: policy._weights[source] for key, source in zip(*keys, strict=True)}
+            weights |= {key: policy.weights[source] for key, source in zip(*keys, strict=True)}
         self.updater.adopt(self.algorithm.initial_state(weights))
         scaling = {key: weights[key] for key in self.updater.scaling}
         self.memory.inputs.take_over(scaling)
