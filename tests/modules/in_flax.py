@@ -45,3 +45,11 @@ def centring(*arguments):
 
 def in_linen(*arguments):
     return linen.Dense(2)
+
+
+class Squashing(nnx.Module):
+    def __init__(self, inputs, outputs, key):
+        self.head = nnx.Linear(inputs, outputs, rngs=nnx.Rngs(key))
+
+    def __call__(self, features):
+        return 2 * nnx.tanh(self.head(features))

@@ -25,6 +25,16 @@ def state_value():
     return keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
 
 
+def dense(**options):
+    return returning(lambda: keras.Sequential([keras.layers.Dense(2, **options)]))
+
+
+class WithLoss(keras.layers.Dense):
+    def call(self, x):
+        self.add_loss(keras.ops.sum(x))
+        return super().call(x)
+
+
 def long_loop(x):
     return jax.lax.fori_loop(0, 10**9, lambda _, x: jnp.sin(x), x)
 
@@ -53,15 +63,21 @@ REFUSED = {
     "half floats": ("actor", after_linear(lambda x: x.astype(jnp.bfloat16) + x), "conversion to bfloat16"),
     "a long loop": ("actor", after_linear(long_loop), "more than 9,999 operations"),
     "mixing samples": ("encoder", in_flax("centring"), "within a batch"),
+    "a constraint": ("actor", dense(kernel_constraint="non_neg"), "constraint on .*kernel.*Remove it"),
+    "a constraint in an encoder": ("encoder", dense(bias_constraint="max_norm"), "constraint on .*bias"),
+    "a regularizer": ("actor", dense(kernel_regularizer="l2"), "regularizer.*actor_l2"),
+    "an activity regularizer": ("actor", dense(activity_regularizer="l2"), "regularizer"),
+    "an added loss": ("actor", returning(lambda: WithLoss(2)), "add_loss"),
+    "weights closed over": ("actor", lambda *sizes: linear(*sizes).__call__, "no weights that Elevon can find"),
+    "equal twins": ("critic", lambda *sizes: linear(*sizes[:-1], jax.random.key(0)), "critics all start alike"),
 }
 
 
-@pytest.mark.filterwarnings("ignore:Your .* has no weights")
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_module_is_refused_by_name_at_the_start(name, tmp_path):
     part, factory, message = REFUSED[name]
     with pytest.raises(elevon.ElevonError, match=message):
-        train(Point, steps=1, out=tmp_path, networks=elevon.Networks(**{part: factory}))
+        train(Point, steps=1, critics=2, out=tmp_path, networks=elevon.Networks(**{part: factory}))
     assert not any(tmp_path.iterdir())
 
 
@@ -72,19 +88,25 @@ def test_ppo_takes_a_keras_critic_of_the_state_alone_and_refuses_batch_norm():
         train(Point, "ppo", steps=1, networks=elevon.Networks(actor=in_flax("norm")))
 
 
+def test_an_encoder_that_only_closes_over_its_weights_is_said_to_stay_fixed():
+    networks = elevon.Networks(encoder=lambda example, key: linear(2, 2, key).__call__)
+    with pytest.warns(elevon.ElevonWarning, match="features stay fixed"):
+        train(Point, steps=1, networks=networks)
+
+
 @pytest.mark.parametrize(
-    ("networks", "message"),
+    ("factory", "given"),
     [
-        (elevon.Networks(actor=lambda *sizes: linear(*sizes).__call__), "no weights that Elevon can find"),
-        (elevon.Networks(critic=lambda *sizes: linear(*sizes[:-1], jax.random.key(0))), "critics all start alike"),
-        (elevon.Networks(actor=returning(lambda: keras.layers.Dense(2, kernel_regularizer="l2"))), "regularizers"),
+        (state_value, r"a function of \(\)"),
+        (lambda key: None, r"a function of \(key\)"),
+        (keras.Sequential(), "a Sequential"),
     ],
 )
-def test_what_would_silently_not_be_learnt_is_warned_of(networks, message):
-    with pytest.warns(elevon.ElevonWarning, match=message):
-        train(Point, steps=1, critics=2, networks=networks)
+def test_a_builder_of_another_form_is_told_the_form(factory, given):
+    with pytest.raises(elevon.ElevonError, match=f"actor=lambda inputs, outputs, key: module, not {given}"):
+        elevon.Networks(actor=factory)
 
 
 def test_an_error_in_the_users_code_keeps_its_traceback_and_says_what_was_called():
-    with pytest.raises(TypeError, match=r"calling actor\(inputs, outputs, key\)"):
-        train(Point, steps=1, networks=elevon.Networks(actor=lambda key: None))
+    with pytest.raises(ZeroDivisionError, match=r"calling actor\(inputs, outputs, key\)"):
+        train(Point, steps=1, networks=elevon.Networks(actor=lambda *sizes: 1 / 0))

@@ -38,6 +38,13 @@ class NetworkSet(NamedTuple):
         return backend.xp.concatenate([features, *private], axis=1) if private else features
 
 
+def faults_of_modules(settings: ActorCritic, networks: NetworkSet) -> list[str]:
+    """Why the user's modules would run, but not learn as their author means."""
+    modules = [net for net in (networks.encoder, networks.actor, *networks.critics) if isinstance(net, ModuleNetwork)]
+    squashed = isinstance(settings, OffPolicy)
+    return [fault for module in modules for fault in module.faults(networks.n_actions, squashed=squashed)]
+
+
 def build_networks(
     settings: ActorCritic,
     leaves: tuple[Leaf, ...],

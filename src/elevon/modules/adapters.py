@@ -3,7 +3,6 @@
 import inspect
 import random
 import sys
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from elevon.errors import ElevonWarning, SettingError
+from elevon.errors import SettingError
 from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
 
@@ -22,6 +21,7 @@ class Module(NamedTuple):
     parameters: dict[str, np.ndarray]
     statistics: dict[str, np.ndarray]  # floats that no gradient trains: batch norm's, and frozen weights
     apply: Apply  # from all those arrays, batched arguments and whether it is training, to the output and statistics
+    faults: tuple[str, ...] = ()  # what its own library would do in training, and Elevon does not
 
 
 def build_module(part: str, factory: Callable[[Array], Any], seed: int, arguments: tuple[Any, ...]) -> Module:
@@ -105,9 +105,6 @@ def _keras(part: str, model: Any, arguments: tuple[Any, ...]) -> Module:
 
     if not model.built:
         model(*jax.tree.map(lambda batch: keras.KerasTensor((None, *batch.shape[1:])), packed(arguments)))
-    if model.losses or any(variable.constraint for variable in model.trainable_variables):
-        message = f"Keras regularizers and constraints in your {part} are not applied. Set actor_l2 or critic_l2."
-        warnings.warn(message, ElevonWarning, stacklevel=2)
     # By position, since Keras numbers its layers' names afresh for each model that a process builds.
     names = {id(variable): f"{index}.{variable.name}" for index, variable in enumerate(model.variables)}
     trained, others = (
@@ -121,7 +118,23 @@ def _keras(part: str, model: Any, arguments: tuple[Any, ...]) -> Module:
         output, after = model.stateless_call(*values, *packed(arguments), training=training)
         return output, {name: value for name, value in zip(others, after, strict=True) if name in statistics}
 
-    return Module(_floats(trained), statistics, apply)
+    def losses(*arguments: Any) -> list[Array]:
+        """Those of activity regularizers and of `add_loss` exist only within a call."""
+        values = list(trained.values()), list(others.values())
+        return model.stateless_call(*values, *packed(arguments), training=True, return_losses=True)[-1]
+
+    faults = [
+        f"Your {part} has a Keras constraint on {variable.path}, which Elevon cannot apply. Remove it, or build it "
+        "into a layer of your own: one that multiplies by keras.ops.softplus(kernel) has no negative weight."
+        for variable in model.trainable_variables
+        if variable.constraint is not None
+    ]
+    if model.activity_regularizer or jax.eval_shape(losses, *arguments):
+        faults.append(
+            f"Your {part} has a Keras regularizer or calls add_loss, which Elevon cannot add to its losses. Remove "
+            "it. In DDPG and TD3, actor_l2 and critic_l2 keep the kernels small."
+        )
+    return Module(_floats(trained), statistics, apply, tuple(faults))
 
 
 def _is(value: Any, library: str, kind: str) -> bool:

@@ -14,6 +14,7 @@ from elevon.errors import ElevonError, ElevonWarning, SettingError
 from elevon.modules.adapters import Module, build_module
 from elevon.modules.convolution import call_with_products
 from elevon.modules.lowering import Lowered, lower, place_in_source
+from elevon.modules.reach import output_ranges
 from elevon.networks.backend import NUMPY, Array, Backend
 from elevon.networks.custom import Factory, signature
 from elevon.networks.encoder import as_observation, build_scaling
@@ -24,6 +25,10 @@ from elevon.observations import Leaf
 
 TRIAL_BATCH = 3
 TOLERANCE = 1e-3  # of the largest output, between a module and its layers
+_CLOSED_OVER = (
+    "Those that a function only closes over are constants: hold them in a module, or in "
+    "jax.tree_util.Partial(function, weights)."
+)
 
 
 class Role(NamedTuple):
@@ -91,10 +96,35 @@ class ModuleNetwork:
         ours, drawn = self._arrays(self._module), self._arrays(self._build(int(generator.integers(1, 2**31))))
         if {key: array.shape for key, array in ours.items()} != {key: array.shape for key, array in drawn.items()}:
             raise SettingError(f"The function for your {self._role.part} gives other shapes each time it is called.")
-        if self._prefix == "critic1" and all(np.array_equal(ours[key], drawn[key]) for key in ours):
-            message = "Your critics all start alike, and so will stay alike. Build a new one from each key."
-            warnings.warn(message, ElevonWarning, stacklevel=2)
         return drawn
+
+    def faults(self, n_actions: int, *, squashed: bool) -> Iterator[str]:
+        """Why it would run but not learn as its author means. `squashed` is whether a tanh follows the actor."""
+        part = self._role.part
+        ours = self._module.parameters
+        yield from self._module.faults
+        if part != "encoder" and not ours:
+            yield f"Your {part} has no weights that Elevon can find and train. {_CLOSED_OVER}"
+        if self._prefix == "critic1" and all(map(np.array_equal, ours.values(), self._build(1).parameters.values())):
+            yield "Your critics all start alike, and so would stay alike. Build a new one from each key."
+        if part == "actor":
+            yield from self._bounds(n_actions, squashed)
+
+    def _bounds(self, n_actions: int, squashed: bool) -> Iterator[str]:
+        """Only the actions count: a bound on SAC's log spreads is usual, and harmless."""
+        arrays = self._arrays(self._module)
+        lows, highs = output_ranges(self._compiled, arrays, self.shapes(trained=True), self._trial[0].shape)
+        for low, high in zip(lows[:n_actions], highs[:n_actions], strict=True):
+            is_free = np.isinf([low, high]).all()
+            spans_actions = not squashed and np.allclose([low, high], [-1, 1], atol=0.01)
+            if not (is_free or spans_actions):
+                yield (
+                    f"Your actor ends in a bounded function, such as a tanh or a sigmoid: it gives only {low:z.3g} to "
+                    f"{high:z.3g}. Elevon itself bounds what it gives and maps that onto the env's range, so the two "
+                    "would clash. End it with a plain dense layer: no activation, scale or shift. To narrow the "
+                    "range, set action_low and action_high."
+                )
+                return
 
     def __call__(
         self,
@@ -155,11 +185,8 @@ class ModuleNetwork:
                 f"Your {part} has batch norm or other running statistics ({moving[0]}), which Elevon updates only in "
                 "the actor and critic of DDPG, TD3 and SAC. Use layer norm."
             )
-        if not self._module.parameters and (part != "encoder" or any(np.ndim(each) > 1 for each in traced.consts)):
-            message = (
-                f"Your {part} has no weights that Elevon can find, so it will not learn. Those that a function only "
-                "closes over are constants: hold them in a module, or in jax.tree_util.Partial(function, weights)."
-            )
+        if part == "encoder" and not self._module.parameters and any(np.ndim(each) > 1 for each in traced.consts):
+            message = f"Your encoder has no weights that Elevon can find, so its features stay fixed. {_CLOSED_OVER}"
             warnings.warn(message, ElevonWarning, stacklevel=2)
         shape = getattr(output, "shape", None)
         if (

@@ -1,5 +1,6 @@
 """Networks and algorithms of the user's own. They are code, so a run stores only that it needed them."""
 
+import inspect
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,11 +33,24 @@ class Networks:
 
     def __post_init__(self) -> None:
         for part, arguments in _ARGUMENTS.items():
-            if (factory := getattr(self, part)) is not None and not callable(factory):
-                raise SettingError(f"Networks takes {part}=lambda {arguments}: module, not a {type(factory).__name__}.")
+            factory = getattr(self, part)
+            if factory is not None and (problem := _why_no_factory(factory, arguments.split(", "))):
+                raise SettingError(f"Networks takes {part}=lambda {arguments}: module, not {problem}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (pickling.dumps(vars(self)),)
+
+
+def _why_no_factory(factory: Any, arguments: list[str]) -> str:
+    is_keras_model = hasattr(factory, "trainable_variables") and not isinstance(factory, type)
+    if is_keras_model or not callable(factory):
+        return f"a {type(factory).__name__}"
+    taken = inspect.signature(factory)
+    try:
+        taken.bind(*arguments)
+    except TypeError:
+        return f"a function of ({', '.join(taken.parameters)})"
+    return ""
 
 
 def _unpickled(factories: bytes) -> Networks:

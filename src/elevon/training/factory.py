@@ -1,13 +1,14 @@
 """Making the learner that a complete config describes: a new one, or a stored one again."""
 
+import warnings
 from functools import partial
 
 from elevon import storage
 from elevon.algorithms.algorithm import OnPolicyAlgorithm
 from elevon.algorithms.catalogue import build_algorithm
-from elevon.algorithms.networks import build_networks
+from elevon.algorithms.networks import build_networks, faults_of_modules
 from elevon.envs.pools import Pool
-from elevon.errors import SettingError
+from elevon.errors import ElevonWarning, SettingError
 from elevon.experience.noise import build_noise
 from elevon.networks.custom import check_networks, check_shapes
 from elevon.policy.env_spec import EnvSpec
@@ -27,6 +28,8 @@ def new_learner(config: Config, spec: EnvSpec, code: UserCode, start: Stored | N
     if start:
         check_networks(start.tree["code"], code.networks)
     learner = _build(config, spec, code, config.run.engine, pool)
+    if faults := faults_of_modules(config.algorithm, learner.algorithm.networks):
+        raise SettingError(faults[0])
     if start:
         learner.start_from(start.tree["learner"])
     return learner
@@ -41,6 +44,9 @@ def revive(stored: Stored, config: Config, code: UserCode, pool: Pool | None) ->
     learner = _build(config, stored.spec, code, engine, pool)
     if code.networks:
         check_shapes(weights, learner.updater.weights())
+    if faults := faults_of_modules(config.algorithm, learner.algorithm.networks):
+        message = f"This goes on as it was trained, but a new run would be refused. {faults[0]}"
+        warnings.warn(message, ElevonWarning, stacklevel=2)
     with storage.reading(stored.path):
         learner.load_state(stored.tree["learner"])
     return learner
