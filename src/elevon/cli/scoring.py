@@ -16,8 +16,9 @@ from elevon.cli.policies import POLICY_HELP, add_best_flag, open_policy
 from elevon.envs import names
 from elevon.envs.source import Source, describe_env
 from elevon.errors import SettingError
-from elevon.evaluation import Actor, Evaluation, format_return, score, source_for
+from elevon.evaluation import Actor, Evaluation, score, source_for
 from elevon.reports.grid import MOST_PANELS, Grid, draw_grid, table
+from elevon.reports.tables import format_interval
 from elevon.settings.fields import read_count
 from elevon.settings.tables import SEED, ObservationSettings
 
@@ -181,7 +182,7 @@ def _score_line(result: Evaluation, source: Source) -> str:
 def _details(result: Evaluation) -> list[str]:
     lines = []
     if result.interval:
-        lines.append(f"The mean's 95% interval is {' to '.join(map(format_return, result.interval))}.")
+        lines.append(f"The mean's 95% interval is {format_interval(result.interval)}.")
     if result.action_change is not None:
         lines.append(f"The action changes by {result.action_change:.3g} a step.")
     if result.info:

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from elevon.evaluation import Evaluation, format_return
 from elevon.experiments.records import write_csv
+from elevon.reports.tables import format_interval, format_table
 from elevon.storage import PathLike
 
 RUNS_FILE, SUMMARY_FILE = "runs.csv", "summary.csv"
@@ -63,14 +64,14 @@ class Sweep:
                 "variant": row.variant,
                 "seeds": f"{row.finished} of {row.finished + row.failed}" if row.failed else str(row.finished),
                 "IQM": "" if row.iqm is None else format_return(row.iqm),
-                "95% interval": " to ".join(format_return(end) for end in (row.low, row.high) if end is not None),
+                "95% interval": format_interval((row.low, row.high)),
                 "success": "" if row.success_rate is None else f"{row.success_rate:.0%}",
                 "steps": "" if row.steps is None else f"{row.steps:,.0f}",
                 "seconds": "" if row.seconds is None else f"{row.seconds:,.1f}",
             }
             for row in self.summaries
         ]
-        return format_table(rows, text_columns=2)
+        return format_table(rows, text_columns=("env", "variant"))
 
 
 def summarise(runs: Sequence[SweepRun]) -> list[Summary]:
@@ -117,17 +118,6 @@ def write_runs(out: PathLike, named: Path, runs: Sequence[SweepRun]) -> None:
 
 def write_summaries(out: PathLike, summaries: Sequence[Summary]) -> None:
     write_csv(Path(out, SUMMARY_FILE), [field.name for field in fields(Summary)], map(astuple, summaries))
-
-
-def format_table(rows: Sequence[dict[str, str]], text_columns: int) -> str:
-    """The first columns are text and the rest numbers. A column with no values is left out."""
-    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0] if any(r[name] for r in rows)}
-    aligns = {name: "<" if column < text_columns else ">" for column, name in enumerate(widths)}
-    lines = (
-        "  ".join(f"{row[name]:{aligns[name]}{width}}" for name, width in widths.items()).rstrip()
-        for row in ({name: name for name in widths}, *rows)
-    )
-    return "\n".join(lines)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from elevon.evaluation import Evaluation, format_return, format_success
+from elevon.reports.tables import format_interval, format_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,21 +21,20 @@ class Grid:
 
 
 def table(grid: Grid) -> str:
-    cells = [(labels, name, score) for labels, scores in grid.scores.items() for name, score in scores.items()]
-    columns = {
-        "condition": [" ".join(labels) for labels, _, _ in cells],
-        "policy": [name for _, name, _ in cells],
-        "mean": [format_return(score.mean) for _, _, score in cells],
-        "95% interval": [" to ".join(map(format_return, score.interval or ())) for _, _, score in cells],
-        "worst": [format_return(min(score.returns)) for _, _, score in cells],
-        "success": [format_success(score) for _, _, score in cells],
-        "action change": ["" if score.action_change is None else f"{score.action_change:.3g}" for _, _, score in cells],
-    }
-    padded = []
-    for head, column in columns.items():
-        width, pad = max(map(len, [head, *column])), str.ljust if head in ("condition", "policy") else str.rjust
-        padded += [[pad(cell, width) for cell in (head, *column)]] if any(column) else []
-    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+    rows = [
+        {
+            "condition": " ".join(labels),
+            "policy": name,
+            "mean": format_return(score.mean),
+            "95% interval": format_interval(score.interval),
+            "worst": format_return(min(score.returns)),
+            "success": format_success(score),
+            "action change": "" if score.action_change is None else f"{score.action_change:.3g}",
+        }
+        for labels, scores in grid.scores.items()
+        for name, score in scores.items()
+    ]
+    return format_table(rows, text_columns=("condition", "policy"))
 
 
 def draw_grid(grid: Grid) -> "Figure":

@@ -1,0 +1,25 @@
+"""Tables as plain text."""
+
+from collections.abc import Mapping, Sequence
+
+from elevon.evaluation import format_return
+
+_WIDTH = 100_000  # so that no cell is ever wrapped or cut
+
+
+def format_table(rows: Sequence[Mapping[str, str]], text_columns: Sequence[str]) -> str:
+    """Columns other than `text_columns` hold numbers. A column with no values is left out."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
+    columns = [Column(name, justify="left" if name in text_columns else "right") for name in names]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(row[name] for name in names))
+    lines = Console(width=_WIDTH, markup=False, emoji=False).render_lines(table, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
+
+
+def format_interval(ends: Sequence[float | None] | None) -> str:
+    return " to ".join(format_return(end) for end in ends or () if end is not None)
