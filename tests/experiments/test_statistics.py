@@ -1,6 +1,7 @@
 import csv
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from elevon import Evaluation, Sweep
@@ -18,17 +19,35 @@ def test_the_interquartile_mean_drops_a_quarter_at_each_end(values, expected):
 
 
 def test_intervals_that_can_be_worked_out_on_paper():
-    assert interval([3]) is None
-    assert interval([2, 2, 2]) == (2, 2)
-    # Three draws are all the lowest with chance 1/27, which is more than 2.5%.
-    assert interval([0, 3, 9]) == (0, 9)
-    # Of eight draws, the middle four hold the 8 only if it is drawn three times or more: 6.7%. Four times is 1.1%.
-    assert interval([0] * 7 + [8]) == (0, 2)
+    assert interval(range(9)) is None
+    assert interval([2] * 10) == (2, 2)
+    # Of ten values, the second and the ninth hold the median between them with chance 1 - 22/1024.
+    assert interval(range(10)) == (1, 8)
+    # The mean is 1 with a standard error of 1, and Student's factor for nine degrees of freedom is 2.262.
+    assert interval([10] + [0] * 9) == pytest.approx((1 - 2.262, 1 + 2.262), abs=1e-3)
 
 
-def test_an_interval_depends_on_the_values_alone():
-    values = [0.3, 1.9, -4.0, 7.5, 2.2, 0.1, 5.0]
-    assert interval(values) == interval(values[::-1])
+def some_fail(share):
+    return lambda random, shape: random.normal(0, 0.05, shape) + (random.random(shape) > share)
+
+
+SCORES = {
+    "normal": lambda random, shape: random.normal(size=shape),
+    "skewed": lambda random, shape: -random.lognormal(size=shape),
+    "30% fail": some_fail(0.3),
+    "half fail": some_fail(0.5),
+}
+
+
+@pytest.mark.parametrize("kind", SCORES)
+def test_an_interval_covers_95_percent_or_is_not_given(kind):
+    random = np.random.default_rng(0)
+    truth = interquartile_mean(SCORES[kind](random, 200_000))
+    for seeds in (2, 3, 5):
+        assert interval(SCORES[kind](random, seeds)) is None
+    for seeds in (10, 16):
+        low, high = np.transpose([interval(scores) for scores in SCORES[kind](random, (400, seeds))])
+        assert np.mean((low <= truth) & (truth <= high)) >= 0.95
 
 
 def test_a_summary_counts_failed_runs_and_leaves_them_out():
@@ -41,7 +60,7 @@ def test_a_summary_counts_failed_runs_and_leaves_them_out():
         run(2, error="It diverged."),
     ]
     table = str(Sweep(out=Path(), runs=runs, summaries=summarise(runs))).splitlines()
-    assert " ".join(table[0].split()) == "env variant seeds IQM 95% interval success steps seconds"
+    assert " ".join(table[0].split()) == "env variant seeds IQM worst to best success steps seconds"
     assert " ".join(table[1].split()) == "E v 2 of 3 30.0 20.0 to 40.0 25% 150 1.5"
 
 

@@ -34,7 +34,10 @@ class SweepRun:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """One variant on one env, over the seeds that finished. `low` and `high` bound the 95% interval of `iqm`."""
+    """One variant on one env, over the seeds that finished.
+
+    `low` and `high` bound the 95% interval of `iqm`, which takes ten seeds. `worst` and `best` are single runs' scores.
+    """
 
     env: str
     variant: str
@@ -47,6 +50,8 @@ class Summary:
     success_rate: float | None = None
     steps: float | None = None
     seconds: float | None = None
+    worst: float | None = None
+    best: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +70,7 @@ class Sweep:
                 "seeds": f"{row.finished} of {row.finished + row.failed}" if row.failed else str(row.finished),
                 "IQM": "" if row.iqm is None else format_return(row.iqm),
                 "95% interval": format_interval((row.low, row.high)),
+                "worst to best": format_interval((row.worst, row.best)) if row.finished > 1 else "",
                 "success": "" if row.success_rate is None else f"{row.success_rate:.0%}",
                 "steps": "" if row.steps is None else f"{row.steps:,.0f}",
                 "seconds": "" if row.seconds is None else f"{row.seconds:,.1f}",
@@ -99,6 +105,8 @@ def summarise(runs: Sequence[SweepRun]) -> list[Summary]:
             success_rate=None if _mean(rates) is None else _mean([rate or 0.0 for rate in rates]),
             steps=_mean([run.steps for run in group]),
             seconds=_mean([run.seconds for run in group]),
+            worst=min(scores, default=None),
+            best=max(scores, default=None),
         )
         summaries.append(summary)
     return summaries

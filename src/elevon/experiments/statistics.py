@@ -1,11 +1,12 @@
-"""The interquartile mean and its bootstrap interval (Agarwal et al. 2021)."""
+"""The interquartile mean (Agarwal et al. 2021), and an interval that covers it."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
 
-RESAMPLES = 9999
+# If 3 seeds in 10 fail, that moves the interquartile mean, and yet 5 seeds show no failure one time in six.
+FEWEST_SEEDS = 10
 
 
 def interquartile_mean(values: Sequence[float]) -> float:
@@ -14,15 +15,15 @@ def interquartile_mean(values: Sequence[float]) -> float:
 
 
 def interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """The percentile bootstrap's 95% interval for the interquartile mean. One value has none."""
-    if len(values) < 2:
+    """A 95% interval for the interquartile mean, or None if there are too few values for one.
+
+    It spans Student's interval for the mean and the sign test's for the median. A bootstrap's is far too narrow when
+    some seeds learn a task and others do not.
+    """
+    if len(values) < FEWEST_SEEDS:
         return None
-    result = stats.bootstrap(
-        (np.sort(values),),  # so that the order of the values changes nothing
-        lambda sample, axis: stats.trim_mean(sample, 0.25, axis),
-        n_resamples=RESAMPLES,
-        batch=1000,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    )
-    return float(result.confidence_interval.low), float(result.confidence_interval.high)
+    ordered = np.sort(values)
+    margin = stats.t.ppf(0.975, len(values) - 1) * ordered.std(ddof=1) / np.sqrt(len(values))
+    rank = int(stats.binom.ppf(0.025, len(values), 0.5))
+    ends = (ordered.mean() - margin, ordered.mean() + margin, ordered[rank - 1], ordered[-rank])
+    return float(min(ends)), float(max(ends))
