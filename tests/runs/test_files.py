@@ -87,6 +87,24 @@ def test_a_file_that_windows_holds_open_for_a_moment_is_still_replaced(tmp_path,
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"new"]
 
 
+def test_two_writers_of_one_path_leave_one_whole_file(tmp_path):
+    with storage.disk.replacing(tmp_path / "file") as slow:
+        slow.write(b"the slow writer's")
+        slow.flush()
+        storage.write_atomically(tmp_path / "file", b"quick")
+        assert (tmp_path / "file").read_bytes() == b"quick"
+        slow.write(b" bytes")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"the slow writer's bytes"]
+
+
+def test_a_resume_removes_what_a_killed_run_had_half_written(run):
+    script = "import os, sys; from elevon import storage\nwith storage.disk.replacing(sys.argv[1]): os._exit(0)"
+    subprocess.run([sys.executable, "-c", script, run / STATE], check=True)
+    assert list(run.rglob("*.partial"))
+    resume(run, env=Point)
+    assert not list(run.rglob("*.partial"))
+
+
 def test_a_policy_acts_the_same_in_a_new_process_without_jax(original):
     script = (
         "import sys, elevon; print(elevon.load_policy(sys.argv[1])([30.0, -0.5]).tolist());"

@@ -18,6 +18,7 @@ PathLike = str | os.PathLike[str]
 
 # Windows cannot replace a file that a reader or a virus scanner has open, so it gets these pauses to let go.
 RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1.0, 2.0) if sys.platform == "win32" else ()
+_PARTIAL = ".elevon-{}.partial"
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:
@@ -28,24 +29,38 @@ def write_atomically(path: PathLike, content: bytes) -> None:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file that then takes the place of `path`. A crash or a full disk leaves either the old one or the new one."""
+    with staging(path) as partial, writing(path), partial.open("wb") as file:
+        yield file
+        file.flush()
+        flush_to_disk(file.fileno())
+
+
+@contextmanager
+def staging(path: PathLike) -> Iterator[Path]:
+    """An empty file beside `path`, which takes its place if all goes well. Each writer gets one of its own."""
     target = Path(path)
-    partial = target.parent / f".{target.name}.partial"
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
-                flush_to_disk(file.fileno())
-            _rename(partial, target)
-        finally:
-            partial.unlink(missing_ok=True)
+        partial = target.absolute().parent / _PARTIAL.format(os.urandom(8).hex())
+        partial.touch(exist_ok=False)
+    try:
+        yield partial
+        with writing(target):
+            _rename(partial, partial.parent / target.name)
+    finally:
+        partial.unlink(missing_ok=True)
     with suppress(OSError):  # so that files reach the disk in order; Windows cannot open a folder
-        folder = os.open(target.parent, os.O_RDONLY)
+        folder = os.open(partial.parent, os.O_RDONLY)
         try:
             flush_to_disk(folder)
         finally:
             os.close(folder)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed process left, in a folder to which nobody is writing."""
+    for partial in folder.glob(_PARTIAL.format("*")):
+        partial.unlink(missing_ok=True)
 
 
 def flush_to_disk(descriptor: int) -> None:

@@ -10,7 +10,7 @@ import filelock
 import psutil
 
 from elevon.errors import StorageError
-from elevon.storage import PathLike, writing
+from elevon.storage.disk import PathLike, remove_partial_files, writing
 
 
 class Folder(os.PathLike[str]):
@@ -51,6 +51,8 @@ class Folder(os.PathLike[str]):
                 except filelock.Timeout as error:
                     raise StorageError(when_taken) from error
                 self._lock_name, self._lock = lock_name, file.open("rb")
+                for folder in {self._path, file.parent}:
+                    remove_partial_files(folder)
             with self._lock:
                 yield
         finally:
