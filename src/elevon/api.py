@@ -5,7 +5,7 @@ import shlex
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from elevon.envs.limits import limit_resumed_actions
 from elevon.envs.names import is_code
 from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
+from elevon.envs.withheld import passed_again
 from elevon.errors import DivergenceError, ElevonWarning, EnvError, SettingError
 from elevon.evaluation import Evaluation, format_return
 from elevon.experience.noise import NoiseFunction
@@ -29,7 +30,7 @@ from elevon.policy import Policy
 from elevon.reports.progress import ProgressWatcher, say
 from elevon.reports.summary import closing_line, opening, resume_advice, row
 from elevon.settings.config import Config
-from elevon.settings.files import AlgorithmLike, plain_env_kwargs
+from elevon.settings.files import AlgorithmLike
 from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
 from elevon.storage import PathLike, reading
 from elevon.storage.folders import Folder
@@ -132,7 +133,7 @@ def train(
         del recordings  # or their memory would be held for the whole run
         learner = new_learner(resolved, spec, UserCode(noise, networks, implementation), start, pool)
         resolved = resolved.replace(threads=learner.engine.threads)
-        _warn_of_lost_context(resolved, learner, stored=out is not None)
+        _warn_of_lost_context(learner)
         collector, history = Collector(pool, learner, resumable=out is not None), History(eval_env is not None)
         if evaluator:
             evaluator.check(learner.policy())
@@ -162,6 +163,7 @@ def resume(
     episodes: int | None = None,
     minutes: float | None = None,
     env: EnvLike = None,
+    env_kwargs: Mapping[str, Any] | None = None,
     eval_env: EnvLike = None,
     noise: NoiseFunction | None = None,
     networks: Networks | None = None,
@@ -173,7 +175,7 @@ def resume(
     """Go on from a run's last checkpoint. `steps`, `episodes` or `minutes` is the new total.
 
     What is code is not stored, so pass again whichever of `env`, `eval_env`, `noise`, `networks` and
-    `implementation` the run had.
+    `implementation` the run had. The same goes for `env_kwargs` that are secret or no plain data.
     """
     run = Folder(run)
     _check_callback(callback)
@@ -185,7 +187,7 @@ def resume(
         stored = read_stored(run, "checkpoint")
         totals = {"steps": steps, "episodes": episodes, "minutes": minutes}
         budget = {name: total for name, total in totals.items() if total is not None}
-        config = stored.config
+        config = stored.config.replace(env_kwargs=passed_again(stored.config.env, env_kwargs))
         env = stored_env(config.env, command_for("resume", run)) if env is None else env
         if isinstance(env, str):  # its file may have moved
             config = config.replace(id=env)
@@ -329,18 +331,11 @@ def _run(
     return Run(loop)
 
 
-def _warn_of_lost_context(config: Config, learner: Learner, *, stored: bool) -> None:
+def _warn_of_lost_context(learner: Learner) -> None:
     if "NormalizeObservation" in learner.spec.wrappers:
         warnings.warn(
             "The env is wrapped in NormalizeObservation, whose statistics no policy file holds. Remove it and use "
             "Elevon's own scaling, scale_inputs, which travels with the policy.",
-            ElevonWarning,
-            stacklevel=3,
-        )
-    if stored and (lost := config.env.env_kwargs.keys() - plain_env_kwargs(config.env.env_kwargs).keys()):
-        warnings.warn(
-            f"The env arguments {sorted(lost)} are not plain data, so they are not stored. To resume or evaluate this "
-            "run, pass an env that has them.",
             ElevonWarning,
             stacklevel=3,
         )

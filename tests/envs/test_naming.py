@@ -65,15 +65,6 @@ def test_no_stored_file_makes_elevon_import_code(tmp_path):
     assert not marker.exists()
 
 
-def test_an_env_is_not_rebuilt_without_an_argument_that_could_not_be_stored(tmp_path):
-    with pytest.warns(elevon.ElevonWarning, match="not plain data"):
-        train("Pendulum-v1", steps=5, env_kwargs={"g": np.array(3.0)}, out=tmp_path)
-    for use in (resume, elevon.evaluate):
-        with pytest.raises(EnvError, match="not stored"):
-            use(tmp_path)
-    assert resume(tmp_path, env=gymnasium.make("Pendulum-v1", g=3.0), steps=9).steps == 9
-
-
 def test_evaluate_rebuilds_the_env_with_its_arguments(tmp_path):
     run = train("Pendulum-v1", steps=5, env_kwargs={"g": 2.0}, max_episode_steps=7, out=tmp_path)
     by_hand = gymnasium.make("Pendulum-v1", g=2.0, max_episode_steps=7)

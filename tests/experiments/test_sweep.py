@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 
-import numpy as np
 import psutil
 import pytest
 from experiments.project import ENV, TINY, TINY_FLAGS, lingering, press_ctrl_c, same_weights, write_project
@@ -14,12 +13,9 @@ from runs.records import checkpoint
 import elevon
 from elevon.algorithms.ddpg import DDPGAlgorithm
 from elevon.cli import main
-from elevon.envs.source import Source
 from elevon.experiments.curves import group_runs
-from elevon.experiments.jobs import Job, env_for_resuming
 from elevon.experiments.records import claim_folder
 from elevon.metrics import read_metrics
-from elevon.settings.files import from_record, to_document
 from elevon.storage.folders import Folder
 
 
@@ -139,13 +135,6 @@ def test_an_env_that_changes_the_working_folder_leaves_one_whole_sweep(project, 
     (run,) = elevon.sweep(ENV, "ddpg", seeds=1, out="wandered", progress=False, **options).runs
     assert (run.steps, run.out.parts[0]) == (20, "wandered")
     assert [file.name for file in (project / "data").iterdir()] == ["goal.json"]
-
-
-def test_a_resumed_run_gets_env_arguments_that_no_file_can_hold(project, tmp_path):
-    config = elevon.preset("ddpg", env_kwargs={"fault": np.array("raise")})
-    job = Job("run", f"{project}/{ENV}", config, tmp_path, 1)
-    stored = from_record(to_document(config), "checkpoint")
-    assert Source.again(env_for_resuming(job), stored.env, stored.observation).host().env.fault == "raise"
 
 
 @pytest.mark.parametrize("scheduler", [False, True], ids=["ctrl-c", "sigterm-to-all"])

@@ -1,5 +1,6 @@
 import dataclasses
 
+import numpy as np
 import pytest
 
 import elevon
@@ -100,8 +101,11 @@ def test_an_algorithm_checks_its_values_as_it_is_made():
         elevon.DDPG(tau=0)
 
 
+ARRAYS = [np.float32([[0.1, np.inf]]), np.array(True), {"gears": np.zeros((0, 3), np.uint8)}]
+
+
 @pytest.mark.parametrize(
-    "value", [(1, 2), None, [(), {"a": (None, [1.5])}], {1: "a", (2, 3): None}, {"(tuple)": [1]}, {}], ids=repr
+    "value", [(1, 2), None, [(), {"a": (None, [1.5])}], {1: "a", (2, 3): None}, {"(tuple)": [1]}, {}, *ARRAYS], ids=repr
 )
 def test_an_env_argument_comes_back_as_it_was_given(load, value):
     config = elevon.preset("ddpg", id="Arm-v0", env_kwargs={"goal": value})

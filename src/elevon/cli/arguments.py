@@ -16,6 +16,7 @@ from elevon import shell
 from elevon.envs.names import load
 from elevon.errors import SettingError, nearest
 from elevon.settings.algorithms import ALGORITHMS
+from elevon.settings.env_kwargs import is_secret
 from elevon.settings.fields import field_types
 from elevon.settings.tables import EnvSettings, ObservationSettings, RunSettings
 
@@ -51,7 +52,7 @@ class Parser(argparse.ArgumentParser):
         if unknown:
             word, flags = unknown[0].partition("=")[0], getattr(options, "parser", self)._option_string_actions
             self.error(f"There is no {'flag' if word.startswith('-') else 'place for'} {word!r}.{nearest(word, flags)}")
-        options.typed = " ".join(map(shell.quote, ["elevon", *words]))
+        options.typed = " ".join(map(shell.quote, ["elevon", *map(_without_secret, words)]))
         options.owns_process = arguments is None
         return options
 
@@ -110,6 +111,14 @@ def read_pairs(pairs: Sequence[str]) -> dict[str, Any]:
         except (SyntaxError, TypeError, ValueError):
             values[name] = text
     return values
+
+
+def _without_secret(word: str) -> str:
+    pair = word.removeprefix("--env-arg=")
+    name, equals, _ = pair.partition("=")
+    if name and equals and is_secret(name, read_pairs([pair])[name]):
+        return f"{word.removesuffix(pair)}{name}=..."
+    return word
 
 
 def add_vary_flag(parser: Parser, help: str) -> None:

@@ -16,6 +16,7 @@ from elevon.cli.arguments import (
     add_setting_flags,
     given_code,
     given_settings,
+    read_pairs,
 )
 from elevon.settings.files import preset_descriptions, to_toml
 
@@ -37,6 +38,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--episodes", metavar="N", help="The new total of episodes.")
     parser.add_argument("--minutes", metavar="N", help="The new total of minutes.")
     parser.add_argument("--env", help="The env again, if it is code.")
+    parser.add_argument(
+        "--env-arg", action="append", default=[], metavar="NAME=VALUE", help="An env argument that is not stored."
+    )
     for either in (*training, parser):
         either.add_argument("--eval-env", metavar="ENV", help="Evaluate on this env, and not on a copy of the run's.")
         add_code_flags(either)
@@ -68,6 +72,7 @@ def train(options: Options) -> None:
 def resume(options: Options) -> None:
     """Go on from a run's last checkpoint."""
     given = {name: getattr(options, name) for name in ("steps", "episodes", "minutes", "env", "eval_env", "ray")}
+    given["env_kwargs"] = read_pairs(options.env_arg)
     elevon.resume(options.run, progress=not options.quiet, **given, **given_code(options))
 
 

@@ -17,6 +17,7 @@ import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
 from elevon.envs.rendering import hush_glfw, prepare_headless
+from elevon.envs.withheld import revealed
 from elevon.errors import EnvError, import_extra, missing_extra, nearest
 from elevon.installation import blame_versions
 
@@ -42,9 +43,10 @@ def build(
     label = recipe if isinstance(recipe, str) else getattr(recipe, "__name__", "the env's function")
     try:
         maker = resolve(recipe) if isinstance(recipe, str) else recipe
-        if isinstance(maker, str):
-            return _make(maker, {**kwargs, **({"render_mode": render_mode} if render_mode else {})}, limit)
-        return _call(maker, label, dict(kwargs), render_mode)
+        with revealed(maker, kwargs) as arguments:
+            if isinstance(maker, str):
+                return _make(maker, arguments | ({"render_mode": render_mode} if render_mode else {}), limit)
+            return _call(maker, label, arguments, render_mode)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         module = getattr(error.__cause__ or error, "name", None) or ""
         if extra := _EXTRA_OF_MODULE.get(module.partition(".")[0]):
@@ -62,10 +64,11 @@ def build_vector(recipe: Any, kwargs: Mapping[str, Any], limit: int | None, coun
     if not hasattr(load_env_creator(entry) if isinstance(entry, str) else entry, "load_state_dict"):
         return None
     kwargs = {**({"max_episode_steps": limit} if limit else {}), **kwargs}
-    try:
-        return gymnasium.make_vec(spec.id, count, "vector_entry_point", **kwargs)
-    except (TypeError, ValueError) as error:
-        raise EnvError(f"Cannot build {recipe} with the arguments {kwargs}: {error}") from error
+    with revealed(spec.id, kwargs) as arguments:
+        try:
+            return gymnasium.make_vec(spec.id, count, "vector_entry_point", **arguments)
+        except (TypeError, ValueError) as error:
+            raise EnvError(f"Cannot build {recipe} with the arguments {kwargs}: {error}") from error
 
 
 def resolve(name: str) -> str | Callable[..., Any]:

@@ -35,10 +35,7 @@ _BRIEF.maxstring = _BRIEF.maxother = 60
 def stored_env(settings: EnvSettings, command: str) -> str:
     """The env that a file names, unless building it would import code. `command` is what the user typed."""
     if not settings.id:
-        raise EnvError(
-            f"The env, or one of its arguments, was an object, so it is not stored. "
-            f"Pass env=, or run: {command} --env FILE.py:NAME"
-        )
+        raise EnvError(f"The env was an object, so it is not stored. Pass env=, or run: {command} --env FILE.py:NAME")
     if names.is_code(settings.id):
         raise EnvError(
             "The env is code, which a stored file may not load. If you trust it, pass env=, "

@@ -14,7 +14,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from elevon import storage
-from elevon.envs.names import build
 from elevon.envs.source import EnvLike
 from elevon.errors import ElevonError, ElevonWarning, StorageError
 from elevon.evaluation import Evaluation, evaluate
@@ -24,7 +23,6 @@ from elevon.metrics import MetricsReader
 from elevon.processes.workers import Worker, note_warnings
 from elevon.reports.progress import budget_share
 from elevon.settings.config import Config
-from elevon.settings.env_kwargs import plain_env_kwargs
 from elevon.training.folder import STATE_FILE
 
 LOG_FILE = "log.txt"
@@ -176,7 +174,7 @@ class _Performer:
         runtime.MOST_THREADS = min(runtime.MOST_THREADS, self._threads)  # the process is this run's alone
         code: dict[str, Any] = {"networks": job.arguments.networks, "implementation": job.arguments.implementation}
         if (job.folder / STATE_FILE).exists():
-            run = api.resume(job.folder, env=env_for_resuming(job), **code)
+            run = api.resume(job.folder, env=job.env, env_kwargs=settings.env_kwargs, **code)
         else:
             start, data = job.arguments.start, job.arguments.data
             run = api.train(job.env, job.config, out=job.folder, start_from=start, data=data, **code)
@@ -193,14 +191,6 @@ class _Performer:
             sensor_noise=settings.sensor_noise,
         )
         write_record(run.out, "result", {"steps": run.steps, "seconds": round(run.seconds, 3), **asdict(evaluation)})
-
-
-def env_for_resuming(job: Job) -> EnvLike:
-    """A checkpoint holds only the env arguments that are plain data, so the env itself must bring the others."""
-    settings = job.config.env
-    if plain_env_kwargs(settings.env_kwargs).keys() == settings.env_kwargs.keys():
-        return job.env
-    return lambda render_mode=None, **_: build(job.env, settings.env_kwargs, settings.max_episode_steps, render_mode)
 
 
 def one_line(error: Exception) -> str:

@@ -9,7 +9,7 @@ from elevon.experiments import first_recipes
 from elevon.experiments.records import record_file, refuse_changes
 from elevon.experiments.variants import Variant, changed_settings
 from elevon.settings.config import TABLES
-from elevon.settings.env_kwargs import plain_env_kwargs
+from elevon.settings.env_kwargs import comparable_env_kwargs
 from elevon.settings.files import from_record, setting_values, to_document
 from elevon.storage import PathLike
 
@@ -26,7 +26,7 @@ def take_stored_recipe(asked: Variant, stored: Mapping[str, Any], folder: PathLi
     with storage.reading(file):
         config, given = from_record(stored["config"], file), set(stored["chosen"])
         refuse_changes(folder, kind, {"preset": config.preset}, {"preset": asked.config.preset})
-        comparable = plain_env_kwargs(env_kwargs)
+        comparable = comparable_env_kwargs(env_kwargs)
         if not stored.get("sized"):
             assert asked.description
             if config.preset not in first_recipes.RETUNABLE_PRESETS:  # only auto's choices were listed
@@ -37,7 +37,8 @@ def take_stored_recipe(asked: Variant, stored: Mapping[str, Any], folder: PathLi
             if kind == "study":  # which listed these even if it had worked them out
                 given -= {"steps", "episodes", "eval_every"}
     given |= asked.given
-    before, now = setting_values(config), setting_values(asked.config) | {"env_kwargs": comparable}
+    before = setting_values(config) | {"env_kwargs": comparable_env_kwargs(config.env.env_kwargs)}
+    now = setting_values(asked.config) | {"env_kwargs": comparable}
     compared = [name for name in before if name in {*given, "env_kwargs"} - _NOT_COMPARED]
     refuse_changes(folder, kind, *({name: values.get(name) for name in compared} for values in (before, now)))
     return dataclasses.replace(asked, config=config.replace(env_kwargs=env_kwargs), given=frozenset(given))

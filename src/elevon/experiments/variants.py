@@ -178,7 +178,9 @@ def _describe(variant: Any) -> str:
 
 
 def _show_change(name: str, config: Config, given: Any) -> str:
-    return show_value(given if name == "env_kwargs" else {name: getattr(config, name)})
+    if name == "env_kwargs":
+        return show_value({key: config.env.env_kwargs[key] for key in given})  # which hides a secret
+    return show_value({name: getattr(config, name)})
 
 
 def _recipe(env: EnvLike) -> EnvLike:

@@ -12,7 +12,7 @@ from elevon.actions import ActionBounds, bounds_from_tree, nearest_to_zero
 from elevon.errors import SettingError, nearest
 from elevon.networks.encoder import LastActions
 from elevon.observations import MAX_LEAVES, MAX_NESTING, Leaf
-from elevon.settings.files import plain_env_kwargs, stored_id
+from elevon.settings.env_kwargs import plain_env_kwargs
 from elevon.settings.tables import EnvSettings, ObservationSettings
 from elevon.storage import Tree
 
@@ -94,7 +94,7 @@ class EnvSpec:
             raise SettingError("critic_only names every leaf of the observation, which leaves the policy none.")
 
     def to_tree(self) -> Tree:
-        env = {"id": stored_id(self.env), **{name: getattr(self.env, name) for name in _ENV_SETTINGS}}
+        env = {"id": self.env.id, **{name: getattr(self.env, name) for name in _ENV_SETTINGS}}
         names = (*_OBSERVATION_SETTINGS, *["critic_action_history"] * bool(self.observation.critic_action_history))
         return {
             "leaves": [asdict(leaf) for leaf in self.leaves],

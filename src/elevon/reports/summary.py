@@ -8,7 +8,6 @@ from elevon.evaluation import format_return
 from elevon.networks.network import Network
 from elevon.settings.algorithms import PPO
 from elevon.settings.config import Config
-from elevon.settings.files import stored_id
 from elevon.training.folder import STATE_FILE, command_for
 from elevon.training.learner import Learner
 from elevon.training.loop import Loop
@@ -59,7 +58,7 @@ def closing_line(loop: Loop) -> str:
         line += f" Score {loop.evaluation}."
     elif loop.returns:
         line += f" The last episode's return was {format_return(loop.returns[-1])}."
-    if loop.folder and (name := stored_id(loop.config.env)):
+    if loop.folder and (name := loop.config.env.id):
         line += f" Next: {command_for('evaluate', loop.folder.path, name)}"
     return line
 
@@ -67,7 +66,7 @@ def closing_line(loop: Loop) -> str:
 def resume_advice(loop: Loop) -> str:
     """The command that resumes a stopped run, or the call if it needs code that no command can give."""
     assert loop.folder
-    path, name = loop.folder.path, stored_id(loop.config.env)
+    path, name = loop.folder.path, loop.config.env.id
     if not (path / STATE_FILE).exists():
         return f"The run cannot be continued from {path}, which holds its checkpoint no more."
     code = {"env": not name or is_code(name), "eval_env": loop.has_eval_env, **vars(loop.learner.code)}

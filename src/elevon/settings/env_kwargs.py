@@ -1,66 +1,93 @@
-"""An env's arguments in a stored file, from which they must come back as they were given.
-
-TOML has no tuple, no None and no key but text, so each of those is a table whose one key names the type.
-"""
+"""An env's arguments in a stored file. Each comes back as it was given, or must be passed again."""
 
 import json
-import tomllib
+import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import tomli_w
 
-from elevon.errors import SettingError
+from elevon.errors import SettingError, StorageError
+from elevon.storage.tagged import ARRAY, Withheld, decode, encode
 
-_TUPLE, _NONE, _DICT = _TYPES = "(tuple)", "(none)", "(dict)"
+MAX_CHARACTERS = 500_000  # of all arguments together: half of what a config file may hold
+
+_SECRET_NAME = re.compile(
+    r"(pass(word|wd|phrase|code)|pwd|secrets?|token|credentials?|auth(orization)?|cookie"
+    r"|(api|access|auth|licen[cs]e|private|secret)[_-]?key)[\d_]*$",
+    re.IGNORECASE,
+)
+_ADDRESS_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 
-def plain_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The env arguments that every stored file can hold."""
-    return read_env_kwargs(write_env_kwargs(env_kwargs))
+def is_secret(name: Any, value: Any) -> bool:
+    """By its name, by a name inside it, or as an address of the form scheme://user:password@host."""
+    if value is None or isinstance(value, bool) or (isinstance(value, str) and not value):
+        return False
+    if _SECRET_NAME.search(str(name)):
+        return True
+    if isinstance(value, Mapping):
+        return any(is_secret(key, item) for key, item in value.items())
+    if isinstance(value, tuple | list):
+        return any(is_secret("", item) for item in value)
+    return isinstance(value, str) and bool(_ADDRESS_WITH_PASSWORD.search(value))
+
+
+def withhold_secrets(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: Withheld(value) if not isinstance(value, Withheld) and is_secret(name, value) else value
+        for name, value in env_kwargs.items()
+    }
 
 
 def write_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """As TOML can hold them. Those that are not plain data are left out."""
+    """As TOML holds them. Of one that is not plain data, or is too large, only the name is kept."""
     written = {}
+    room = MAX_CHARACTERS
     for name, value in env_kwargs.items():
-        with suppress(TypeError, ValueError, RecursionError):
-            text = tomli_w.dumps({name: _write(value)})
-            written[name] = json.loads(json.dumps(tomllib.loads(text)[name]))  # TOML has dates, which JSON lacks
+        try:
+            plain = json.loads(json.dumps(encode(value, _write_array)))
+            size = len(tomli_w.dumps({name: plain}).encode())
+        except (StorageError, ValueError, RecursionError):
+            size = room + 1
+        if size > room:
+            written[name] = encode(Withheld(), _write_array)
+        else:
+            written[name] = plain
+            room -= size
     return written
 
 
 def read_env_kwargs(written: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        return {name: _read(value) for name, value in written.items()}
-    except (TypeError, ValueError) as error:
-        raise SettingError(f"In env_kwargs, {_TUPLE} needs a list, and {_DICT} a list of pairs.") from error
+        return {name: decode(value, _read_array) for name, value in written.items()}
+    except (LookupError, OverflowError, TypeError, ValueError) as error:
+        raise SettingError(
+            "In env_kwargs, (tuple) needs a list, (dict) a list of pairs, and (array) a dtype, a shape and values."
+        ) from error
 
 
-def _write(value: Any) -> Any:
-    if value is None:
-        return {_NONE: True}
-    if isinstance(value, tuple | list):
-        items = list(map(_write, value))
-        return {_TUPLE: items} if isinstance(value, tuple) else items
-    if not isinstance(value, Mapping):
-        return value.item() if isinstance(value, np.generic) else value
-    if all(isinstance(key, str) and key not in _TYPES for key in value):
-        return {key: _write(item) for key, item in value.items()}
-    return {_DICT: [[_write(key), _write(item)] for key, item in value.items()]}
+def plain_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments as they come back from a file."""
+    return read_env_kwargs(write_env_kwargs(env_kwargs))
 
 
-def _read(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_read, value))
-    if not isinstance(value, dict):
-        return value
-    if value.keys() == {_NONE}:
-        return None
-    if value.keys() == {_TUPLE}:
-        return tuple(_read(value[_TUPLE]))
-    if value.keys() == {_DICT}:
-        return dict(_read(value[_DICT]))
-    return {key: _read(item) for key, item in value.items()}
+def comparable_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a file holds, in a form for `==`."""
+    plain = plain_env_kwargs(env_kwargs)
+    return write_env_kwargs({name: value for name, value in plain.items() if not isinstance(value, Withheld)})
+
+
+def _write_array(array: Any) -> Any:
+    if isinstance(array, np.generic):
+        return array.item()
+    if array.size > MAX_CHARACTERS:
+        raise ValueError("too large")
+    return {ARRAY: {"dtype": array.dtype.name, "shape": array.shape, "values": array.ravel().tolist()}}
+
+
+def _read_array(table: Mapping[str, Any]) -> np.ndarray:
+    if np.dtype(table["dtype"]).kind not in "biuf":
+        raise TypeError("not numeric")
+    return np.array(table["values"], table["dtype"]).reshape(table["shape"])

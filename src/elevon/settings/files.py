@@ -13,9 +13,8 @@ from elevon import storage
 from elevon.errors import SettingError, nearest
 from elevon.settings.algorithms import ALGORITHMS, ActorCritic, Algorithm
 from elevon.settings.config import TABLES, Config, suggest
-from elevon.settings.env_kwargs import plain_env_kwargs, read_env_kwargs, write_env_kwargs
+from elevon.settings.env_kwargs import read_env_kwargs, write_env_kwargs
 from elevon.settings.fields import read_count
-from elevon.settings.tables import EnvSettings
 from elevon.storage import PathLike
 from elevon.storage.upgrades import upgrade
 
@@ -153,20 +152,15 @@ def _flatten(document: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def to_document(config: Config) -> dict[str, Any]:
-    """Every value of a config as plain data. Env arguments that are not plain data are left out."""
+    """Every value of a config as plain data."""
     document: dict[str, Any] = {"format": storage.VERSIONS["config"], "preset": config.preset}
     for table in TABLES:
         values = getattr(config, table)
         named = {"name": config.algorithm.name} if table == "algorithm" else {}
         fields = {field.name: getattr(values, field.name) for field in dataclasses.fields(values)}
         document[table] = named | {name: value for name, value in fields.items() if value is not None}
-    document["env"] |= {"id": stored_id(config.env), "env_kwargs": write_env_kwargs(config.env.env_kwargs)}
+    document["env"]["env_kwargs"] = write_env_kwargs(config.env.env_kwargs)
     return document
-
-
-def stored_id(env: EnvSettings) -> str:
-    """A name is stored only together with all its arguments, since without them it would build another env."""
-    return env.id if len(plain_env_kwargs(env.env_kwargs)) == len(env.env_kwargs) else ""
 
 
 def to_toml(config: Config) -> str:

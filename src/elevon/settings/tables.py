@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from elevon.observations import MAX_HISTORY
+from elevon.settings.env_kwargs import withhold_secrets
 from elevon.settings.fields import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, Range, Table, setting
 
 SEED = Range(0, 2**53)
@@ -32,6 +33,10 @@ class EnvSettings(Table):
         "Processes among which the copies are shared, or true for one each. It pays for slow envs.",
         Range(0, 4096),
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "env_kwargs", withhold_secrets(self.env_kwargs))
 
 
 @dataclass(frozen=True, kw_only=True)

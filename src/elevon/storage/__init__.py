@@ -1,7 +1,6 @@
 """Versioned files that are written whole or not at all, and hold data only."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,11 @@ import numpy as np
 import safetensors
 
 from elevon.errors import StorageError
+from elevon.storage import tagged
 from elevon.storage.arrays import check_arrays, write_arrays
 from elevon.storage.disk import PathLike, reading, replacing, write_atomically, writing
 from elevon.storage.upgrades import VERSIONS, upgrade
+from elevon.storage.upgrades.tags import read_tree
 
 __all__ = [
     "VERSIONS",
@@ -42,7 +43,8 @@ def check_storable(value: Any) -> None:
 def save(path: PathLike, kind: str, tree: Tree) -> None:
     """Store nested dicts, lists, tuples, numbers, text and arrays as one safetensors file."""
     arrays: dict[str, np.ndarray] = {}
-    header = {"elevon": kind, "version": str(VERSIONS[kind]), "tree": json.dumps(_encode(tree, arrays))}
+    text = json.dumps(_encode(tree, arrays))
+    header = {"elevon": kind, "version": str(VERSIONS[kind]), "tags": "bracketed", "tree": text}
     with replacing(path) as file:
         write_arrays(file, arrays, header)
 
@@ -61,7 +63,8 @@ def load(path: PathLike, *kinds: str) -> Tree:
         check_version(path, kind, version := int(header["version"]))
         arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         check_arrays(arrays, header)
-        return upgrade(kind, version, _decode(json.loads(header["tree"]), arrays))
+        # Each array is used once, so a file never stands for more than its size.
+        return upgrade(kind, version, tagged.decode(read_tree(header), arrays.pop))
 
 
 def check_version(path: PathLike, kind: str, version: int) -> None:
@@ -72,33 +75,10 @@ def check_version(path: PathLike, kind: str, version: int) -> None:
         )
 
 
-def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and value.dtype.itemsize <= 8:
+def _encode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
+    def set_aside(array: Any) -> dict[str, str]:
         key = str(len(arrays))
-        arrays[key] = np.asarray(value)
-        return {"scalar" if isinstance(value, np.generic) else "array": key}
-    if isinstance(value, Mapping):
-        return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
-    if isinstance(value, tuple):
-        return {"tuple": [_encode(item, arrays) for item in value]}
-    if isinstance(value, list):
-        return [_encode(item, arrays) for item in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise StorageError(
-        f"Cannot store a {type(value).__name__}: use dicts, lists, tuples, numbers, text and numeric NumPy arrays."
-    )
+        arrays[key] = np.asarray(array)
+        return {tagged.SCALAR if isinstance(array, np.generic) else tagged.ARRAY: key}
 
-
-def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if isinstance(value, list):
-        return [_decode(item, arrays) for item in value]
-    if not isinstance(value, dict):
-        return value
-    ((tag, content),) = value.items()
-    if tag == "dict":
-        return {_decode(key, arrays): _decode(item, arrays) for key, item in content}
-    if tag == "tuple":
-        return tuple(_decode(content, arrays))
-    array = arrays.pop(content)  # each is used once, so a file never stands for more than its size
-    return array if tag == "array" else array[()]
+    return tagged.encode(tree, set_aside)
