@@ -4,8 +4,9 @@ A row holds the action taken at its observation, and what came of it. An episode
 alone. The action bounds, which only a plot needs, are in a small file beside it.
 """
 
+import codecs
 import csv
-import io
+import itertools
 import math
 import re
 from array import array
@@ -24,18 +25,31 @@ from elevon.errors import SettingError, StorageError
 from elevon.observations import Leaf
 from elevon.settings.files import read_toml
 from elevon.storage import PathLike
+from elevon.storage.disk import replacing
 from elevon.storage.text import printable
 
 MAX_COLUMNS = 16_384  # a spreadsheet's
 MAX_INFO_COLUMNS = 256
+MAX_TITLE_LINES = 20
+MAX_VALUES = MAX_COLUMNS - MAX_INFO_COLUMNS  # of observation and action
 
-_ENDINGS = ("reward", "terminated", "truncated")
 _COLUMN = re.compile(r"(episode|reward|terminated|truncated)\Z|(obs|action|info)\.")
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 
 
+def column_name(leaf: Leaf) -> str:
+    """Before the index of each of its values."""
+    return f"obs.{leaf.name}" if leaf.path else "obs"
+
+
 def bounds_file(trace: Path) -> Path:
     return trace.with_suffix(".bounds.toml")
+
+
+@dataclass
+class _Row:
+    values: list[Any]  # arrays and numbers, in the header's order
+    info: Mapping[str, float] = field(default_factory=dict)
 
 
 class TraceWriter:
@@ -44,45 +58,42 @@ class TraceWriter:
     def __init__(self, path: Path, leaves: tuple[Leaf, ...], action_space: spaces.Box) -> None:
         if path.suffix.lower() != ".csv":
             raise SettingError(f"A trace's name must end in .csv, and {path.name!r} does not.")
-        self._path, self._leaves, self._action_space = path, [leaf for leaf in leaves if not leaf.axes], action_space
-        if (count := sum(leaf.size for leaf in self._leaves) + action_space.low.size) > MAX_COLUMNS - MAX_INFO_COLUMNS:
-            raise SettingError(
-                f"A trace would need {count:,} columns; the limit is {MAX_COLUMNS - MAX_INFO_COLUMNS:,}."
-            )
-        names = {leaf: f"obs.{leaf.name}" if leaf.path else "obs" for leaf in self._leaves}
-        observed = [f"{name}.{index}" for leaf, name in names.items() for index in range(leaf.size)]
-        self._header = ["episode", *observed, *(f"action.{index}" for index in range(action_space.low.size)), *_ENDINGS]
-        self._info: dict[str, None] = {}
-        self._rows: dict[int, list[str]] = defaultdict(list)
+        self._path = path
+        self._leaves = [leaf for leaf in leaves if not leaf.axes]
+        self._action_space = action_space
+        sizes = {column_name(leaf): leaf.size for leaf in self._leaves} | {"action": action_space.low.size}
+        if (count := sum(sizes.values())) > MAX_VALUES:
+            raise SettingError(f"A trace would need {count:,} columns; the limit is {MAX_VALUES:,}.")
+        self._header = [f"{name}.{index}" for name, size in sizes.items() for index in range(size)]
+        self._header += ["reward", "terminated", "truncated"]
+        self._rows: dict[int, list[_Row]] = defaultdict(list)
 
     def observe(self, episode: int, observation: Any) -> None:
-        values = (cell for leaf in self._leaves for cell in _cells(leaf.take(observation)))
-        self._rows[episode].append(",".join([str(episode), *values]))
+        self._rows[episode].append(_Row([leaf.take(observation) for leaf in self._leaves]))
 
     def act(
         self, episode: int, action: np.ndarray, reward: float, ending: tuple[bool, bool], info: Mapping[str, float]
     ) -> None:
-        for name in info:
-            if len(self._info) < MAX_INFO_COLUMNS:
-                self._info.setdefault(name)
-        sent = action.clip(self._action_space.low, self._action_space.high)
-        cells = [*_cells(sent), repr(float(reward)), *(str(int(flag)) for flag in ending)]
-        self._rows[episode][-1] += ",".join(["", *cells, *(str(info.get(name, "")) for name in self._info)])
+        row = self._rows[episode][-1]
+        row.values += [action.clip(self._action_space.low, self._action_space.high), float(reward), *map(int, ending)]
+        row.info = dict(info)
 
     def save(self, episodes: int) -> None:
         """Those from `episodes` on only kept a vector env busy."""
-        header, text = [*self._header, *(f"info.{name}" for name in self._info)], io.StringIO()
-        csv.writer(text).writerow(map(printable, header))
-        for episode in range(episodes):
-            text.writelines(row + "," * (len(header) - 1 - row.count(",")) + "\r\n" for row in self._rows[episode])
-        storage.write_atomically(self._path, text.getvalue().encode())
+        rows = [(episode, row) for episode in range(episodes) for row in self._rows[episode]]
+        keys = list(dict.fromkeys(key for _, row in rows for key in row.info))[:MAX_INFO_COLUMNS]
+        info_names = {key: printable(f"info.{key}") for key in keys}
+        names = [printable(name) for name in self._header]
+        with replacing(self._path) as file:
+            writer = csv.DictWriter(codecs.getwriter("utf-8")(file), ["episode", *names, *info_names.values()])
+            writer.writeheader()
+            for episode, row in rows:
+                # NumPy gives the fewest digits that give each value back in its own type.
+                cells = (cell for value in row.values for cell in np.ravel(value).astype(str).tolist())
+                info = {name: row.info.get(key) for key, name in info_names.items()}
+                writer.writerow({"episode": episode, **dict(zip(names, cells, strict=False)), **info})
         bounds = {f"action_{side}": getattr(self._action_space, side).ravel().tolist() for side in ("low", "high")}
         storage.write_atomically(bounds_file(self._path), tomli_w.dumps(bounds).encode())
-
-
-def _cells(values: np.ndarray) -> list[str]:
-    """The fewest digits that give each value back in its own type."""
-    return np.ravel(values).astype(str).tolist()
 
 
 @dataclass(frozen=True)
@@ -149,12 +160,12 @@ def _read_columns(path: Path, lines: Iterator[str]) -> tuple[dict[str, np.ndarra
 
 def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
     """Its line's number, its delimiter and its names. A title may stand above it."""
-    for number, line in zip(range(1, 21), lines, strict=False):
-        for delimiter in ",;\t":
-            names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter), [])]
-            header = [kind.lower() + dot + rest for kind, dot, rest in (name.partition(".") for name in names)]
-            if "episode" in header and any(name.startswith(("obs.", "action.")) for name in header):
-                return number, delimiter, header
+    for number, line in enumerate(itertools.islice(lines, MAX_TITLE_LINES), 1):
+        delimiter = max(",;\t", key=line.count)
+        names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter), [])]
+        header = [kind.lower() + dot + rest for kind, dot, rest in (name.partition(".") for name in names)]
+        if "episode" in header and any(name.startswith(("obs.", "action.")) for name in header):
+            return number, delimiter, header
     raise StorageError(
         f"{path} is no trace: it has no header with episode, obs.0 and action.0. For a run, name its folder."
     )

@@ -13,6 +13,7 @@ from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP, Arrivals, Ring
 from elevon.observations import Leaf
 from elevon.policy.env_spec import EnvSpec
 from elevon.storage import Tree
+from elevon.traces import column_name
 
 ROUNDING = 1e-3  # by which a logged action may pass its bound, in [-1, 1] units
 LARGEST = 1e30
@@ -43,7 +44,8 @@ class _Columns:
     """A recording's values by name. Whatever is wrong with one is refused with its place."""
 
     def __init__(self, recording: Recording) -> None:
-        self.recording, self.unread = recording, dict.fromkeys(recording.columns)
+        self.recording = recording
+        self.unread = dict.fromkeys(recording.columns)
         self._by_lower_case = {name.lower(): name for name in recording.columns}
 
     def one(self, name: str) -> np.ndarray:
@@ -66,7 +68,8 @@ class _Columns:
         """`needed` says what belongs in a column."""
         if wrong.any():
             row, index = divmod(int(wrong.argmax()), wrong[0].size)
-            value, column = np.ravel(values[row])[index], f"{name}.{index}" if values.ndim > 1 else name
+            value = np.ravel(values[row])[index]
+            column = f"{name}.{index}" if values.ndim > 1 else name
             found = "NaN or nothing" if np.isnan(value) else f"{value:.7g}"
             raise StorageError(f"{self.recording.place(row)} has {found} for {column}, which must be {needed(index)}.")
 
@@ -74,7 +77,8 @@ class _Columns:
 def _arrivals(recording: Recording, spec: EnvSpec) -> Arrivals:
     columns = _Columns(recording)
     frames = {leaf.name: _frames(columns, leaf) for leaf in spec.leaves}
-    action, reward = _actions(columns, spec.bounds), columns.one("reward")
+    action = _actions(columns, spec.bounds)
+    reward = columns.one("reward")
     kind = _kinds(columns, has_action=~np.isnan(action).all(axis=1))
     stepped = kind != NO_STEP
     if not stepped.any():
@@ -86,20 +90,24 @@ def _arrivals(recording: Recording, spec: EnvSpec) -> Arrivals:
         warnings.warn(message, ElevonWarning, stacklevel=2)
 
     # A step in an episode's last row is one that terminated. What followed it has no value, so its own row stands in.
-    ends, copies = recording.lengths.cumsum() - 1, np.ones(len(kind), np.int64)
+    ends = recording.lengths.cumsum() - 1
+    copies = np.ones(len(kind), np.int64)
     copies[ends] += stepped[ends]
     rows = np.arange(len(kind)).repeat(copies)
-    kind, action, reward = kind[rows], action[rows], np.where(stepped, reward, 0)[rows]
+    kind = kind[rows]
     kind[copies.cumsum()[ends] - 1] = NO_STEP
     frames = {name: values[rows] for name, values in frames.items()}
-    kind, action, reward = (np.roll(values, 1, axis=0) for values in (kind, action, reward))  # of the step before
+    # An arrival has the step that led to it.
+    kind = np.roll(kind, 1)
+    action = np.roll(action[rows], 1, axis=0)
+    reward = np.roll(np.where(stepped, reward, 0)[rows], 1)
     if leaf := spec.last_actions:
         frames[leaf.name] = _last_actions(action, kind != NO_STEP, spec.kept_actions)
     return Arrivals(np.zeros(len(kind), np.int64), frames, action, reward, kind)
 
 
 def _frames(columns: _Columns, leaf: Leaf) -> np.ndarray:
-    name = f"obs.{leaf.name}" if leaf.path else "obs"
+    name = column_name(leaf)
     if leaf.axes and columns.recording.lines is not None:
         raise SettingError(f"The env's {name} is an image, which no trace holds. Give data as a Minari dataset.")
     values = columns.several(name, leaf.size)
@@ -115,7 +123,7 @@ def _kinds(columns: _Columns, has_action: np.ndarray) -> np.ndarray:
     recording = columns.recording
     last = np.zeros(len(has_action), bool)
     last[recording.lengths.cumsum() - 1] = True
-    names = ["terminated", *["truncated"] * ("truncated" in recording.columns)]
+    names = ["terminated", "truncated"] if "truncated" in recording.columns else ["terminated"]
     for name in names:
         flags = columns.one(name)
         columns.refuse(~last & (flags != 0) & (flags != 1), name, flags, lambda _: "0 or 1")

@@ -45,7 +45,9 @@ def read_data(data: Any) -> Data:
     """A trace's path, a Minari dataset or its id, or a list of these. None gives no recordings."""
     if isinstance(data, list) and not data:
         raise SettingError("data is an empty list.")
-    return tuple(map(_read, () if data is None else data if isinstance(data, list | tuple) else [data]))
+    if data is None:
+        return ()
+    return tuple(map(_read, data if isinstance(data, list | tuple) else [data]))
 
 
 def _read(source: Any) -> Recording:
@@ -60,7 +62,8 @@ def _read(source: Any) -> Recording:
     if isinstance(source, str) and _MINARI_ID.fullmatch(source) and not Path(source).is_file():
         return _from_minari(_load_minari(source))
     trace = read_trace(source)
-    order, lengths = np.concatenate(trace.episodes), np.array(list(map(len, trace.episodes)))
+    order = np.concatenate(trace.episodes)
+    lengths = np.array([len(rows) for rows in trace.episodes])
     columns = {name: column[order] for name, column in trace.columns.items() if not name.startswith("info.")}
     return Recording(os.fspath(source), columns, lengths, trace.lines[order])
 
