@@ -151,7 +151,8 @@ def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path
     if trace:
         as_read = {leaf.name: leaf for leaf in actor.spec.leaves} if isinstance(actor, Policy) else {}
         leaves = tuple(as_read.get(leaf.name, leaf) for leaf in read_space(pool.description.observation_space))
-        writer, step_info = TraceWriter(trace, leaves, reach), listen_to_info(pool)
+        writer = TraceWriter(trace, leaves, reach, actor.action_repeat if isinstance(actor, Policy) else 1)
+        step_info = listen_to_info(pool)
     pool.abandon()
     limit = pool.description.episode_limit or STEP_LIMIT
     next_number = list(range(pool.size))

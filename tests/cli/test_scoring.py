@@ -11,7 +11,7 @@ from sample_envs import Point, train
 
 from elevon import Agent, evaluate
 from elevon.reports.traces import draw_traces
-from elevon.traces import Trace, read_trace
+from elevon.traces import read_trace
 
 ENV = "--env sample_envs:Point --episodes 3"
 
@@ -59,14 +59,24 @@ def test_traces_are_plotted_side_by_side_with_the_action_bounds(elevon, policy):
     assert words("both.svg") >= {"obs.1", "action.0", "reward"}
     assert any(word.startswith("$pid$.csv: mean return") for word in words("both.svg"))
     trace = read_trace("run.csv")
-    *_, first, low, high = draw_traces({"run": trace}).axes[2].lines
+    *_, first, low, high = draw_traces({"run": Path("run.csv")}).axes[2].lines
     np.testing.assert_array_equal(first.get_ydata(), trace.columns["action.0"][:6])
     assert {low.get_ydata()[0], high.get_ydata()[0]} == {-1, 1}
 
 
-def test_a_wide_trace_shares_its_rows():
-    trace = Trace({f"obs.{index}": np.zeros(2) for index in range(20)}, [np.arange(2)], {})
-    assert [len(axes.lines) for axes in draw_traces({"wide": trace}).axes] == [3] * 6 + [2]
+def test_a_wide_trace_shares_its_rows(tmp_path):
+    header = ",".join(["episode", *(f"obs.{index}" for index in range(20))])
+    np.savetxt(file := tmp_path / "wide.csv", np.zeros((2, 21)), delimiter=",", header=header)
+    assert [len(axes.lines) for axes in draw_traces({"wide": file}).axes] == [3] * 6 + [2]
+
+
+@pytest.mark.parametrize(
+    "bounds", ["action_low = -1\naction_high = 1", "low = [-1]", "action_low = [0]\naction_high = []"]
+)
+def test_a_plot_gives_the_form_of_faulty_bounds(bounds, elevon):
+    Path("pid.csv").write_text("episode,obs.0,action.0\n0,1,1")
+    Path("pid.bounds.toml").write_text(bounds)
+    assert "as in action_low = [-2, 0] and" in elevon("plot pid.csv", status=2).err
 
 
 def test_play_plots_an_env_that_has_no_picture(elevon, policy):

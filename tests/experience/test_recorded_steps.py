@@ -1,11 +1,13 @@
 """Traces and Minari datasets become the very rows that the same steps give live."""
 
 import re
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict
+from caps import capped
+from gymnasium.spaces import Box, Dict, Discrete
 from sample_envs import Point, tiny
 
 import elevon
@@ -48,6 +50,9 @@ def rows(tmp_path, text, space=SPACE, **observation):
         CLEAN.replace("4,-2,1,0\n0,2.5,,,,", "4,-2,0,0\n0,2.5,,,1,"),
         CLEAN.replace("0,1\n1,4.5,,,,", "0,0\n1,4.5,2,-7,0,1"),
         CLEAN.replace("1.5,4,", "1.5,4.0001,"),
+        "# " + CLEAN.replace(",,,,", ",nan,nan,nan,nan"),
+        CLEAN.replace("\n1,", "\n0,"),
+        "\n".join(CLEAN.splitlines()[line] for line in (0, 1, 4, 2, 5, 3)),
     ],
     ids=[
         "clean",
@@ -59,6 +64,9 @@ def rows(tmp_path, text, space=SPACE, **observation):
         "flag-beside-the-end",
         "no-final-row",
         "rounded",
+        "savetxt",
+        "one-number",
+        "side-by-side",
     ],
 )
 def test_a_trace_gives_the_same_steps_however_it_was_logged(text, tmp_path):
@@ -81,6 +89,8 @@ def test_a_terminal_step_needs_no_final_row(tmp_path):
     [
         ("reward", "gain", "pid.csv has no column reward"),
         ("Speed.0", "Speed.1", "has no column obs.Speed.0"),
+        ("truncated", "action.1", "has action.1, but the env's action ends at action.0"),
+        ("truncated", "obs.Speed.1", "has obs.Speed.1, but"),
         ("terminated", "done", "has no column terminated"),
         ("3.5", "NaN", "Line 7 of .*pid.csv has NaN or nothing for obs.Speed.0"),
         ("2.5", "1e39", r"Line 6 .* has 1e\+39 for obs.Speed.0, which must be a finite number"),
@@ -103,11 +113,93 @@ def test_what_a_trace_cannot_give_is_refused_by_name(tmp_path):
         rows(tmp_path, CLEAN, action_repeat=2)
     with pytest.raises(SettingError, match="is an image, which no trace holds"):
         rows(tmp_path, CLEAN, Box(0, 255, (8, 8), np.uint8))
-    with pytest.warns(elevon.ElevonWarning, match="has action.1, which this env has not"):
-        rows(tmp_path, CLEAN.replace("truncated", "action.1"))
+    with pytest.warns(elevon.ElevonWarning, match="has obs.height.0, which this env has not"):
+        rows(tmp_path, CLEAN.replace("truncated", "obs.height.0"))
     for data, message in (([], "an empty list"), (np.zeros(3), "not a ndarray")):
         with pytest.raises(SettingError, match=message):
             read_data(data)
+
+
+HEADER = "episode,obs.0,action.0,reward,terminated\n"
+
+
+@pytest.mark.parametrize(
+    ("episode", "kinds"),
+    [
+        ("N,1,1,1,0\nN,2,1,1,0\nN,3,,,\n", [STEP, STEP, NO_STEP]),
+        ("N,1,1,1,0\nN,2,1,1,0\n", [STEP, NO_STEP]),
+        ("N,1,1,1,1\n", [TERMINAL_STEP, NO_STEP]),
+    ],
+    ids=["whole", "no-final-row", "one-step"],
+)
+def test_episode_numbers_may_restart(episode, kinds, tmp_path):
+    text = HEADER + "".join(episode.replace("N", number) for number in "010")
+    assert rows(tmp_path, text, Box(0, 9, (1,)))["kind"] == kinds * 3
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "rewards", "expected"),
+    [
+        (",", ['"-1,204"', "3"], None),
+        ("\t", ["-1,204", "3"], None),
+        (";", ["-1.204", "3"], None),
+        (",", ['"-1,204"', '"0,5"'], -1.204),
+        (",", ["-1.204", "3"], -1.204),
+        (";", ["-1,204", "3"], -1.204),
+    ],
+)
+def test_a_mark_that_may_part_thousands_is_refused(delimiter, rewards, expected, tmp_path):
+    text = (HEADER + "0,1,1,{},0\n0,2,1,{},1").replace(",", delimiter).format(*rewards)
+    if expected:
+        assert rows(tmp_path, text, Box(0, 9, (1,)))["reward"][0] == pytest.approx(expected)
+    else:
+        with pytest.raises(StorageError, match="204' for reward in line 2, which is ambiguous"):
+            rows(tmp_path, text, Box(0, 9, (1,)))
+
+
+@pytest.mark.parametrize("category", ["9", "1.5", "0"])
+def test_a_category_must_be_one_of_the_envs(category, tmp_path):
+    text = HEADER + "0,3,1,1,0\n0,{},,,"
+    assert rows(tmp_path, text.format(1), Discrete(3, start=1))["obs.0"] == [3, 1]
+    with pytest.raises(StorageError, match=f"Line 3 .* has {category} for obs.0, .* a whole number from 1 to 3"):
+        rows(tmp_path, text.format(category), Discrete(3, start=1))
+
+
+def test_a_trace_of_held_actions_is_no_data(tmp_path):
+    policy = elevon.Agent(Point.observation_space, Point.action_space, tiny("idle"), action_repeat=2).policy
+    elevon.evaluate(policy, Point, episodes=1, trace=tmp_path / "held.csv")
+    with pytest.raises(StorageError, match=r"held\.csv was traced under action_repeat"):
+        read_data(tmp_path / "held.csv")
+
+
+def test_data_needs_no_sound_bounds_beside_it(tmp_path):
+    (tmp_path / "pid.bounds.toml").write_text("action_low = ")
+    assert rows(tmp_path, CLEAN)["reward"] == [-1.25, -2, 0, -3, 0]
+
+
+def test_a_huge_trace_is_refused_at_once(tmp_path):
+    for name, count in (("wide.csv", 20_000), ("sparse.csv", 16_000)):
+        header = ",".join(["episode", *(f"obs.{index}" for index in range(count - 1))])
+        (tmp_path / name).write_text(header + "\n0" * 50_000)
+    said = capped("for name in ('wide.csv', 'sparse.csv'): elevon.cli.main(['plot', name])", folder=tmp_path)
+    assert "wide.csv has 20,000 columns; the limit is 16,384" in said
+    assert "sparse.csv have under a tenth" in said
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        (Box(0, 255, (32, 32, 3), np.uint8), r"has the shape \(3, 32, 32\) for obs, and the env has \(32, 32, 3\)"),
+        (Box(0, 1, (3, 32, 32)), "has uint8 for obs, and the env has float32"),
+    ],
+)
+def test_a_datasets_images_must_be_the_envs(space, message):
+    images = np.full((2, 3, 32, 32), 200, np.uint8)
+    episode = SimpleNamespace(observations=images, actions=np.ones((1, 2)), rewards=np.ones(1), terminations=np.ones(1))
+    dataset = SimpleNamespace(id="rig/camera-v0", iterate_episodes=lambda: [episode])
+    spec = EnvSpec(read_space(space), read_action_space(Point.action_space), ObservationSettings())
+    with pytest.raises(StorageError, match=message):
+        recorded_steps(read_data(dataset), spec)
 
 
 class Falling(Point):
@@ -171,7 +263,7 @@ def test_a_minari_dataset_gives_the_rows_of_live_steps(tmp_path, monkeypatch):
     heard.assert_heard("rig/falling-v0")
     with pytest.raises(StorageError, match=r"Step \d of episode \d of rig/falling-v0 has .* within \[-1, 1\]"):
         elevon.Agent(Falling.observation_space, Point.action_space, data=dataset)
-    with pytest.raises(StorageError, match="has 2 values for action, and the env has 3"):
+    with pytest.raises(StorageError, match=r"has the shape \(2,\) for action, and the env has \(3,\)"):
         elevon.Agent(Falling.observation_space, Box(-1, 3, (3,)), data=dataset)
     with pytest.raises(StorageError, match="minari download rig/other-v0"):
         read_data("rig/other-v0")

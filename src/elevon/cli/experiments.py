@@ -79,7 +79,6 @@ def plot(options: Options) -> None:
     from elevon.experiments.curves import group_runs
     from elevon.reports.plots import save_figure, save_plot
     from elevon.reports.traces import draw_traces
-    from elevon.traces import read_trace
 
     paths = list(map(Path, options.runs))
     are_traces = {path.suffix.lower() == ".csv" and not path.is_dir() for path in paths}
@@ -87,7 +86,7 @@ def plot(options: Options) -> None:
         raise SettingError("Traces and learning curves do not fit in one plot. Plot each kind by itself.")
     if True in are_traces:
         out = Path(options.out or paths[0].with_suffix(".png"))
-        save_figure(lambda: draw_traces({str(path): read_trace(path) for path in paths}), out)
+        save_figure(lambda: draw_traces({str(path): path for path in paths}), out)
     else:
         out = Path(options.out or paths[0] / "plot.png")
         save_plot(group_runs(paths), out, x=options.x, smooth=options.smooth)

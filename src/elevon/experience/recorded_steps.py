@@ -1,5 +1,6 @@
 """Checking recordings against an env's spaces, and storing their steps as if the learner had taken them."""
 
+import math
 import warnings
 from collections.abc import Callable
 
@@ -55,13 +56,21 @@ class _Columns:
         self.unread.pop(found, None)
         return self.recording.columns[found]
 
-    def several(self, name: str, size: int) -> np.ndarray:
+    def several(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         """(rows, size)"""
+        source = self.recording.name
+        size = math.prod(shape)
         if self.recording.lines is not None:
-            return np.stack([self.one(f"{name}.{index}") for index in range(size)], axis=1)
+            values = [self.one(f"{name}.{index}") for index in range(size)]
+            if f"{name}.{size}".lower() in self._by_lower_case:
+                raise StorageError(
+                    f"{source} has {name}.{size}, but the env's {name} ends at {name}.{size - 1}. "
+                    "If it is this env's trace, keep only the env's columns, in the env's order."
+                )
+            return np.stack(values, axis=1)
         array = self.one(name)
-        if array[0].size != size:
-            raise StorageError(f"{self.recording.name} has {array[0].size} values for {name}, and the env has {size}.")
+        if array[0].squeeze().shape != tuple(length for length in shape if length != 1):
+            raise StorageError(f"{source} has the shape {array.shape[1:]} for {name}, and the env has {shape}.")
         return array.reshape(-1, size)
 
     def refuse(self, wrong: np.ndarray, name: str, values: np.ndarray, needed: Callable[[int], str]) -> None:
@@ -85,7 +94,7 @@ def _arrivals(recording: Recording, spec: EnvSpec) -> Arrivals:
         raise StorageError(f"{recording.name} has no steps: each of its episodes has one row.")
     action = _unit_actions(columns, action, stepped, spec.bounds)
     columns.refuse(stepped & ~(np.abs(reward) < LARGEST), "reward", reward, lambda _: "a finite number")
-    if unread := [name for name in columns.unread if name.startswith(("obs", "action"))]:
+    if unread := [name for name in columns.unread if name.startswith(("obs.", "action."))]:
         message = f"{recording.name} has {unread[0]}, which this env has not, so it is left out. Is it another env's?"
         warnings.warn(message, ElevonWarning, stacklevel=2)
 
@@ -110,9 +119,15 @@ def _frames(columns: _Columns, leaf: Leaf) -> np.ndarray:
     name = column_name(leaf)
     if leaf.axes and columns.recording.lines is not None:
         raise SettingError(f"The env's {name} is an image, which no trace holds. Give data as a Minari dataset.")
-    values = columns.several(name, leaf.size)
-    if leaf.dtype == "uint8" and values.dtype != np.uint8:
-        raise StorageError(f"{columns.recording.name} has {values.dtype} for {name}, and the env has uint8.")
+    values = columns.several(name, leaf.shape)
+    wants_fractions = leaf.axes and leaf.peak == 1 and leaf.dtype != "uint8"
+    if (leaf.dtype == "uint8" and values.dtype != np.uint8) or (wants_fractions and values.dtype == np.uint8):
+        raise StorageError(f"{columns.recording.name} has {values.dtype} for {name}, and the env has {leaf.dtype}.")
+    if leaf.classes:
+        first = np.array(leaf.starts)
+        last = first + leaf.classes - 1
+        wrong = values != np.rint(values).clip(first, last)
+        columns.refuse(wrong, name, values, lambda index: f"a whole number from {first[index]} to {last[index]}")
     if values.dtype.kind == "f":
         columns.refuse(~(np.abs(values) < np.float32(LARGEST)), name, values, lambda _: "a finite number")
     return values.astype(leaf.dtype, copy=False).reshape(-1, *leaf.shape)
@@ -139,8 +154,8 @@ def _kinds(columns: _Columns, has_action: np.ndarray) -> np.ndarray:
 def _actions(columns: _Columns, bounds: ActionBounds) -> np.ndarray:
     """Packed, as a trace has them. A dataset has an array for each part."""
     if columns.recording.lines is not None:
-        return columns.several("action", bounds.size)
-    return np.hstack([columns.several(part_name(("action", *part.path)), part.map.size) for part in bounds.parts])
+        return columns.several("action", bounds.shape)
+    return np.hstack([columns.several(part_name(("action", *part.path)), part.map.shape) for part in bounds.parts])
 
 
 def _unit_actions(columns: _Columns, action: np.ndarray, stepped: np.ndarray, bounds: ActionBounds) -> np.ndarray:

@@ -62,6 +62,11 @@ def _read(source: Any) -> Recording:
     if isinstance(source, str) and _MINARI_ID.fullmatch(source) and not Path(source).is_file():
         return _from_minari(_load_minari(source))
     trace = read_trace(source)
+    if np.any(trace.columns.get("action_repeat", 1) > 1):
+        raise StorageError(
+            f"{source} was traced under action_repeat, so each of its rows is several of the env's steps. "
+            "data needs a trace of single steps."
+        )
     order = np.concatenate(trace.episodes)
     lengths = np.array([len(rows) for rows in trace.episodes])
     columns = {name: column[order] for name, column in trace.columns.items() if not name.startswith("info.")}

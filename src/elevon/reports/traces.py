@@ -14,7 +14,7 @@ from elevon.envs.source import Source
 from elevon.errors import SettingError
 from elevon.evaluation import Actor, Evaluation, format_return, score
 from elevon.reports.plots import plain, save_figure
-from elevon.traces import Trace, read_trace
+from elevon.traces import Trace, read_bounds, read_trace
 
 MOST_TRACES, MOST_EPISODES = 8, 10
 MOST_ROWS = 8  # of one kind; more values than that share their rows
@@ -26,20 +26,24 @@ _COLOURS = {"obs": "C0", "action": "C1", "reward": "C2", "info": "C4"}
 def plot_episodes(actor: Actor, source: Source, episodes: int, seed: int, out: Path, label: str) -> Evaluation:
     with tempfile.TemporaryDirectory() as folder:
         result = score(actor, source, episodes, seed, file := Path(folder, "trace.csv"))
-        save_figure(lambda: draw_traces({label: read_trace(file)}), out)
+        save_figure(lambda: draw_traces({label: file}), out)
     return result
 
 
-def draw_traces(traces: Mapping[str, Trace]) -> Figure:
+def draw_traces(files: Mapping[str, Path]) -> Figure:
     """A column for each trace and a row for each value. The first episode is in colour, and a few more are faint."""
-    if len(traces) > MOST_TRACES:
-        raise SettingError(f"One plot holds up to {MOST_TRACES} traces, not {len(traces)}.")
+    if len(files) > MOST_TRACES:
+        raise SettingError(f"One plot holds up to {MOST_TRACES} traces, not {len(files)}.")
+    traces = {label: read_trace(file) for label, file in files.items()}
     rows = _rows(name for trace in traces.values() for name in trace.columns)
     figure = Figure(figsize=(1.5 + max(4.5 * len(traces), 7), 0.8 + 1.15 * len(rows)), layout="constrained")
     grid = figure.subplots(len(rows), len(traces), sharex=True, sharey="row", squeeze=False)
     for column, (label, trace) in zip(grid.T, traces.items(), strict=True):
+        bounds = read_bounds(files[label])
         for axes, names in zip(column, rows, strict=True):
             _draw_row(axes, trace, [name for name in names[:MOST_LINES] if name in trace.columns], len(names) == 1)
+            for bound in {bound for name in names for bound in bounds.get(name, ()) if abs(bound) < DOUBTFUL_BOUND}:
+                axes.axhline(bound, color="C3", linestyle="--", linewidth=0.8)
         column[0].set_title(plain(label) + _score(trace))
         column[-1].set_xlabel("step")
     for axes, names in zip(grid[:, 0], rows, strict=True):
@@ -66,8 +70,6 @@ def _draw_row(axes: Axes, trace: Trace, names: list[str], alone: bool) -> None:
         for episode in trace.episodes[1:MOST_EPISODES] if alone else ():
             axes.plot(values[episode], color="0.82", linewidth=0.5, drawstyle=style, zorder=1)
         axes.plot(values[trace.episodes[0]], color=_COLOURS[kind] if alone else None, linewidth=1.2, drawstyle=style)
-    for bound in {bound for name in names for bound in trace.bounds.get(name, ()) if abs(bound) < DOUBTFUL_BOUND}:
-        axes.axhline(bound, color="C3", linestyle="--", linewidth=0.8)
     axes.margins(x=0)
 
 

@@ -1,10 +1,12 @@
 """Files that are written whole or not at all, and errors that name them."""
 
+import csv
 import itertools
 import os
 import shutil
 import sys
 import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -107,6 +109,14 @@ def reading(path: PathLike) -> Iterator[None]:
     except OSError as error:
         raise StorageError(f"Cannot read {path}: {error.strerror or error}.") from error
     except safetensors.SafetensorError as error:
-        raise StorageError(f"{path} is cut short, or is no Elevon file ({error}).") from error
+        raise StorageError(f"{path} is cut short, was edited, or is no Elevon file ({error}).") from error
+    except UnicodeDecodeError as error:
+        raise StorageError(f"{path} is not UTF-8 text. Save it again with that encoding.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise StorageError(f"{path} is damaged or was edited: it is not valid TOML ({error}).") from error
+    except csv.Error as error:
+        raise StorageError(f"{path} is not valid CSV: {error}.") from error
+    except KeyError as error:
+        raise StorageError(f"{path} is damaged or was edited: it lacks {error}.") from error
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise StorageError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
+        raise StorageError(f"{path} is damaged or was edited: {str(error).rstrip('.')}.") from error
