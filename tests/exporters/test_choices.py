@@ -56,7 +56,7 @@ def test_each_part_has_an_output_and_a_place_in_the_header(mixed, tmp_path):
     (path,) = elevon.export(mixed.agent.policy, tmp_path / "arm.onnx", check=False).files
     session = onnxruntime.InferenceSession(path)
     assert session.get_inputs()[0].name == "action.grip_"
-    assert [(each.name, each.type, each.shape[1:]) for each in session.get_outputs()[:-1]] == [
+    assert [(each.name, each.type, each.shape[1:]) for each in session.get_outputs()[:-2]] == [
         ("action.grip", "tensor(int64)", []),
         ("action.joints.0", "tensor(float)", [2]),
         ("action.joints.1", "tensor(int32)", []),

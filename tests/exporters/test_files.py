@@ -23,7 +23,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 VECTOR = spaces.Box(-1, 1, (3,))
 HOSTILE = [
     *("*/ #error x /*", "/*", "a??/", "line\\\nbreak", "int", "9lives", "größe", "größe!", "\0\udc80", '"', "{name}"),
-    *("action", "action_", "history", "next_history", "t0", "t1", "a b", "a-b", "A_B_2"),
+    *("action", "action_", "history", "next_history", "valid", "t0", "t1", "a b", "a-b", "A_B_2"),
 ]
 
 
@@ -77,6 +77,22 @@ def test_a_bad_destination_is_refused_and_loses_nothing(name, small, tmp_path):
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"mine.h": "int precious;"}
 
 
+def test_the_users_own_source_file_is_not_overwritten(small, tmp_path):
+    (tmp_path / "control.c").write_text("int precious;")
+    with pytest.raises(elevon.ElevonError, match="not from Elevon"):
+        elevon.export(small.agent.policy, tmp_path / "control.c")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"control.c": "int precious;"}
+
+
+def test_the_check_turns_telemetry_off_before_onnxruntime_starts(small, tmp_path, monkeypatch):
+    (tmp_path / "onnxruntime.py").write_text("import os\nraise RuntimeError(os.environ.get('ORT_DISABLE_TELEMETRY'))")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "onnxruntime")
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    with pytest.raises(RuntimeError, match=r"^1$"):
+        elevon.export(small.agent.policy, tmp_path / "policy.onnx")
+
+
 @pytest.mark.parametrize("target", ["onnx", pytest.param("c", marks=needs_compiler)])
 def test_hostile_keys_env_ids_and_wrappers_stay_text(target, tmp_path):
     case = sampled_case(spaces.Dict({key: spaces.Box(-1, 1, (2,)) for key in HOSTILE}), history=2)
@@ -97,7 +113,7 @@ def test_hostile_keys_env_ids_and_wrappers_stay_text(target, tmp_path):
 def test_any_stem_gives_c_names(stem, prefix, small, tmp_path):
     actions = actions_from("c", small, tmp_path, STRICT, stem)
     assert difference(small, actions, actions_from("numpy", small, tmp_path)) < 1e-5
-    assert f"void {prefix}_act({prefix}_state *s," in (tmp_path / f"{stem}.h").read_text()
+    assert f"int {prefix}_act({prefix}_state *s," in (tmp_path / f"{stem}.h").read_text()
 
 
 def test_the_header_tells_the_target_what_to_do(tmp_path):
@@ -131,7 +147,7 @@ def test_states_are_independent_and_of_the_stated_size(every_layer, tmp_path):
             for (int step = 0; step < 9; step++) {
                 for (int i = 0; i < POLICY_OBS_SIZE; i++) obs[i] = (float)((i + step) % 3), bad[i] = NAN;
                 policy_act(&alone, obs, a), policy_act(&other, bad, c), policy_act(&mixed, obs, b);
-                if (memcmp(a, b, sizeof a) || !(c[2] >= 300 && c[2] <= 500)) return 1;
+                if (memcmp(a, b, sizeof a) || !(c[2] == 300)) return 1;
             }
             printf("%zu", sizeof alone);
         }""")
@@ -182,10 +198,10 @@ def test_onnx_takes_a_batch_whose_episodes_begin_at_different_times(every_layer,
     assert difference(every_layer, np.array(actions).swapaxes(0, 1), expected) < 1e-5
 
 
-def test_a_plain_policy_has_one_input_and_one_output(small, tmp_path):
+def test_a_plain_policy_has_one_input_and_no_state(small, tmp_path):
     session = onnxruntime.InferenceSession(elevon.export(small.agent.policy, tmp_path / "policy.onnx").files[0])
     ends = [(each.name, each.shape) for each in (*session.get_inputs(), *session.get_outputs())]
-    assert ends == [("obs", ["batch", 3]), ("action", ["batch", 1])]
+    assert ends == [("obs", ["batch", 3]), ("action", ["batch", 1]), ("valid", ["batch"])]
 
 
 def test_a_missing_extra_is_named(small, tmp_path, monkeypatch):

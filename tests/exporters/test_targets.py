@@ -19,14 +19,15 @@ FAULTY_SENSOR = """
 int main(void) {
     static const unsigned faults[] = {0x7fc00000u, 0xffc00001u, 0x7f800000u, 0xff800000u};
     static policy_state clean, faulty;
+    /* One copy of the code for both, since -ffast-math may round each inlined copy in its own way. */
+    int (*volatile act)(policy_state *, const float *, float *) = policy_act;
     policy_reset(&clean), policy_reset(&faulty);
     for (int step = 0; step < 8; step++) {
         float obs[3] = {0.1f * (float)step, -0.5f, 0.3f}, bad[3], expected, action;
         memcpy(bad, obs, sizeof obs), memcpy(bad + step % 3, faults + step % 4, sizeof(float));
-        policy_act(&faulty, bad, &action);
-        if (action != 3.0f) return 1;
-        policy_act(&clean, obs, &expected), policy_act(&faulty, obs, &action);
-        if (action != expected || action == 3.0f) return 2;
+        if (!policy_act(&faulty, bad, &action) || action != 1.0f) return 1;
+        act(&clean, obs, &expected), act(&faulty, obs, &action);
+        if (action != expected || action == 1.0f) return 2;
     }
     return 0;
 }
@@ -67,7 +68,7 @@ def test_inputs_that_never_change_are_exported(suffix, tmp_path):
         installed("g++", "-O2", "-ffinite-math-only"),
     ],
 )
-def test_a_faulty_reading_gives_the_middle_action_and_is_forgotten_under_any_flags(compiler, remembering, tmp_path):
+def test_a_faulty_reading_gives_the_safe_action_and_is_forgotten_under_any_flags(compiler, remembering, tmp_path):
     elevon.export(remembering.agent.policy, tmp_path / "policy.c", check=False)
     (tmp_path / "main.c").write_text(FAULTY_SENSOR)
     subprocess.run([*compiler, "main.c", "policy.c", "-lm"], cwd=tmp_path, check=True)
@@ -100,4 +101,9 @@ def test_opencv_runs_a_model_with_history(name, request, tmp_path):
         model.setInput(history, "history")
         action, history = map(np.array, model.forward(["action", "next_history"]))
         actions.append(action)
+        vector = policy.spec.leaves[-1]
+        model.setInput(np.full((1, *vector.shape), np.inf, np.float32), vector.name)
+        model.setInput(history, "history")
+        action, kept, valid = model.forward(["action", "next_history", "valid"])
+        assert (action == policy.spec.safe_values).all() and (kept == history).all() and not valid.any()
     assert difference(case, np.array(actions), actions_of(policy, [episode])) < 1e-5

@@ -8,6 +8,8 @@ import safetensors
 import elevon
 from elevon.cli.arguments import Commands, Options, Parser, add_command
 from elevon.errors import SettingError
+from elevon.exporters.choosing import refuse_worse_latest
+from elevon.exporters.notes import describe_safe_action
 from elevon.installation import require_numpy_2
 from elevon.policy import Policy
 
@@ -17,7 +19,9 @@ POLICY_HELP = "A run's folder, a policy file or an agent's file."
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, export)
     parser.add_argument("run", metavar="RUN", help=POLICY_HELP)
-    add_best_flag(parser)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--best", action="store_true", help="Take the run's best policy.")
+    choice.add_argument("--latest", action="store_true", help="Take its latest, even if that scored clearly worse.")
     parser.add_argument("--out", metavar="FILE", required=True, help="NAME.onnx, or NAME.c, which comes with NAME.h.")
     parser.add_argument("--no-check", action="store_true", help="Do not run the result before writing it.")
 
@@ -54,6 +58,8 @@ def _agents_policy(path: str) -> Policy:
 
 def export(options: Options) -> None:
     """Write a policy as ONNX or as C."""
+    if not (options.best or options.latest):
+        refuse_worse_latest(options.run)
     policy = open_policy(options.run, options.best)
     result = elevon.export(policy, options.out, check=not options.no_check)
     print(f"Wrote {' and '.join(map(str, result.files))}.")
@@ -61,6 +67,9 @@ def export(options: Options) -> None:
         print(f"Its largest difference from the policy is {result.difference:.2g} of the action range.")
     elif not options.no_check:
         print(f"It is unchecked, since there is no {'C compiler' if len(result.files) > 1 else 'onnxruntime'} here.")
+    print(
+        f"For a NaN or an infinity it gives its safe_action, in the env's units: {describe_safe_action(policy.spec)}."
+    )
     if policy.action_repeat > 1:
         print(f"Hold each action for {policy.action_repeat} of the env's steps.")
     if policy.wrappers:

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from elevon.errors import ElevonError, SettingError, StorageError, import_extra
 from elevon.exporters import c
 from elevon.exporters.agreement import TOLERANCE, compare_with_numpy
+from elevon.exporters.choosing import refuse_worse_latest
 from elevon.exporters.runners import open_runner
 from elevon.policy import Policy, load_policy
 from elevon.storage import PathLike, write_atomically
@@ -23,18 +24,25 @@ class Export:
     difference: float | None
 
 
-def export(policy: Policy | PathLike, out: PathLike, *, check: bool = True) -> Export:
+def export(policy: Policy | PathLike, out: PathLike, *, best: bool | None = None, check: bool = True) -> Export:
     """Write a policy, or that of a run's folder, as `NAME.onnx`, or as `NAME.c` and `NAME.h`.
 
+    `best` chooses between a run's best policy and its latest. It must be given if the latest is clearly worse.
     Where onnxruntime or a C compiler is at hand the result is run first, and is written only if it acts as NumPy does.
     """
     path = Path(out)
     if path.suffix not in (".onnx", ".c"):
         raise SettingError(f"The file to export to must end in .onnx or .c, and {str(path)!r} does not.")
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    if not isinstance(policy, Policy):
+        if best is None:
+            refuse_worse_latest(policy)
+        policy = load_policy(policy, best=bool(best))
+    elif best:
+        raise SettingError("best chooses between the policies in a run's folder. Pass the folder, not a policy.")
     if path.suffix == ".c":
         contents = dict(zip((path, path.with_suffix(".h")), c.generate(policy, path.stem), strict=True))
-        _protect_header(path.with_suffix(".h"))
+        for file in contents:
+            _protect_users_file(file)
     else:
         import_extra("onnx", "onnx")
         from elevon.exporters import onnx_graph
@@ -46,17 +54,17 @@ def export(policy: Policy | PathLike, out: PathLike, *, check: bool = True) -> E
     return Export(tuple(contents), difference)
 
 
-def _protect_header(header: Path) -> None:
-    """The user names only the .c file, and may not expect to lose the one beside it."""
+def _protect_users_file(path: Path) -> None:
+    """Source code that Elevon did not write cannot be made again."""
     try:
-        with header.open("rb") as file:
+        with path.open("rb") as file:
             ours = file.read(len(c.BANNER)) == c.BANNER.encode()
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
-        raise StorageError(f"Cannot write {header}: {error.strerror}.") from error
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
     if not ours:
-        raise StorageError(f"{header} exists and is not from Elevon, so it is left alone. Export under another name.")
+        raise StorageError(f"{path} exists and is not from Elevon, so it is left alone. Export under another name.")
 
 
 def _check(policy: Policy, path: Path, contents: dict[Path, bytes]) -> float | None:

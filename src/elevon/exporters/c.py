@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import textwrap
 import zlib
 from collections.abc import Iterator
 
@@ -10,11 +11,11 @@ from elevon.actions.packing import part_name
 from elevon.errors import SettingError
 from elevon.exporters import c_layers
 from elevon.exporters.c_actions import write_action
-from elevon.exporters.c_memory import IN_PLACE, Memory, plan_memory
+from elevon.exporters.c_memory import GRU_BLOCKS, IN_PLACE, Memory, plan_memory
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
-from elevon.exporters.streaming import Remember, remembered_size, streaming_network
+from elevon.exporters.streaming import PRODUCTS, Remember, remembered_size, streaming_network
 from elevon.networks.graph import Node, to_nodes
-from elevon.networks.layers import Input, Reshape
+from elevon.networks.layers import GRU, Input, Norm, Reshape
 from elevon.networks.network import Network
 from elevon.policy import Policy
 from elevon.policy.env_spec import EnvSpec
@@ -45,9 +46,6 @@ _SOURCE = """\
 #define rintf roundf
 #endif
 
-{body}"""
-
-_ENTRY_POINTS = """\
 /* By the exponent's bits, since -ffast-math lets a compiler assume that isnan and isinf are false. */
 static int all_finite(const float *x, size_t n) {{
     uint32_t carried = 0;
@@ -59,30 +57,39 @@ static int all_finite(const float *x, size_t n) {{
     return !(carried >> 31);
 }}
 
+{body}"""
+
+_ENTRY_POINTS = """\
 void {name}_reset({name}_state *s) {{
     s->started = 0;{forget_actions}
 }}
 
-void {name}_act({name}_state *s, const float *obs, float *action) {{
+static int give_safe_action(float *action) {{
+    memcpy(action, safe_action, sizeof safe_action);
+    return 1;
+}}
+
+int {name}_act({name}_state *s, const float *obs, float *action) {{
     int sound = all_finite(obs, {macro}_OBS_SIZE);
-    if (sound) {{
+    if (!sound) return give_safe_action(action);
 {calls}
-        s->started = 1;
-        sound = all_finite(s->scratch + {output}, {size});{keep_action}
-    }}
+    if (!sound) return give_safe_action(action);
+
+{remember}
 {write_action}
+    return 0;
 }}
 """
 
 _FORGET_ACTIONS = """
     memset(s->actions, 0, sizeof s->actions);"""
 
-_KEEP_ACTION = """
-        memmove(s->actions, s->actions + {size}, {older} * sizeof(float));
-        for (size_t i = 0; i < {size}; i++) {{
-            const float unit = sound ? s->scratch[{output} + i] : 0.0f;
-            s->actions[{older} + i] = unit < -1.0f ? -1.0f : unit > 1.0f ? 1.0f : unit;
-        }}"""
+_KEEP_ACTION = """\
+memmove(s->actions, s->actions + {size}, {older} * sizeof(float));
+for (size_t i = 0; i < {size}; i++) {{
+    const float unit = s->scratch[{output} + i];
+    s->actions[{older} + i] = unit < -1.0f ? -1.0f : unit > 1.0f ? 1.0f : unit;
+}}"""
 
 _HEADER = """\
 {banner} Compile it as C99 or later, or as C++, and link with libm.
@@ -108,10 +115,10 @@ typedef struct {{
 /* Call this before each episode. */
 void {name}_reset({name}_state *s);
 
-/* Reads {macro}_OBS_SIZE raw values and writes {macro}_ACTION_SIZE within the bounds.
- * If any value is NaN or infinite, the action is the middle of the bounds, a choice is its first option,
- * and the history stays as it was. */
-void {name}_act({name}_state *s, const float *obs, float *action);
+/* Reads {macro}_OBS_SIZE raw values, writes {macro}_ACTION_SIZE within the bounds, and returns 0.
+ * If any value is NaN or infinite, or the network overflows, it writes the safe action and returns 1.
+ * The policy then remembers nothing of that step. */
+int {name}_act({name}_state *s, const float *obs, float *action);
 
 #ifdef __cplusplus
 }}
@@ -147,6 +154,7 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
     spec, bounds = policy.spec, policy.spec.bounds
     leaf_offsets = _leaf_offsets(spec)
     functions, calls, history = c_layers.Functions(policy.weights), [], 0
+    remember = ["s->started = 1;"]
     for node in nodes:
         layer = node.layer
         output, *sources = (f"s->scratch + {memory.offsets[each]}" for each in (node, *node.inputs))
@@ -157,26 +165,38 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
             arguments.append(f"obs + {leaf_offsets[layer.source]}" if layer.source in leaf_offsets else "s->actions")
         elif isinstance(layer, Remember):
             arguments += [f"s->history + {history}", "s->started"]
-            history += remembered_size(node.placed)
+            kept = remembered_size(node.placed)
+            newest = math.prod(node.shape) - kept
+            remember.append(
+                f"memmove(s->history + {history}, s->history + {history + newest}, {kept} * sizeof(float));"
+            )
+            calls.append(f"sound &= all_finite({sources[0]}, {newest});")
+            history += kept + newest
+        elif isinstance(layer, Norm):
+            arguments.append("&sound")
         if not isinstance(layer, Reshape):
             calls.append(f"{functions.name(node.placed)}({', '.join(arguments)});")
-    definitions, action_loop = write_action(bounds, memory.offsets[nodes[-1]])
-    sizes, kept = {"size": bounds.size, "output": memory.offsets[nodes[-1]]}, spec.last_actions
+        if isinstance(layer, (*PRODUCTS, GRU)) or node is nodes[-1]:
+            blocks = GRU_BLOCKS if isinstance(layer, GRU) else 1  # with its gates
+            calls.append(f"sound &= all_finite({output}, {blocks * math.prod(node.shape)});")
+    unit = memory.offsets[nodes[-1]]
+    definitions, action_loop = write_action(spec, unit)
+    if actions := spec.last_actions:
+        remember.append(_KEEP_ACTION.format(older=actions.size - bounds.size, size=bounds.size, output=unit))
     entry_points = _ENTRY_POINTS.format(
         name=name,
         macro=name.upper(),
-        calls="\n".join(8 * " " + call for call in calls),
-        forget_actions=_FORGET_ACTIONS if kept else "",
-        keep_action=_KEEP_ACTION.format(older=kept.size - bounds.size, **sizes) if kept else "",
+        calls=textwrap.indent("\n".join(calls), "    "),
+        forget_actions=_FORGET_ACTIONS if actions else "",
+        remember=textwrap.indent("\n".join(remember), "    "),
         write_action=action_loop,
-        **sizes,
     )
     return "\n".join([*functions.parts, *definitions, entry_points])
 
 
 def _header(policy: Policy, network: Network, memory: Memory, name: str, checksum: str) -> str:
     spec, macro = policy.spec, name.upper()
-    history = sum(map(remembered_size, network.placed))
+    history = sum(math.prod(placed.output) for placed in network.placed if isinstance(placed.layer, Remember))
     arrays = {"scratch": memory.size, "history": history, "actions": spec.first_actions().size}
     weights = sum(map(math.prod, (network.shapes(trained=True) | network.shapes(trained=False)).values()))
     defines: dict[str, object] = {

@@ -4,11 +4,11 @@ import numpy as np
 
 from elevon.actions import ActionBounds, Choices
 from elevon.exporters.c_text import array
+from elevon.policy.env_spec import EnvSpec
 
 _ACT = """\
     for (size_t i = 0; i < {count}; i++) {{
-        float value = action_centre[i];
-        if (sound) value += action_half_range[i] * {unit};
+        float value = action_centre[i] + action_half_range[i] * {unit};
         value = value > action_low[i] ? value : action_low[i];
         value = value < action_high[i] ? value : action_high[i];
         action[i] = {rounded};
@@ -28,13 +28,17 @@ static float decode(const float *unit, size_t options) {
 """
 
 
-def write_action(bounds: ActionBounds, output: int) -> tuple[list[str], str]:
+def write_action(spec: EnvSpec, output: int) -> tuple[list[str], str]:
     """Definitions, and the loop that fills `action` from the units at `output` in the scratch memory."""
+    bounds = spec.bounds
     chosen, whole = bounds.chosen, bounds.packing.whole.ravel()
     low, high = _inner_bounds(bounds)
     centre, half_range = np.where(chosen, low, bounds.centre), np.where(chosen, 1, bounds.half_range)
     roles = {"centre": centre, "half_range": half_range, "low": low, "high": high}
     definitions = [array(f"action_{role}", values) for role, values in roles.items()]
+    safe = spec.safe_values
+    is_within = (bounds.low <= safe) & (safe <= bounds.high)
+    definitions.append(array("safe_action", np.where(is_within, safe.clip(low, high), safe)))
     unit, rounded = f"s->scratch[{output} + i]", "rintf(value)" if whole.all() else "value"
     if chosen.any():
         firsts = [

@@ -70,6 +70,8 @@ class Functions:
             parameters += [f"const float *RESTRICT {source}" for source in _sources(placed)]
         if isinstance(layer, Remember):
             parameters += ["float *RESTRICT kept", "int started"]
+        if isinstance(layer, layers.Norm):
+            parameters.append("int *sound")
         name = f"{layer.kind}_{len(self._functions)}"
         function = block(f"static void {name}({', '.join(parameters)})", *self._statements(placed, arrays))
         comment = f"/* {' and '.join(str(list(shape)) for shape in inputs) or 'A leaf'} to {list(output)} */"
@@ -89,9 +91,8 @@ class Functions:
                 kept, frame = remembered_size(placed), math.prod(x)
                 return [
                     block("if (!started)", loop("i", kept, f"kept[i] = x[i % {frame}];")),
-                    loop("i", kept, "y[i] = kept[i];"),
-                    loop("i", frame, f"y[{kept} + i] = x[i];"),
-                    loop("i", kept, f"kept[i] = y[{frame} + i];"),
+                    loop("i", frame, f"kept[{kept} + i] = x[i];"),
+                    loop("i", size, "y[i] = kept[i];"),
                 ]
             case layers.Transpose():
                 return [loops(x, layer.axes, f"*y++ = x[{position(x)}];")]
@@ -247,6 +248,7 @@ def _norm(width: int, *, centred: bool) -> list[str]:
         *(centring if centred else []),
         "float squares = 0.0f;",
         loop("i", width, "squares += row[i] * row[i];"),
+        "*sound &= all_finite(&squares, 1);",
         f"const float factor = 1.0f / sqrtf(squares / {width}.0f + {literal(np.float32(NORM_EPSILON))});",
         loop("i", width, "row[i] *= factor;"),
     ]

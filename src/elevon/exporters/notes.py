@@ -23,11 +23,16 @@ def describe_leaf(leaf: Leaf) -> str:
     return shape
 
 
+def describe_safe_action(spec: EnvSpec) -> str:
+    return ", ".join(f"{value:.7g}" for value in spec.safe_values)
+
+
 def target_notes(spec: EnvSpec) -> list[str]:
     """All that the target must do for the policy to meet what it met in training."""
     seen = spec.observation
     lines = [f"Trained on: {quoted(spec.env.id)}"] if spec.env.id else []
     lines += [line for part in spec.bounds.parts for line in _describe_part(part)]
+    lines.append(f"Safe action: {describe_safe_action(spec)} (given for a NaN, an infinity or an overflow)")
     lines.append(f"Action repeat: {seen.action_repeat} (the env steps for which to hold each action)")
     lines.append(f"History: {seen.history} (pass only the newest observation)")
     if seen.action_history:

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from elevon.actions import ActionBounds, Choices
 from elevon.actions.packing import part_name
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
-from elevon.exporters.streaming import Remember, remembered_size, streaming_network
+from elevon.exporters.streaming import PRODUCTS, Remember, remembered_size, streaming_network
 from elevon.networks import layers, operations
 from elevon.networks.backend import NORM_EPSILON
 from elevon.networks.graph import Node, to_nodes
@@ -21,7 +21,7 @@ from elevon.policy import Policy
 from elevon.policy.env_spec import EnvSpec
 
 OPSET, IR_VERSION = 17, 8  # onnx's own defaults are often newer than any runtime can read
-ACTION, STATE, NEXT_STATE = "action", "history", "next_history"
+ACTION, VALID, STATE, NEXT_STATE = "action", "valid", "history", "next_history"
 
 # The functions whose operator is not just their name with a capital.
 _OPERATORS = {"arctan": "Atan", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow"}
@@ -35,6 +35,8 @@ def generate(policy: Policy) -> bytes:
     values: dict[Node, str] = {}
     for node in to_nodes(network):
         values[node] = graph.layer(node.placed, *(values[source] for source in node.inputs))
+        if isinstance(node.layer, PRODUCTS):
+            graph.watch(values[node], math.prod(node.shape))
     graph.action(values[node])
     inputs = [_tensor(names[leaf.name], leaf.dtype, leaf.shape) for leaf in spec.leaves]
     parts = zip(output_names(spec), bounds.parts, strict=True)
@@ -45,6 +47,8 @@ def generate(policy: Policy) -> bytes:
         inputs.append(_tensor(STATE, "float32", (graph.state_size,)))
         outputs.append(_tensor(NEXT_STATE, "float32", (graph.state_size,)))
         notes.append(f"Input {quoted(STATE)}: zeros to begin an episode, and then the last {quoted(NEXT_STATE)}")
+    outputs.append(_tensor(VALID, bool, ()))
+    notes.append(f"Output {quoted(VALID)}: false where the action is the safe action")
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -58,7 +62,7 @@ def generate(policy: Policy) -> bytes:
 
 def input_names(spec: EnvSpec) -> dict[str, str]:
     """Each leaf's input has the leaf's name, with underscores after it if that is taken."""
-    taken = {*output_names(spec), *((STATE, NEXT_STATE) if spec.history > 1 or spec.last_actions else ())}
+    taken = {*output_names(spec), VALID, *((STATE, NEXT_STATE) if spec.history > 1 or spec.last_actions else ())}
     return {leaf.name: _claim(leaf.name, taken) for leaf in spec.leaves}
 
 
@@ -84,6 +88,11 @@ def _element_type(dtype: Any) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def _working_type(bounds: ActionBounds) -> type:
+    """Doubles only where the bounds need them, since many accelerators have none."""
+    return np.float32 if np.can_cast(bounds.dtype, np.float32) else np.float64
+
+
 class _Graph:
     """The state's first column is 1 once an episode has begun. Any last actions follow it, and then the frames."""
 
@@ -97,6 +106,21 @@ class _Graph:
         self.kept: list[str] = []
         self._actions_size = policy.spec.first_actions().size
         self.state_size = 1 + self._actions_size
+        self._faults: list[str] = []  # each of shape (batch, 1): 0, or NaN if a watched value is not finite
+        for leaf in policy.spec.leaves:
+            if leaf.dtype != "uint8":
+                self.watch(self._inputs[leaf.name], leaf.size)
+
+    def watch(self, x: str, size: int) -> None:
+        """By arithmetic, since not every runtime has IsNaN and IsInf."""
+        zeros = self._node("Mul", self._reshape(x, size), np.float32(0))
+        self._faults.append(self._node("ReduceSum", zeros, np.array([1], np.int64)))
+
+    def _if_valid(self, value: str, otherwise: Any, width: int, outputs: list[str] | None = None) -> str:
+        """OpenCV 4 takes no Where whose condition is smaller than its values."""
+        zeros = np.zeros(width, np.float32)
+        valid = self._node("Equal", self._node("Add", self._fault, zeros), np.float32(0))
+        return self._node("Where", valid, value, otherwise, outputs=outputs)
 
     def layer(self, placed: Placed, *inputs: str) -> str:
         (layer, shapes, output), node = placed, self._node
@@ -127,6 +151,7 @@ class _Graph:
             case layers.Norm():
                 x = node("Sub", x, node("ReduceMean", x, axes=[-1])) if layer.centred else x
                 mean_square = node("ReduceMean", node("Mul", x, x), axes=[-1])
+                self.watch(mean_square, math.prod(output[:-1]))
                 return node("Div", x, node("Sqrt", node("Add", mean_square, np.float32(NORM_EPSILON))))
             case layers.Activation():
                 return node(layer.function.capitalize(), x)
@@ -162,13 +187,19 @@ class _Graph:
 
     def action(self, unit: str) -> None:
         bounds, node = self._policy.spec.bounds, self._node
+        self.watch(unit, bounds.size)
+        self._fault = node("Sum", *self._faults)
+        node("Equal", self._reshape(self._fault), np.float32(0), outputs=[VALID])
         if self._actions_size:
             older = self._actions_size - bounds.size
             newest = node("Clip", unit, np.float32(-1), np.float32(1))
             self.kept[:0] = [self._columns(STATE, 1 + bounds.size, older), newest] if older else [newest]
-        for name, (_, own, units, _) in zip(output_names(self._policy.spec), bounds.parts, strict=True):
+        for name, (_, own, units, columns) in zip(output_names(self._policy.spec), bounds.parts, strict=True):
             x = unit if own.size == bounds.size else self._columns(unit, units.start, own.size)
             value = self._choose(own, x) if isinstance(own, Choices) else self._scale(own, x)
+            dtype = np.int64 if isinstance(own, Choices) else _working_type(own)
+            safe: np.ndarray = self._policy.spec.safe_values[columns].astype(dtype)
+            value = self._if_valid(value, safe, safe.size)
             node("Cast", self._reshape(value, *own.shape), outputs=[name], to=_element_type(own.dtype))
 
     def _choose(self, choices: Choices, unit: str) -> str:
@@ -180,8 +211,7 @@ class _Graph:
 
     def _scale(self, bounds: ActionBounds, unit: str) -> str:
         node = self._node
-        # Doubles only where the bounds need them, since many accelerators have none.
-        dtype = np.float32 if np.can_cast(bounds.dtype, np.float32) else np.float64
+        dtype = _working_type(bounds)
         centre, half_range, low, high = np.array([bounds.centre, bounds.half_range, bounds.low, bounds.high], dtype)
         value = node("Add", node("Mul", node("Cast", unit, to=_element_type(dtype)), half_range), centre)
         value = node("Min", node("Max", value, low), high)
@@ -189,11 +219,12 @@ class _Graph:
 
     def next_state(self) -> None:
         begun = self._node("Max", self._columns(STATE, 0, 1), np.float32(1))
-        self._join(begun, *self.kept, outputs=[NEXT_STATE])
+        self._if_valid(self._join(begun, *self.kept), STATE, self.state_size, outputs=[NEXT_STATE])
 
     def _remember(self, placed: Placed, x: str) -> str:
         node, size, kept = self._node, math.prod(placed.inputs[0]), remembered_size(placed)
         frame = self._reshape(x, size)
+        self.watch(frame, size)
         # OpenCV 4 takes no Tile, and no Where whose condition is smaller than its values.
         begun, repeated = self._columns(STATE, 0, 1), self._join(*[frame] * (kept // size))
         earlier = node("Mul", self._columns(STATE, self.state_size, kept), begun)
@@ -208,6 +239,7 @@ class _Graph:
         node, frames = self._node, shape[0]
         drives = node("MatMul", x, weights["kernel"])
         drives = self._reshape(node("Add", drives, weights["bias"]) if "bias" in weights else drives, frames * 3 * size)
+        self.watch(drives, frames * 3 * size)
         state = ""
         for start in range(0, frames * 3 * size, 3 * size):
             gates, drive = self._columns(drives, start, 2 * size), self._columns(drives, start + 2 * size, size)
@@ -237,10 +269,10 @@ class _Graph:
         result = self._node(operator, images, *arrays, **attributes)
         return self._reshape(self._node("Transpose", result, perm=[0, 2, 3, 1]), *placed.output)
 
-    def _join(self, *parts: str, outputs: list[str] | None = None) -> str:
+    def _join(self, *parts: str) -> str:
         """OpenCV 4 guesses the batch's length as it loads a model, and its guesses agree only after arithmetic."""
         times_one = {part: self._node("Mul", part, np.float32(1)) for part in dict.fromkeys(parts)}
-        return self._node("Concat", *(times_one[part] for part in parts), outputs=outputs, axis=-1)
+        return self._node("Concat", *(times_one[part] for part in parts), axis=-1)
 
     def _columns(self, x: str, start: int, count: int) -> str:
         return self._node("Slice", x, *np.array([[start], [start + count], [1]], np.int64))

@@ -1,6 +1,7 @@
 """Exported files, run behind the policy's own interface so that they can be compared and evaluated."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -67,8 +68,10 @@ def open_runner(policy: Policy, path: Path) -> Runner | None:
 
 class OnnxRunner(Runner):
     def __init__(self, policy: Policy, path: Path) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read as onnxruntime starts
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # for one that had started already
         super().__init__(policy)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -82,7 +85,7 @@ class OnnxRunner(Runner):
         outputs = self._session.run(None, dict(zip(self._names, frames, strict=True)) | (state or self._blank))
         bounds, count = self.spec.bounds, len(self.spec.bounds.parts)
         packed = np.concatenate([part.ravel().astype(bounds.dtype) for part in outputs[:count]]).reshape(bounds.shape)
-        return bounds.packing.unpack(packed), dict(zip(self._blank, outputs[count:], strict=True))
+        return bounds.packing.unpack(packed), dict(zip(self._blank, outputs[count:-1], strict=True))
 
 
 class CRunner(Runner):

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 
 from elevon.networks.frames import for_one_frame
 from elevon.networks.graph import Node, to_network, to_nodes
-from elevon.networks.layers import Latest, Layer, Shape
+from elevon.networks.layers import Conv, Dense, Latest, Layer, Shape
 from elevon.networks.network import Network, Placed
-from elevon.networks.operations import Constant
+from elevon.networks.operations import Constant, MatMul
 from elevon.policy import Policy
+
+# An overflow shows in these layers' outputs. A later tanh or ReLU could pass it off as an ordinary value.
+PRODUCTS = (Dense, Conv, MatMul)
 
 
 @dataclass(frozen=True)

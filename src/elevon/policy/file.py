@@ -44,6 +44,8 @@ def read_policy(path: PathLike, best: bool) -> tuple[EnvSpec, Network, Weights]:
 
 def _policy_file(path: Path, best: bool) -> Path:
     if not path.is_dir():
+        if best and path.name == LATEST_FILE:
+            raise StorageError(f"best chooses between the policies in a run's folder, and {path} is the latest one.")
         return path
     file = path / (BEST_FILE if best else LATEST_FILE)
     if not file.exists():

@@ -1,0 +1,49 @@
+"""Which of a run's two policies to ship."""
+
+from pathlib import Path
+
+import numpy as np
+
+from elevon import storage
+from elevon.errors import SettingError
+from elevon.evaluation import format_return
+from elevon.metrics import METRICS_FILE, read_metrics
+from elevon.policy.file import BEST_FILE, LATEST_FILE
+from elevon.storage import PathLike
+
+CLEARLY_WORSE = 0.1  # of the best score's size, or of all that the run gained if that is more
+
+
+def refuse_worse_latest(run: PathLike) -> None:
+    """A policy that was written at a checkpoint has no score, so the run's last evaluation stands for it."""
+    if not (Path(run, BEST_FILE).exists() and Path(run, LATEST_FILE).exists()):
+        return
+    scores, spreads = _evaluations(run)
+    best = _score(Path(run, BEST_FILE))
+    latest = _score(Path(run, LATEST_FILE))
+    if latest is None and len(scores):
+        latest = scores[-1]
+    if best is None or latest is None:
+        return
+    margin = CLEARLY_WORSE * max(abs(best), best - scores.min(initial=latest))
+    noise = spreads[scores.argmax()] / 2 if len(scores) else 0  # about the standard error of five episodes
+    if best - latest > max(margin, noise):
+        raise SettingError(
+            f"{run} scored {format_return(latest)} at its latest evaluation, and {format_return(best)} at its best. "
+            "Choose which policy to export: --best or --latest (best=True or best=False)."
+        )
+
+
+def _score(file: Path) -> float | None:
+    with storage.reading(file):
+        score = storage.load(file, "policy")["score"]
+        return None if score is None else float(score)
+
+
+def _evaluations(run: PathLike) -> tuple[np.ndarray, np.ndarray]:
+    if not Path(run, METRICS_FILE).exists():
+        return np.empty(0), np.empty(0)
+    columns = read_metrics(run, ["eval_return", "eval_std"])
+    with storage.reading(Path(run, METRICS_FILE)):
+        evaluated = np.isfinite(columns["eval_return"])
+        return columns["eval_return"][evaluated], columns["eval_std"][evaluated]
