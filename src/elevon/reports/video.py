@@ -1,11 +1,12 @@
 """Watching a policy: in a window, in a video, or in a video of each evaluation."""
 
-import subprocess
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -20,17 +21,18 @@ from elevon.policy import Policy
 from elevon.processes import Worker
 from elevon.randomness import Stream, derived_seed
 from elevon.storage import PathLike
+from elevon.storage.disk import staging, writing
 from elevon.training.evaluator import Evaluator
 from elevon.training.report import Progress, Watcher
 
 VIDEO_FOLDER = "videos"
 DEFAULT_FPS, GIF_FPS = 30, 50  # viewers slow down a GIF that is any faster
 
+# A palette for each frame, since one for all would hold the whole video in memory.
+_PALETTES = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
 _ENCODING = {
-    ".mp4": "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -pix_fmt yuv420p -movflags +faststart",
-    # A palette for each frame, since one for all would hold the whole video in memory.
-    ".gif": "-vf fps={fps}:eof_action=pass,split[a][b];[a]palettegen=stats_mode=single[p];"
-    "[b][p]paletteuse=new=1:dither=none",
+    ".mp4": ("libx264", "yuv420p", "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -preset veryfast -movflags +faststart"),
+    ".gif": ("gif", "pal8", "-vf fps={fps}:eof_action=pass," + _PALETTES),
 }
 
 Show = Callable[[np.ndarray], None]
@@ -47,22 +49,20 @@ def has_picture(source: Source, video: Path | None) -> bool:
         return isinstance(pool, LocalPool) and can_draw(pool.hosts[0].env)  # a vector env is never filmed
 
 
-def play(policy: Policy, source: Source, episodes: int, seed: int, video: PathLike | None = None) -> Evaluation:
+def play(policy: Policy, source: Source, episodes: int, seed: int, video: Path | None) -> Evaluation:
     """Run the episodes that `evaluate` would run, in a window or into a video file."""
-    if video is not None:
-        _encoder(Path(video))
-    elif not has_display():
+    if video is None and not has_display():
         raise SettingError("There is no display for a window. Write a video instead, as in: --video policy.mp4")
-    elif not source.observation.pixels:
+    if video is None and not source.observation.pixels:
         with closing(source.open(show=True)) as pool:
             return run_episodes(policy, pool, episodes, seed)
     with closing(source.host("rgb_array")) as host:
         return _film(policy, host, episodes, seed, video)
 
 
-def _film(policy: Policy, host: Host, episodes: int, seed: int, video: PathLike | None) -> Evaluation:
+def _film(policy: Policy, host: Host, episodes: int, seed: int, video: Path | None) -> Evaluation:
     fps = frame_rate(host.env) or DEFAULT_FPS
-    with _window(fps) if video is None else video_file(Path(video), fps) as show:
+    with _window(fps) if video is None else video_file(video, fps) as show:
         return run_episodes(policy, _FilmedPool(host, show), episodes, seed)
 
 
@@ -102,67 +102,47 @@ def _window(fps: float) -> Iterator[Show]:
 @contextmanager
 def video_file(path: Path, fps: float) -> Iterator[Show]:
     """Stream frames to disk. The file appears only if all goes well."""
-    stream = _Stream(path, fps)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        stream.partial.touch()
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
-    try:
-        yield stream.add
-        stream.finish()
-    finally:
-        stream.discard()
+    ffmpeg = _encoder(path)
+    suffix = path.suffix.lower()
+    codec, pixel_format, options = _ENCODING[suffix]
+    options = options.format(fps=float(min(fps, GIF_FPS))) + f" -f {suffix[1:]}"
+    writer: Any = None
+    shape: tuple[int, ...] = ()
 
+    def show(frame: np.ndarray) -> None:
+        nonlocal writer, shape
+        if writer is None:
+            shape = frame.shape
+            writer = ffmpeg.write_frames(
+                file,
+                (shape[1], shape[0]),
+                fps=float(fps),
+                codec=codec,
+                pix_fmt_out=pixel_format,
+                quality=None,
+                macro_block_size=1,
+                ffmpeg_log_level="error",
+                output_params=options.split(),
+            )
+            stack.enter_context(closing(writer)).send(None)
+        if frame.shape != shape or frame.shape[2] != 3:
+            raise EnvError(f"A video needs RGB pictures of one size, but the env gave {shape} and {frame.shape}.")
+        with writing(path):
+            writer.send(frame.tobytes())
 
-class _Stream:
-    def __init__(self, path: Path, fps: float) -> None:
-        self.partial = path.absolute().with_name(f".{path.name}.partial")
-        self._path, self._fps, self._program = path, fps, _encoder(path)
-        self._process: subprocess.Popen[bytes] | None = None
-        self._shape: tuple[int, ...] = ()
-
-    def add(self, frame: np.ndarray) -> None:
-        if self._process is None:
-            self._process, self._shape = self._start(*frame.shape[:2]), frame.shape
-        if frame.shape != self._shape or frame.shape[2] != 3:
-            raise EnvError(f"A video needs RGB pictures of one size, but the env gave {self._shape} and {frame.shape}.")
-        assert self._process.stdin
+    with staging(path) as file:
+        with ExitStack() as stack:
+            yield show
         try:
-            self._process.stdin.write(frame.tobytes())
-        except BrokenPipeError:
-            self.finish()  # which says why
-            raise
-
-    def finish(self) -> None:
-        assert self._process
-        messages = self._process.communicate()[1].decode(errors="replace").splitlines()
-        if status := self._process.returncode:
-            raise StorageError(f"Cannot write {self._path}: {messages[0] if messages else f'ffmpeg gave {status}'}.")
-        try:
-            self.partial.replace(self._path)
-        except OSError as error:
-            raise StorageError(f"Cannot write {self._path}: {error.strerror}.") from error
-
-    def discard(self) -> None:
-        if self._process:
-            with suppress(BrokenPipeError), self._process:
-                self._process.kill()
-        self.partial.unlink(missing_ok=True)
-
-    def _start(self, height: int, width: int) -> "subprocess.Popen[bytes]":
-        suffix = self._path.suffix.lower()
-        source = f"-f rawvideo -pixel_format rgb24 -video_size {width}x{height} -framerate {float(self._fps)} -i -"
-        encoding = _ENCODING[suffix].format(fps=float(min(self._fps, GIF_FPS)))
-        options = f"-y -loglevel error {source} {encoding} -f {suffix[1:]}".split()
-        command = [self._program, *options, f"file:{self.partial}"]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+            ffmpeg.count_frames_and_secs(file)  # the writer does not say whether ffmpeg succeeded
+        except RuntimeError as error:
+            raise StorageError(f"Cannot write {path}: ffmpeg could not finish it.") from error
 
 
-def _encoder(path: Path) -> str:
+def _encoder(path: Path) -> ModuleType:
     if path.suffix.lower() not in _ENCODING:
         raise SettingError(f"A video's name must end in .mp4 or .gif, and {str(path)!r} does not.")
-    return import_extra("imageio_ffmpeg", "video").get_ffmpeg_exe()
+    return import_extra("imageio_ffmpeg", "video")
 
 
 class Recorder(Watcher):
