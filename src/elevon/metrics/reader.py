@@ -1,6 +1,5 @@
 """Reading the metrics of a run that may still be going, a little at a time."""
 
-import io
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -33,9 +32,9 @@ class MetricsReader:
     """Follows the file. It goes back to the first row when that has gained a column, or a resume has cut it."""
 
     def __init__(self, folder: PathLike, names: Collection[str] | None = None) -> None:
-        self._folder, self._names = folder, names
-        self._header = self._last_line = b""
-        self._offset = self._rows = 0
+        self._folder = folder
+        self._names = names
+        self._start_over(b"")
 
     def new_rows(self) -> Iterator[tuple[int, Columns]]:
         """Blocks of rows, each with the number of its first. The last block is empty."""
@@ -46,10 +45,14 @@ class MetricsReader:
                 raise StorageError(f"{path} is no metrics file: it has no column 'steps'.")
             wanted = {name: place for place, name in enumerate(header) if self._names is None or name in self._names}
             while lines := [line for line in file.readlines(BLOCK_BYTES) if line.endswith(b"\n")]:
-                table, first = _read_numbers(lines, list(wanted.values())), self._rows
-                self._offset, self._last_line = self._offset + sum(map(len, lines)), lines[-1]
+                table = _read_numbers(lines, list(wanted.values()))
+                self._offset += sum(map(len, lines))
+                self._last_line = lines[-1]
                 self._rows += len(table)
-                yield first, {name: column.copy() for name, column in zip(wanted, table.T, strict=True)}
+                yield (
+                    self._rows - len(table),
+                    {name: column.copy() for name, column in zip(wanted, table.T, strict=True)},
+                )
                 file.seek(self._offset)
         yield self._rows, {name: np.empty(0) for name in wanted}
 
@@ -57,15 +60,22 @@ class MetricsReader:
         header = file.readline()
         file.seek(self._offset - len(self._last_line))
         if header != self._header or file.read(len(self._last_line)) != self._last_line:
-            self._header, self._last_line, self._offset, self._rows = header, header, len(header), 0
+            self._start_over(header)
         file.seek(self._offset)
         return header
 
+    def _start_over(self, header: bytes) -> None:
+        self._header = self._last_line = header
+        self._offset = len(header)
+        self._rows = 0
+
 
 def _read_numbers(lines: list[bytes], places: list[int]) -> np.ndarray:
-    text = b"".join(b",%b,\n" % line.rstrip(b"\r\n") for line in lines if line.strip(b",\r\n"))
-    if not text:
+    rows = [line for line in lines if line.strip(b",\r\n")]
+    if not rows:
         return np.empty((0, len(places)))
-    filled = text.replace(b",,", b",nan,").replace(b",,", b",nan,")  # twice, since neighbours share a comma
-    columns = [place + 1 for place in places]
-    return np.loadtxt(io.BytesIO(filled), delimiter=",", comments=None, quotechar='"', usecols=columns, ndmin=2)
+    return np.loadtxt(rows, delimiter=",", comments=None, quotechar='"', usecols=places, ndmin=2, converters=_number)
+
+
+def _number(cell: str) -> float:
+    return float(cell or "nan")

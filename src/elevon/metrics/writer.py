@@ -1,13 +1,16 @@
 """Adding rows to a run's metrics, and columns when a row needs them."""
 
+import codecs
 import csv
 import functools
 import io
 import itertools
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from elevon import storage
 from elevon.errors import ElevonWarning
@@ -56,22 +59,29 @@ class MetricsWriter:
         with storage.writing(path := self._path):
             return path.open("ab", buffering=0)
 
+    @contextmanager
+    def _rewriting(self) -> Iterator[Any]:
+        with replacing(self._path) as file:
+            yield csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
+
     def _take_over(self, lines: int, steps: float) -> None:
         """Keep the rows that are sound, under a header that has every column of this release."""
-        path, is_damaged = self._path, False
-        with replacing(path) as new, path.open("rb") if path.exists() else io.BytesIO() as old:
-            header = read_cells(first := old.readline())
+        path = self._path
+        with self._rewriting() as table, path.open("rb") if path.exists() else io.BytesIO() as old:
+            first = old.readline()
+            header = read_cells(first)
             if "steps" not in header or not first.endswith(b"\n"):
-                header, is_damaged = [], bool(first)
-            self._columns = [*header, *(name for name in COLUMNS if name not in header)]
-            new.write(_header_line(self._columns))
-            padding = b"," * (len(self._columns) - len(header)) + b"\n"
-            filled = (line for line in old if line.strip(b",\r\n"))
-            for line in itertools.islice(filled, max(lines - 1, 0) if header else 0):
-                if (at := _steps_of(line, header)) is None:
+                header = []
+            is_damaged = bool(first) and not header
+            added = [name for name in COLUMNS if name not in header]
+            self._columns = header + added
+            table.writerow(self._columns)
+            rows = (read_cells(line) for line in old if line.strip(b",\r\n"))
+            for row in itertools.islice(rows, max(lines - 1, 0) if header else 0):
+                if (at := _steps_of(row, header)) is None:
                     is_damaged = True
                 elif at <= steps:  # lost lines let later ones move up
-                    new.write(line.rstrip(b"\r\n") + padding)
+                    table.writerow(row + [""] * len(added))
                     self.lines += 1
             kept = f" The file as it was is kept as {keep_copy(path).name}." if is_damaged else ""
         if self.lines < lines:
@@ -92,18 +102,18 @@ class MetricsWriter:
             return
         self._file.close()  # Windows cannot replace a file that is open
         try:
-            with replacing(path := self._path) as new, path.open("rb") as old:
-                new.write(_header_line([*self._columns, *added]))
-                new.writelines(line[:-1] + b"," * len(added) + b"\n" for line in itertools.islice(old, 1, None))
+            with self._rewriting() as table, self._path.open("rb") as old:
+                table.writerow(self._columns + added)
+                table.writerows(read_cells(line) + [""] * len(added) for line in itertools.islice(old, 1, None))
             self._columns += added
         finally:
             self._file = self._open()
 
 
-def _steps_of(line: bytes, header: list[str]) -> float | None:
+def _steps_of(row: list[str], header: list[str]) -> float | None:
     """None for a row that is not sound."""
     try:
-        return float(dict(zip(header, read_cells(line), strict=True))["steps"])
+        return float(dict(zip(header, row, strict=True))["steps"])
     except ValueError:
         return None
 
@@ -111,9 +121,3 @@ def _steps_of(line: bytes, header: list[str]) -> float | None:
 @functools.lru_cache(4 * MAX_COLUMNS)
 def _heading(name: str) -> str:
     return spreadsheet_text(printable(name))
-
-
-def _header_line(columns: list[str]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(columns)
-    return text.getvalue().encode()
