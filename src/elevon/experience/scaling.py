@@ -7,79 +7,68 @@ from collections.abc import Mapping
 import numpy as np
 
 from elevon.errors import ElevonWarning
+from elevon.experience.constants import Constants
+from elevon.experience.moments import Moments
 from elevon.networks.encoder import scaling_name
 from elevon.observations import Leaf, Leaves
 from elevon.storage import Tree
 
-DENSE_SHARE = 0.9  # an input that is nonzero this often is simply standardised
-RAREST_SIZE = 0.25  # of a very rare input's nonzero values, once scaled
 ASSUMED_COUNT = 50_000  # frames behind a policy's scaling
 OUTLIER, TAMED = 1e4, 10.0  # times the largest reward so far
 USUAL_AFTER = 20  # steps, before which too little is known of the rewards' size
-
-
-def _damping(nonzero_share: np.ndarray) -> np.ndarray:
-    """A mostly zero input, such as a contact force, has a small spread. Divided by that alone, it drowns the rest."""
-    root = np.sqrt(np.minimum(nonzero_share / DENSE_SHARE, 1))
-    return root * np.maximum(root, RAREST_SIZE)  # the first factor brings its nonzero values to about 1
 
 
 class InputScaling:
     """The weights of the encoder's `Standardise` layers. An image has one mean and one spread for all its pixels."""
 
     def __init__(self, leaves: tuple[Leaf, ...], running: bool) -> None:
-        self._leaves = {scaling_name(index): leaf for index, leaf in enumerate(leaves) if not leaf.classes}
-        self._tracked = self._leaves if running else {}
-        self._count = 0
-        self._sums = {name: np.zeros((3, 1 if leaf.axes else leaf.size)) for name, leaf in self._tracked.items()}
+        numeric = {index: leaf for index, leaf in enumerate(leaves) if not leaf.classes}
+        self._leaves = {scaling_name(index): leaf for index, leaf in numeric.items() if running or leaf.axes}
+        self._moments = {name: Moments(1 if leaf.axes else leaf.size) for name, leaf in self._leaves.items() if running}
+        unscaled = {index: leaf for index, leaf in numeric.items() if scaling_name(index) not in self._leaves}
+        self.constants = Constants({f"constants.{index}": leaf for index, leaf in unscaled.items()})
 
     def add(self, frames: Leaves) -> None:
         """Frames along the first axis."""
-        count = len(next(iter(frames.values())))
-        self._count += count
-        for name, leaf in self._tracked.items():
-            sums, values = self._sums[name], frames[leaf.name].reshape(count, -1)
-            terms = np.empty((count + 1, *sums.shape))
+        self.constants.add(frames)
+        for name, moments in self._moments.items():
+            leaf = self._leaves[name]
+            values = frames[leaf.name].reshape(-1, leaf.size)
             if leaf.axes:
                 pixels = values.astype(np.float64)
-                terms[1:, 0, 0], terms[1:, 1, 0], terms[1:, 2] = pixels.mean(1), np.square(pixels).mean(1), 1
+                means = pixels.mean(axis=1, keepdims=True)
+                pixels -= means
+                moments.add(means, np.square(pixels, out=pixels).mean(axis=1, keepdims=True))
             else:
-                terms[1:, 0], terms[1:, 2] = values, values != 0
-                np.square(terms[1:, 0], out=terms[1:, 1])
-            terms[0] = sums
-            terms.sum(axis=0, out=sums)  # row after row, so that how frames were grouped cannot change a bit
+                moments.add(values)
 
     def weights(self) -> dict[str, np.ndarray]:
         weights = {}
         for name, leaf in self._leaves.items():
-            if name in self._tracked and self._count > 1:
-                mean, mean_square, nonzero_share = self._sums[name] / self._count
-                # The floor keeps a constant input, and float32's rounding of a large one, from being magnified.
-                scale = (np.maximum(mean_square - mean * mean, 0) + 1e-10 * mean_square + 1e-12) ** -0.5
-                scale *= _damping(nonzero_share)
-            elif name in self._tracked or leaf.axes:
+            if name in self._moments and self._moments[name].count > 1:
+                mean, scale = self._moments[name].mean_and_scale()
+            else:
                 mean = np.zeros(1 if leaf.axes else leaf.size)
                 scale = np.full_like(mean, 1 / leaf.peak)
-            else:
-                continue
-            weights[name + ".mean"], weights[name + ".scale"] = mean.astype(np.float32), scale.astype(np.float32)
+            weights[name + ".mean"] = mean.astype(np.float32)
+            weights[name + ".scale"] = scale.astype(np.float32)
         return weights
 
     def take_over(self, weights: Mapping[str, np.ndarray]) -> None:
-        """Go on from statistics of which only the result is known."""
-        self._count = ASSUMED_COUNT
-        for name, sums in self._sums.items():
-            mean, scale = (weights[f"{name}.{role}"].astype(np.float64) for role in ("mean", "scale"))
-            variance = np.divide(1, scale**2, out=np.zeros_like(scale), where=scale > 0)
-            sums[...] = ASSUMED_COUNT * np.array([mean, variance + mean**2, scale > 0])
+        """Go on from a policy's weights. A leaf that it does not read starts afresh."""
+        self.constants.take_over(weights)
+        for name, moments in self._moments.items():
+            if name + ".mean" in weights:
+                moments.assume(weights[name + ".mean"], weights[name + ".scale"], ASSUMED_COUNT)
 
     def state(self) -> Tree:
-        return {"count": self._count, "sums": {name: sums.copy() for name, sums in self._sums.items()}}
+        moments = {name: moments.state() for name, moments in self._moments.items()}
+        return {"moments": moments, "constants": self.constants.state()}
 
     def load_state(self, state: Tree) -> None:
-        self._count = state["count"]
-        for name, sums in self._sums.items():
-            sums[...] = state["sums"][name]
+        self.constants.load_state(state["constants"])
+        for name, moments in self._moments.items():
+            moments.load_state(state["moments"][name])
 
 
 class RewardScaling:

@@ -125,7 +125,8 @@ class Learner(ABC):
     def policy(self) -> Policy:
         """After a divergence, that of the last weights that were sound."""
         weights = self.actor.weights if self.updater.divergence else self.policy_weights()
-        return Policy(self.spec, *fold_batch_norm(*self.algorithm.policy(weights)))
+        folded = fold_batch_norm(*self.algorithm.policy(weights))
+        return Policy(self.spec, *self.memory.inputs.constants.held(*folded))
 
     def value(self, window: Leaves, action: np.ndarray | None) -> float:
         """The critic's estimate, in the task's reward units. Its arguments have an env axis, of length one."""
@@ -160,7 +161,7 @@ class Learner(ABC):
         ours, theirs = self.updater.weights(), state["networks"]["online"] | average | state["scaling"]
         differences = {key for key in ours.keys() & theirs.keys() if ours[key].shape != theirs[key].shape}
         differences |= ours.keys() ^ theirs.keys()
-        differences |= self.memory.inputs.state()["sums"].keys() ^ state["inputs"]["sums"].keys()
+        differences |= self.memory.inputs.state()["moments"].keys() ^ state["inputs"]["moments"].keys()
         if differences:
             raise SettingError(
                 f"start_from has other networks than these settings describe (they differ at {min(differences)}). Keep "
@@ -174,8 +175,10 @@ class Learner(ABC):
 
     def _start_from_policy(self, policy: Policy) -> None:
         """The critic is fresh. Layers are matched by place, since folding batch norm leaves gaps in their names."""
-        ours, theirs = self.policy().network.placed, policy.network.placed
-        weights = dict(self.updater.weights())
+        self.memory.inputs.take_over(policy.weights)
+        own = self.policy()
+        ours, theirs = own.network.placed, policy.network.placed
+        weights = {**own.weights, **self.updater.weights()}
         for mine, other in zip_longest(ours, theirs):
             keys = [[key for key, _, _ in placed.weights()] for placed in (mine, other) if placed]
             if not (mine and other and _unnamed(mine.layer) == _unnamed(other.layer)) or any(
@@ -187,9 +190,7 @@ class Learner(ABC):
                 )
             weights |= {key: policy.weights[source] for key, source in zip(*keys, strict=True)}
         self.updater.adopt(self.algorithm.initial_state(weights))
-        scaling = {key: weights[key] for key in self.updater.scaling}
-        self.memory.inputs.take_over(scaling)
-        self._rescale(scaling)
+        self._rescale({key: weights[key] for key in self.updater.scaling})
 
     def _restart_from(self, weights: Weights) -> None:
         """With targets that are copies of them, and with fresh optimisers and schedules."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from elevon.storage.upgrades import airframes, safe_action, version_2
+from elevon.storage.upgrades import airframes, constant_inputs, safe_action, version_2
 
 Tree = dict[str, Any]
 
@@ -11,18 +11,18 @@ Tree = dict[str, Any]
 _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     "policy": [
         [version_2.policy],
-        [airframes.interface, safe_action.interface],
+        [airframes.interface, safe_action.interface, constant_inputs.policy],
     ],
     "checkpoint": [
         [version_2.checkpoint],
-        [airframes.interface, safe_action.interface],
+        [airframes.interface, safe_action.interface, constant_inputs.learner],
     ],
     "replay": [
         [version_2.rows],
     ],
     "agent": [
         [version_2.agent],
-        [safe_action.interface],
+        [safe_action.interface, constant_inputs.learner],
     ],
     "config": [
         [version_2.config],
