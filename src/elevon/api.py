@@ -27,7 +27,8 @@ from elevon.experience.rings import NO_STEP, Rings
 from elevon.networks.custom import Networks
 from elevon.observations import read_space, split
 from elevon.policy import Policy
-from elevon.reports.progress import ProgressWatcher, say
+from elevon.reports.progress import ProgressWatcher
+from elevon.reports.streams import say
 from elevon.reports.summary import closing_line, opening, resume_advice, row
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike

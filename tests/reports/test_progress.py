@@ -5,7 +5,8 @@ import sys
 import pytest
 from sample_envs import Counting, Point, train
 
-from elevon.reports.progress import ProgressWatcher, say
+from elevon.reports.progress import ProgressWatcher
+from elevon.reports.streams import say
 from elevon.settings.tables import RunSettings
 from elevon.training.report import Progress
 

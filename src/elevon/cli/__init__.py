@@ -16,9 +16,9 @@ from elevon.errors import ElevonError, ElevonWarning
 def build_parser() -> Parser:
     parser = Parser(prog="elevon", description="Train a controller for a continuous-control task, and ship it.")
     parser.add_argument("--version", action="version", version=elevon.__version__)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    parser.commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for module in (runs, scoring, policies, experiments):
-        module.add_commands(commands)
+        module.add_commands(parser.commands)
     return parser
 
 

@@ -20,10 +20,13 @@ from elevon.settings.env_kwargs import is_secret
 from elevon.settings.fields import field_types
 from elevon.settings.tables import EnvSettings, ObservationSettings, RunSettings
 
+ENV_HELP = "A Gymnasium id, file.py:name or package.module:name."
+
 Options = argparse.Namespace
 Commands = Any  # argparse's own class for them is private
 
 _PREFIX = "setting:"
+_VALUE = "\0"  # marks a word as no flag. No command line can hold it
 _FLAG_OF = {"env_kwargs": "--env-arg"}
 _PAIRS = {"env_kwargs", "read_as"}
 _MOST_CHANGED = (
@@ -33,28 +36,36 @@ _MOST_CHANGED = (
 
 
 class Parser(argparse.ArgumentParser):
+    commands: Commands
+
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)  # an abbreviation would break when a flag is added
-        self._negative_number_matcher = re.compile(r"^-\.?\d")  # argparse takes -1e3 for a flag
+        self.register("type", None, lambda word: word.removeprefix(_VALUE))
 
     def error(self, message: str) -> NoReturn:
-        if wrong := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
-            known = wrong[2].replace("'", "").split(", ")
-            message = f"{wrong[1]!r} is not one of {', '.join(known)}.{nearest(wrong[1], known)}"
-        raise SettingError(f"{message[0].upper()}{message[1:]}" + ("" if message[-1] in ".?" else "."))
+        raise SettingError(f"{message[0].upper()}{message[1:]}.")
 
     def parse(self, arguments: Sequence[str] | None) -> Options:
         words = list(sys.argv[1:] if arguments is None else arguments)
-        # With nargs="?", a bare --workers would take the env's name that follows it.
-        pairs = itertools.pairwise([*words, ""])
-        filled = ["--workers=true" if word == "--workers" and not after.isdecimal() else word for word, after in pairs]
-        options, unknown = self.parse_known_args(filled)
+        known = self.commands.choices
+        if words and not words[0].startswith("-") and words[0] not in known:
+            raise SettingError(f"{words[0]!r} is not one of {', '.join(known)}.{nearest(words[0], known)}")
+        options, unknown = self.parse_known_args(list(itertools.starmap(_spelt_out, itertools.pairwise([*words, ""]))))
         if unknown:
-            word, flags = unknown[0].partition("=")[0], getattr(options, "parser", self)._option_string_actions
-            self.error(f"There is no {'flag' if word.startswith('-') else 'place for'} {word!r}.{nearest(word, flags)}")
+            word = unknown[0].removeprefix(_VALUE).partition("=")[0]
+            flags = re.findall(r"--[\w-]*\w", getattr(options, "parser", self).format_help())
+            kind = "flag" if unknown[0].startswith("-") else "place for"
+            raise SettingError(f"There is no {kind} {word!r}.{nearest(word, flags)}")
         options.typed = " ".join(map(shell.quote, ["elevon", *map(_without_secret, words)]))
         options.owns_process = arguments is None
         return options
+
+
+def _spelt_out(word: str, following: str) -> str:
+    """argparse would take -1e3 for a flag, and the env's name after a bare --workers for its value."""
+    if word == "--workers" and not following.isdecimal():
+        return "--workers=true"
+    return _VALUE + word if re.match(r"-\.?\d", word) else word
 
 
 def add_command(commands: Commands, run: Callable[[Options], int | None], usage: str | None = None) -> Parser:
@@ -81,15 +92,27 @@ def add_setting_flags(parser: Parser, *left_out: str) -> None:
             _add_flag(group("the settings most often changed" if name in _MOST_CHANGED else heading), name, kind, help)
 
 
-def add_code_flags(parser: Parser) -> None:
+def add_training_flags(parser: Parser, ray_help: str) -> None:
+    parser.add_argument("--ray", metavar="ADDRESS", help=ray_help)
+    parser.add_argument("--quiet", action="store_true", help="Print no progress.")
     parser.add_argument("--networks", metavar="FILE.py:NAME", help="An elevon.Networks, with modules of your own.")
     parser.add_argument("--implementation", metavar="FILE.py:CLASS", help="Your own subclass of the algorithm.")
 
 
-def given_code(options: Options) -> dict[str, Any]:
+def add_start_flags(parser: Parser) -> None:
+    parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run, agent or policy.")
+    parser.add_argument("--data", action="append", help="Start from this trace or Minari dataset. It may be repeated.")
+
+
+def given(options: Options, *names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names}
+
+
+def given_for_training(options: Options) -> dict[str, Any]:
     if options.networks:
         os.environ.setdefault("KERAS_BACKEND", "jax")  # no other can work here
-    return {name: load(given) for name in ("networks", "implementation") if (given := getattr(options, name))}
+    code = {name: load(word) for name, word in given(options, "networks", "implementation").items() if word}
+    return {"ray": options.ray, "progress": not options.quiet, **code}
 
 
 def given_settings(options: Options) -> dict[str, Any]:
@@ -145,12 +168,12 @@ def read_axes(varied: Sequence[Sequence[str]]) -> list[tuple[str, dict[str, Any]
 def _add_flag(group: Any, name: str, kind: Any, help: str) -> None:
     flag = _FLAG_OF.get(name, "--" + name.replace("_", "-"))
     common = {"dest": _PREFIX + name, "default": argparse.SUPPRESS, "help": help}
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if kind is bool:
         group.add_argument(flag, action=argparse.BooleanOptionalAction, **common)
     elif name == "workers":
         group.add_argument(flag, metavar="[N]", **common)
-        group.add_argument("--no-workers", action="store_false", **common | {"help": argparse.SUPPRESS})
     elif origin is dict:
         group.add_argument(flag, action="append", metavar="NAME=VALUE", **common)
     elif tuple in (origin, *map(typing.get_origin, arguments)):

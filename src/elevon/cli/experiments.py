@@ -4,38 +4,26 @@ from pathlib import Path
 from typing import Any
 
 import elevon
-from elevon.cli.arguments import (
-    Commands,
-    Options,
-    Parser,
-    add_code_flags,
-    add_command,
-    add_setting_flags,
-    add_vary_flag,
-    given_code,
-    given_settings,
-    read_axes,
-)
+from elevon.cli import arguments
+from elevon.cli.arguments import ENV_HELP, Commands, Options, add_command, given, given_for_training, given_settings
 from elevon.errors import SettingError
-
-_ENV_HELP = "A Gymnasium id, file.py:name or package.module:name."
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, sweep, "elevon sweep ENV... --seeds N --out DIR [--preset NAME...] [settings]")
-    parser.add_argument("env", nargs="+", metavar="ENV", help=_ENV_HELP)
+    parser.add_argument("env", nargs="+", metavar="ENV", help=ENV_HELP)
     parser.add_argument("--seeds", required=True, metavar="N", help="Runs of each variant on each env.")
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument("--preset", metavar="NAME", help="Presets or .toml files to compare.", **several)
     parser.add_argument("--config", metavar="FILE", help="Config files, each laid over each preset.", **several)
-    add_vary_flag(
+    arguments.add_vary_flag(
         parser,
         "Values to compare, as in --vary gamma 0.9 0.99, --vary hidden 64,64 256,256 or --vary env-arg g=5 g=10.",
     )
     _add_shared_arguments(parser)
 
     parser = add_command(commands, tune, "elevon tune ENV --trials N --out DIR [--preset NAME] [settings]")
-    parser.add_argument("env", metavar="ENV", help=_ENV_HELP)
+    parser.add_argument("env", metavar="ENV", help=ENV_HELP)
     parser.add_argument("--trials", required=True, metavar="N", help="The study's total of trials.")
     parser.add_argument("--preset", metavar="NAME", help="The design to start from; the default is auto.")
     parser.add_argument("--config", metavar="FILE", help="A TOML file of settings to start from.")
@@ -58,7 +46,7 @@ def sweep(options: Options) -> int:
     The same command again finishes what is missing. The exit status is 1 if a run failed.
     """
     vary: dict[str, list[Any]] = {}
-    for name, values in read_axes(options.vary):
+    for name, values in arguments.read_axes(options.vary):
         crossed = [earlier | value for earlier in vary.get(name, ()) for value in values.values()]
         vary[name] = crossed or list(values.values())
     result = elevon.sweep(options.env, options.preset, vary=vary, **_shared_options(options))
@@ -70,14 +58,14 @@ def tune(options: Options) -> None:
 
     The same command again continues the study. A setting that has a flag here is not searched.
     """
-    search = {name: getattr(options, name) for name in ("trials", "space", "finalists")}
+    search = given(options, "trials", "space", "finalists")
     elevon.tune(options.env, options.preset, prune=not options.no_prune, **search, **_shared_options(options))
 
 
 def plot(options: Options) -> None:
     """Draw learning curves, of runs that are still going too, or traces side by side."""
     from elevon.experiments.curves import group_runs
-    from elevon.reports.plots import save_figure, save_plot
+    from elevon.reports.plots import draw, save_figure
     from elevon.reports.traces import draw_traces
 
     paths = list(map(Path, options.runs))
@@ -89,24 +77,20 @@ def plot(options: Options) -> None:
         save_figure(lambda: draw_traces({str(path): path for path in paths}), out)
     else:
         out = Path(options.out or paths[0] / "plot.png")
-        save_plot(group_runs(paths), out, x=options.x, smooth=options.smooth)
+        save_figure(lambda: draw(group_runs(paths), x=options.x, smooth=options.smooth), out)
     print(f"Wrote {out}.")
 
 
-def _add_shared_arguments(parser: Parser) -> None:
+def _add_shared_arguments(parser: arguments.Parser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="The folder for all the runs.")
     parser.add_argument("--first-seed", default=0, metavar="N", help="The first run's seed: 0.")
     parser.add_argument("--score-episodes", default=20, metavar="N", help="Episodes that score each final policy: 20.")
     parser.add_argument("--processes", metavar="N", help="Runs at a time; the default is one for each core.")
-    parser.add_argument("--ray", metavar="ADDRESS", help="Do the runs on this Ray cluster.")
-    parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run, agent or policy in every run.")
-    parser.add_argument("--data", action="append", help="Start every run from this trace or Minari dataset.")
-    add_code_flags(parser)
-    parser.add_argument("--quiet", action="store_true", help="Print no progress.")
-    add_setting_flags(parser, "seed", "render")
+    arguments.add_start_flags(parser)
+    arguments.add_training_flags(parser, "Do the runs on this Ray cluster.")
+    arguments.add_setting_flags(parser, "seed", "render")
 
 
 def _shared_options(options: Options) -> dict[str, Any]:
-    names = ("out", "config", "seeds", "first_seed", "score_episodes", "processes", "ray", "start_from", "data")
-    shared = {name: getattr(options, name) for name in names} | {"progress": not options.quiet}
-    return shared | given_code(options) | given_settings(options)
+    shared = given(options, "out", "config", "seeds", "first_seed", "score_episodes", "processes", "start_from", "data")
+    return shared | given_for_training(options) | given_settings(options)

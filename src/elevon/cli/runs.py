@@ -8,29 +8,20 @@ from pathlib import Path
 
 import elevon
 from elevon import storage
-from elevon.cli.arguments import (
-    Commands,
-    Options,
-    add_code_flags,
-    add_command,
-    add_setting_flags,
-    given_code,
-    given_settings,
-    read_pairs,
-)
+from elevon.cli import arguments
+from elevon.cli.arguments import ENV_HELP, Commands, Options, add_command, given, given_for_training, given_settings
 from elevon.settings.files import preset_descriptions, to_toml
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, train, "elevon train ENV [--preset NAME] [--config FILE] [--out DIR] [settings]")
-    parser.add_argument("env", nargs="?", metavar="ENV", help="A Gymnasium id, file.py:name or package.module:name.")
+    parser.add_argument("env", nargs="?", metavar="ENV", help=ENV_HELP)
     parser.add_argument("--preset", metavar="NAME", help="The design to train; the default is auto.")
     parser.add_argument("--config", metavar="FILE", help="A TOML file of settings. Flags beat it; it beats the preset.")
     parser.add_argument("--out", metavar="DIR", help="The run's folder; the default is a new one under runs/.")
-    parser.add_argument("--start-from", metavar="RUN", help="Fine-tune this run, agent or policy.")
-    parser.add_argument("--data", action="append", help="Start from this trace or Minari dataset. It may be repeated.")
-    add_setting_flags(parser)
-    training = [parser]
+    arguments.add_start_flags(parser)
+    _add_shared_flags(parser)
+    arguments.add_setting_flags(parser)
 
     parser = add_command(commands, resume)
     parser.add_argument("run", metavar="RUN", help="The run's folder.")
@@ -41,11 +32,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--env-arg", action="append", default=[], metavar="NAME=VALUE", help="An env argument that is not stored."
     )
-    for either in (*training, parser):
-        either.add_argument("--eval-env", metavar="ENV", help="Evaluate on this env, and not on a copy of the run's.")
-        add_code_flags(either)
-        either.add_argument("--ray", metavar="ADDRESS", help="Step the envs as actors on this Ray cluster.")
-        either.add_argument("--quiet", action="store_true", help="Print no progress.")
+    _add_shared_flags(parser)
 
     add_command(commands, presets).add_argument("name", nargs="?", metavar="NAME")
 
@@ -54,26 +41,14 @@ def train(options: Options) -> None:
     """Train a controller."""
     name = options.env or Path(options.config or "run").stem
     with nullcontext(options.out) if options.out else _new_folder(name) as out:
-        elevon.train(
-            options.env,
-            options.preset,
-            out=out,
-            config=options.config,
-            start_from=options.start_from,
-            data=options.data,
-            eval_env=options.eval_env,
-            progress=not options.quiet,
-            ray=options.ray,
-            **given_code(options),
-            **given_settings(options),
-        )
+        named = given(options, "config", "start_from", "data", "eval_env") | given_for_training(options)
+        elevon.train(options.env, options.preset, out=out, **named, **given_settings(options))
 
 
 def resume(options: Options) -> None:
     """Go on from a run's last checkpoint."""
-    given = {name: getattr(options, name) for name in ("steps", "episodes", "minutes", "env", "eval_env", "ray")}
-    given["env_kwargs"] = read_pairs(options.env_arg)
-    elevon.resume(options.run, progress=not options.quiet, **given, **given_code(options))
+    named = given(options, "steps", "episodes", "minutes", "env", "eval_env") | given_for_training(options)
+    elevon.resume(options.run, env_kwargs=arguments.read_pairs(options.env_arg), **named)
 
 
 def presets(options: Options) -> None:
@@ -85,6 +60,11 @@ def presets(options: Options) -> None:
         return
     for name, description in descriptions.items():
         print(f"{name:19}{description}")
+
+
+def _add_shared_flags(parser: arguments.Parser) -> None:
+    parser.add_argument("--eval-env", metavar="ENV", help="Evaluate on this env, and not on a copy of the run's.")
+    arguments.add_training_flags(parser, "Step the envs as actors on this Ray cluster.")
 
 
 @contextmanager

@@ -1,14 +1,13 @@
 """Standard output that outlives its reader, and standard output that holds one thing alone."""
 
 import ctypes
-import errno
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from typing import Any, TextIO
+from typing import Any
 
-_READER_GONE = (errno.EPIPE, errno.EINVAL, errno.EIO)  # a pipe, a pipe on Windows, a terminal
+from elevon.reports.streams import Survivor, silence
 
 
 @contextmanager
@@ -17,9 +16,9 @@ def surviving_closure() -> Iterator[None]:
     with ExitStack() as stack:
         for number, stream, redirect in ((1, sys.stdout, redirect_stdout), (2, sys.stderr, redirect_stderr)):
             if stream is None:  # closed from the start. Its number must not pass to one of the run's files
-                _silence(number)
+                silence(number)
                 stream = stack.enter_context(os.fdopen(number, "w", closefd=False))
-            survivor: Any = _Survivor(stream)
+            survivor: Any = Survivor(stream)
             stack.enter_context(redirect(survivor))
             stack.callback(survivor.flush)
         yield
@@ -49,36 +48,3 @@ def end_stdout() -> None:
 def _flush() -> None:
     sys.stdout.flush()
     ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
-
-
-def _silence(number: int) -> None:
-    if (nowhere := os.open(os.devnull, os.O_WRONLY)) != number:
-        os.dup2(nowhere, number)
-        os.close(nowhere)
-    os.set_inheritable(number, True)
-
-
-class _Survivor:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    def write(self, text: str) -> int:
-        with self._unless_gone():
-            self._stream.write(text)
-        return len(text)
-
-    def flush(self) -> None:
-        with self._unless_gone():
-            self._stream.flush()
-
-    @contextmanager
-    def _unless_gone(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if error.errno not in _READER_GONE:
-                raise
-            _silence(self._stream.fileno())

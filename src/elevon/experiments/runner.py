@@ -17,7 +17,8 @@ from elevon.experiments.cluster import Cluster
 from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
 from elevon.experiments.variants import Variant
 from elevon.processes import usable_cores, usable_memory
-from elevon.reports.progress import Display, say
+from elevon.reports.progress import Display
+from elevon.reports.streams import say
 from elevon.settings.fields import Range, read_count
 from elevon.storage.folders import Folder
 from elevon.training.interrupts import Interrupts

@@ -17,7 +17,7 @@ from elevon.experiments.results import RUNS_FILE, Sweep, SweepRun, summarise, wr
 from elevon.experiments.runner import Place, open_place, run_jobs
 from elevon.experiments.variants import Variant, Variants, check, list_variants
 from elevon.networks.custom import Networks
-from elevon.reports.progress import say
+from elevon.reports.streams import say
 from elevon.settings.fields import Range, read_count
 from elevon.settings.tables import SEED
 from elevon.storage import PathLike

@@ -20,7 +20,7 @@ from elevon.experiments.spaces import Space, describe_space, extremes, plain_val
 from elevon.experiments.sweeps import SCORE_EPISODES, run_sweep
 from elevon.experiments.variants import Variant, VariantLike, check, list_variants, show_value
 from elevon.networks.custom import Networks
-from elevon.reports.progress import say
+from elevon.reports.streams import say
 from elevon.settings.config import Config
 from elevon.settings.fields import Range, read_count
 from elevon.settings.files import to_toml

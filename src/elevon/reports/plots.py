@@ -46,10 +46,6 @@ _STYLE = {
 }
 
 
-def save_plot(groups: Groups, out: Path, *, x: str = "steps", smooth: int | None = None) -> None:
-    save_figure(lambda: draw(groups, x=x, smooth=smooth), out)
-
-
 def check_format(out: Path) -> str:
     if (kind := out.suffix[1:].lower()) not in FORMATS:
         raise SettingError(f"A plot is a .png or an .svg file, not {out}.")

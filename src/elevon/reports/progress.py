@@ -1,35 +1,22 @@
 """The progress display: one live line on a terminal, and plain lines anywhere else."""
 
-import os
 import sys
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from math import inf
-from pathlib import Path
 from statistics import fmean
-from typing import Any, TextIO
+from typing import Any
 
 from elevon.evaluation import format_return
 from elevon.policy import Policy
+from elevon.reports.streams import say
 from elevon.settings.tables import RunSettings
 from elevon.training.report import Progress, Report, Watcher
 
 PLAIN_LINE_SECONDS = 10.0
 RECENT_EPISODES = 10
-
-
-def say(text: str, stream: TextIO | None = None) -> None:
-    """Print a line. The work goes on if nobody reads it, as after `| head`, or if the stream cannot encode it."""
-    stream = stream or sys.stdout
-    encoding = getattr(stream, "encoding", None) or "utf-8"
-    try:
-        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-    except (OSError, ValueError):
-        # So that the env's own printing, and Python's last flush, do not fail either.
-        with suppress(OSError, ValueError), Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def budget_share(run: RunSettings, steps: float, episodes: float, seconds: float) -> float:
