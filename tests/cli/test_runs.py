@@ -11,6 +11,7 @@ from pathlib import Path
 import cloudpickle
 import pytest
 import sample_envs
+from caps import capped
 from runs.records import assert_same_run, checkpoint, contents
 
 from elevon import cli, storage
@@ -44,6 +45,8 @@ QUICK = "--steps 30 --max-episode-steps 9 --warmup-steps 1e3 --eval-episodes 1"
         (f"train {POINT} --env-arg mass=2", "unexpected keyword argument 'mass'"),
         ("train Pendulum-v1 --env-arg mass=2", "unexpected keyword argument 'mass'"),
         ("train Pendulum-v1 --env-arg mass", "NAME=VALUE"),
+        ("train Pendulum-v1 --env-arg name=caf\udce9", "'name=caf\\udce9' is not UTF-8"),
+        ("train Pendulum-v1 --out caf\udce9", "is not UTF-8"),
         ("train Pendulum-v1 --gama 0.9", "Did you mean '--gamma'?"),
         ("train Pendulum-v1 --gamma 2", "at most 1"),
         ("train Pendulum-v1 --gamma", "expected one argument"),
@@ -60,13 +63,23 @@ QUICK = "--steps 30 --max-episode-steps 9 --warmup-steps 1e3 --eval-episodes 1"
         ("evaluate .", "no run's folder"),
         ("presets sack", "Did you mean 'sac'?"),
     ],
-    ids=lambda value: value[-40:],
+    ids=lambda value: ascii(value)[-41:-1],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing_behind(elevon, command, message):
     printed = elevon(command, status=2)
     assert printed.out == "" and printed.err.count("\n") == 1
     assert printed.err.startswith("elevon: error: ") and message in printed.err
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "limit"), [("sweep Pendulum-v1 --seeds 1 --out s", "10,000"), ("evaluate run", "1,000")]
+)
+def test_too_many_combinations_are_refused_before_they_are_listed(command, limit, tmp_path):
+    words = command.split()
+    for name in "abcde":
+        words += ["--vary", "env-arg", *(f"{name}={value}" for value in range(40))]
+    assert f"102,400,000 combinations; the limit is {limit}." in capped(f"elevon.cli.main({words})", folder=tmp_path)
 
 
 @pytest.mark.parametrize("env", ["Pendulum-v1", POINT])

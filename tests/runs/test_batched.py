@@ -48,7 +48,12 @@ def test_groups_of_workers_give_the_run_that_local_envs_give(tmp_path):
 
 @pytest.mark.parametrize(
     ("words", "workers"),
-    [("--workers Pendulum-v1", "true"), ("Pendulum-v1 --workers 4", "4")],
+    [
+        ("--workers Pendulum-v1", "true"),
+        ("Pendulum-v1 --workers 4", "4"),
+        ("Pendulum-v1 --workers true", "true"),
+        ("--workers False Pendulum-v1", "False"),
+    ],
 )
 def test_the_flag_takes_a_count_or_none(words, workers):
     options = cli.build_parser().parse(["train", *words.split()])

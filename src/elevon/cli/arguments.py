@@ -5,6 +5,7 @@ import ast
 import dataclasses
 import functools
 import itertools
+import math
 import os
 import re
 import sys
@@ -47,6 +48,9 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self, arguments: Sequence[str] | None) -> Options:
         words = list(sys.argv[1:] if arguments is None else arguments)
+        for word in words:
+            if re.search("[\ud800-\udfff]", word):  # how Python holds a byte that it cannot decode
+                raise SettingError(f"{_without_secret(word)!a} is not UTF-8 text. Give it in that encoding.")
         known = self.commands.choices
         if words and not words[0].startswith("-") and words[0] not in known:
             raise SettingError(f"{words[0]!r} is not one of {', '.join(known)}.{nearest(words[0], known)}")
@@ -63,7 +67,7 @@ class Parser(argparse.ArgumentParser):
 
 def _spelt_out(word: str, following: str) -> str:
     """argparse would take -1e3 for a flag, and the env's name after a bare --workers for its value."""
-    if word == "--workers" and not following.isdecimal():
+    if word == "--workers" and not re.fullmatch(r"true|false|-?\d[\d.e]*", following.lower()):
         return "--workers=true"
     return _VALUE + word if re.match(r"-\.?\d", word) else word
 
@@ -148,7 +152,7 @@ def add_vary_flag(parser: Parser, help: str) -> None:
     parser.add_argument("--vary", nargs="+", action="append", default=[], metavar=("SETTING", "VALUE"), help=help)
 
 
-def read_axes(varied: Sequence[Sequence[str]]) -> list[tuple[str, dict[str, Any]]]:
+def read_axes(varied: Sequence[Sequence[str]], most: int) -> list[tuple[str, dict[str, Any]]]:
     """For each --vary, its setting, and its values by the words that give them. Only NAME=VALUE settings repeat."""
     axes = []
     seen: set[tuple[str, str]] = set()
@@ -162,6 +166,8 @@ def read_axes(varied: Sequence[Sequence[str]]) -> list[tuple[str, dict[str, Any]
             )
         seen |= keys
         axes.append((name, values))
+    if (count := math.prod(len(values) for _, values in axes)) > most:
+        raise SettingError(f"--vary makes {count:,} combinations; the limit is {most:,}.")
     return axes
 
 

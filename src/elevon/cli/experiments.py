@@ -45,8 +45,10 @@ def sweep(options: Options) -> int:
 
     The same command again finishes what is missing. The exit status is 1 if a run failed.
     """
+    from elevon.experiments.variants import MAX_VARIANTS
+
     vary: dict[str, list[Any]] = {}
-    for name, values in arguments.read_axes(options.vary):
+    for name, values in arguments.read_axes(options.vary, MAX_VARIANTS):
         crossed = [earlier | value for earlier in vary.get(name, ()) for value in values.values()]
         vary[name] = crossed or list(values.values())
     result = elevon.sweep(options.env, options.preset, vary=vary, **_shared_options(options))

@@ -123,7 +123,7 @@ def _changes(options: Options) -> Changes:
 def _read_grid(options: Options) -> list[dict[str, Changes]]:
     """For each --vary, the change that each of its labels stands for."""
     axes = []
-    for name, values in read_axes(options.vary):
+    for name, values in read_axes(options.vary, MAX_CONDITIONS):
         if name not in ("env_kwargs", *_ENV_SETTINGS):
             raise SettingError(
                 f"evaluate varies env-arg, action-delay, sensor-noise and max-episode-steps, not {name}."
@@ -132,15 +132,13 @@ def _read_grid(options: Options) -> list[dict[str, Changes]]:
             raise SettingError(f"{name} is both set and varied.")
         prefix = "" if name == "env_kwargs" else f"{name}="
         axes.append({prefix + text: {name: value} for text, value in values.items()})
-    if (count := math.prod(map(len, axes))) > MAX_CONDITIONS:
-        raise SettingError(f"That makes {count:,} conditions; the limit is {MAX_CONDITIONS:,}.")
     if options.out:
         from elevon.reports.plots import check_format
 
         check_format(Path(options.out))
         if not axes:
             raise SettingError("--out draws the scores of --vary. For the steps of an episode, give --trace FILE.csv.")
-        if (panels := count // len(axes[0])) > MOST_PANELS:
+        if (panels := math.prod(map(len, axes[1:]))) > MOST_PANELS:
             raise SettingError(
                 f"The picture would have {panels} panels, past {MOST_PANELS}. Put the longest --vary first."
             )
