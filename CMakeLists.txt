@@ -17,6 +17,11 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -fno-math-errno -ffp-contract=fast -ftree-vectorize)
+if(MINGW)
+    add_link_options(-static)  # Python does not look for the compiler's own DLLs on the PATH
+    # GCC cannot align the stack to a vector's size on Windows, but moves vectors there as if it had.
+    add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+endif()
 
 set(SOURCES src/elevon/engine/kernels)
 add_library(engine MODULE ${SOURCES}/handlers.cpp ${SOURCES}/pool.cpp)

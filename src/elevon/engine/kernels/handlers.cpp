@@ -1,6 +1,5 @@
 // The kernels as XLA's foreign-function handlers. engine/calls.py is the other side.
-#include <sys/mman.h>
-
+#include <cerrno>
 #include <cstdint>
 #include <new>
 
@@ -8,7 +7,12 @@
 #include "shifts.h"
 #include "xla/ffi/api/ffi.h"
 
+#ifdef _WIN32
+#define EXPORT extern "C" __declspec(dllexport)
+#else
+#include <sys/mman.h>
 #define EXPORT extern "C" __attribute__((visibility("default")))
+#endif
 
 namespace elevon {
 
@@ -148,18 +152,24 @@ EXPORT int elevon_interface() { return 3; }
 
 EXPORT bool elevon_runs_here() { return kernels; }
 
-EXPORT int64_t elevon_tape_size(const int32_t* program) {
+// No exception may reach Python, so the direct calls give -ENOMEM where memory runs out.
+EXPORT int64_t elevon_tape_size(const int32_t* program) try {
     auto none = [](size_t) { return nullptr; };
     return kernels->tape_size(read_stack(program, 1, none, none));
+} catch (const std::bad_alloc&) {
+    return -ENOMEM;
 }
 
 // A forward pass outside XLA. The arrays are the program, the input, the output, and then the weights.
-EXPORT void elevon_apply(void* const* arrays) {
+EXPORT int elevon_apply(void* const* arrays) try {
     auto weight = [&](size_t index) { return static_cast<const float*>(arrays[3 + index]); };
     Stack stack = read_stack(static_cast<const int32_t*>(arrays[0]), 1, weight, [](size_t) { return nullptr; });
     stack.twins[0].x = static_cast<const float*>(arrays[1]);
     stack.twins[0].y = static_cast<float*>(arrays[2]);
     kernels->forward(stack);
+    return 0;
+} catch (const std::bad_alloc&) {
+    return -ENOMEM;
 }
 
 // The shape is samples, lines, length and a pixel's bytes. Each sample has a shift, shorter than the length.

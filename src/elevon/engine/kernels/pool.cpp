@@ -4,9 +4,10 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <exception>
 #include <memory>
 #include <mutex>
-#include <system_error>
+#include <new>
 #include <thread>
 #include <vector>
 
@@ -120,6 +121,10 @@ public:
             caller_sleeps = false;
         }
         ledger.add(own, items - own, ended - began, Clock::now() - ended);
+        if (out_of_memory) {
+            out_of_memory = false;
+            throw std::bad_alloc();
+        }
     }
 
     void help(int thread) {
@@ -150,10 +155,19 @@ private:
         int64_t done = 0;
         for (int offset = 0; offset < threads; ++offset) {
             Share& share = shares[(thread + offset) % threads];
-            for (int64_t item; (item = share.take(offset == 0)) >= 0; ++done) job.run(job.context, item);
+            for (int64_t item; (item = share.take(offset == 0)) >= 0; ++done) attempt(item);
         }
         if (done && (unfinished -= done) == 0 && caller_sleeps) wake(finished);
         return done;
+    }
+
+    // A throw would end the process from a helper, and from the caller would free what the helpers still use.
+    void attempt(int64_t item) {
+        try {
+            job.run(job.context, item);
+        } catch (const std::bad_alloc&) {
+            out_of_memory = true;
+        }
     }
 
     bool is_idle() const {
@@ -172,7 +186,7 @@ private:
     Job job{};  // read only by a thread that holds an item, and so never while it changes
     alignas(128) std::atomic<int64_t> unfinished{0};
     alignas(128) std::atomic<int> sleepers{0};
-    std::atomic<bool> caller_sleeps{false}, closed{false};
+    std::atomic<bool> caller_sleeps{false}, closed{false}, out_of_memory{false};
     std::mutex mutex;
     std::condition_variable has_work, finished;
 };
@@ -181,7 +195,7 @@ std::shared_ptr<Pool> start(int threads) {
     auto pool = std::make_shared<Pool>(threads);
     try {
         for (int thread = 1; thread < threads; ++thread) std::thread([=] { pool->help(thread); }).detach();
-    } catch (const std::system_error&) {  // the system allows no more threads, so the others take their shares
+    } catch (const std::exception&) {  // no more threads or no more memory, so the others take their shares
     }
     return pool;
 }

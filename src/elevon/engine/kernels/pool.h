@@ -10,6 +10,7 @@ struct Job {
     const void* context;
 };
 
+// If an item runs out of memory, this throws std::bad_alloc, once no thread is at work any more.
 void run(Job job, int64_t items, int threads);
 
 // Calls `work(item)` once for each item. Each thread begins with an equal run of them.
