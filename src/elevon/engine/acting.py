@@ -1,6 +1,7 @@
 """A small actor in one call to the kernels, without JAX. NumPy takes longer to start a layer than to compute it."""
 
 import ctypes
+import errno
 from collections.abc import Mapping
 from functools import partial
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from elevon.engine import library
 from elevon.engine.programs import describe, native_run
+from elevon.errors import ElevonError
 from elevon.networks.backend import NUMPY
 from elevon.networks.frame_sharing import Forward
 from elevon.networks.layers import Input, Reshape, Standardise, Weights
@@ -51,5 +53,6 @@ class NativeActor:
         if self._before:
             x = NUMPY.stack(self._before, weights, NUMPY.take(x))
         self._x[...] = x.reshape(self._x.shape)
-        self._run(addresses)
+        if self._run(addresses) == -errno.ENOMEM:
+            raise ElevonError(library.OUT_OF_MEMORY)
         return self._y

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from elevon.algorithms.backend import Jax, Trained
 from elevon.algorithms.views import origin
 from elevon.engine import calls
-from elevon.engine.library import REBUILD, Unavailable
+from elevon.engine.library import REBUILD, Unavailable, load
 from elevon.engine.programs import ByteReading, Program, byte_reading, describe, native_run
 from elevon.networks.backend import Array
 from elevon.networks.layers import Dense, Layer, Weights
@@ -72,12 +73,17 @@ class Native(Jax):
 
 
 @cache
-def prove() -> None:
-    """Make one real call, since a JAX of another release may refuse the handlers."""
+def connect() -> None:
+    """Give JAX the handlers and make one real call, since another release of it may refuse them."""
+    jax.devices()  # if it refused them while starting, it could not start at all
     two = np.full((1, 1), 2, np.float32)
     program, arrays = describe([Dense("", 1, bias=False)], {".kernel": two}, two.shape)
+    stack = calls.Stack(program, twins=1, rows=1, places=((0, 0),), threads=1)
     try:
-        if np.asarray(calls.apply(calls.Stack(program, 1, 1, ((0, 0),), 1), [two], arrays, arrays)[0]).item() != 4:
+        for name in calls.HANDLERS:
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(load(), name)), platform="cpu")
+        (product,) = calls.apply(stack, [two], arrays, arrays)
+        if product.item() != 4:
             raise RuntimeError("a wrong product")
     except RuntimeError as error:
         raise Unavailable(f"The native engine does not run with this JAX ({error}). {REBUILD}") from error

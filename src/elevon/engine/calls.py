@@ -1,5 +1,6 @@
 """The kernels as JAX functions. kernels/handlers.cpp is the other side."""
 
+import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,10 @@ from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 
 from elevon.engine import library
 from elevon.engine.programs import Program
+from elevon.errors import ElevonError
 from elevon.networks.backend import Array
+
+HANDLERS = ("elevon_forward", "elevon_backward", "elevon_adam")
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,10 @@ def _forward(stack: Stack, xs: Sequence[Any], weights: Sequence[Any], sources: S
     shapes = tuple(weight.value.shape for weight in weights) * any(weight.perturbed for weight in weights)
     wanted = _Wanted(any(x.perturbed for x in xs), shapes)
     xs, sources = custom_vjp_primal_tree_values((xs, sources))
-    tape_shape = (library.load().elevon_tape_size(stack.words),)
-    results = stack.call("elevon_forward", [stack.y_shape] * stack.twins + [tape_shape] * stack.twins, *xs, *sources)
+    tape_size = library.load().elevon_tape_size(stack.words)
+    if tape_size == -errno.ENOMEM:
+        raise ElevonError(library.OUT_OF_MEMORY)
+    results = stack.call("elevon_forward", [stack.y_shape] * stack.twins + [(tape_size,)] * stack.twins, *xs, *sources)
     return list(results[: stack.twins]), (wanted, results[stack.twins :], sources)
 
 

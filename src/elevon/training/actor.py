@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import jax
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm
@@ -15,7 +14,7 @@ from elevon.networks import frame_sharing
 from elevon.networks.frame_sharing import Forward
 from elevon.networks.layers import Weights
 from elevon.observations import Leaves
-from elevon.training.runtime import compiler_options
+from elevon.training.runtime import compiled
 
 COMPILED_FROM_ENVS = 8  # the kernels take as long for one image as for a panel of them
 
@@ -39,12 +38,8 @@ class Actor:
         self._exploiting = self._remembering(partial(frame_sharing.bind, network))
         self._exploring = self._remembering(native.bind) if native else self._exploiting
         if noise.n_envs >= COMPILED_FROM_ENVS and frame_sharing.remembers_frames(network):
-            compiled = jax.jit(
-                lambda front, *arguments: front(algorithm.backend, *arguments),
-                static_argnums=0,
-                compiler_options=compiler_options(),
-            )
-            self._exploring = self._remembering(partial(frame_sharing.bind, network, apply=compiled))
+            apply = compiled(lambda front, *arguments: front(algorithm.backend, *arguments), static_argnums=0)
+            self._exploring = self._remembering(partial(frame_sharing.bind, network, apply=apply))
 
     def explore(self, windows: Leaves, steps: int) -> np.ndarray:
         """Actions that may lie outside [-1, 1]."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 
-import jax
 import numpy as np
 
 from elevon.algorithms.algorithm import OnPolicyAlgorithm, RolloutBatch
@@ -15,7 +14,7 @@ from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import PPO
 from elevon.storage import Tree
 from elevon.training.learner import Learner, Parts
-from elevon.training.runtime import compiler_options
+from elevon.training.runtime import compiled
 
 _NEVER_WRAPS = 2**40
 
@@ -33,7 +32,7 @@ class OnPolicyLearner(Learner):
         memory = Memory(rings, inputs, rewards, clips=False)  # the ratio needs each action as it was sampled
         super().__init__(algorithm, parts, memory)
         self.settings = settings
-        self._assess = jax.jit(algorithm.assess, compiler_options=compiler_options())
+        self._assess = compiled(algorithm.assess)
         self._rollout_began, self.first_update_step = 0, settings.rollout_steps
         self._run_length = min(settings.consecutive_steps, settings.batch_size, settings.rollout_steps)
         self._runs_per_batch = math.ceil(min(settings.batch_size, settings.rollout_steps) / self._run_length)

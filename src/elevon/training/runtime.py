@@ -3,16 +3,17 @@
 import os
 import threading
 import warnings
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from elevon.algorithms.backend import JAX, Jax
 from elevon.engine import library
-from elevon.engine.backend import Native, prove
-from elevon.errors import ElevonWarning
+from elevon.engine.backend import Native, connect
+from elevon.errors import ElevonError, ElevonWarning
 from elevon.networks.layers import Conv, Dense
 from elevon.networks.network import Network
 from elevon.processes import usable_cores
@@ -27,6 +28,7 @@ LONG_UPDATE = (
 
 _starting = threading.Lock()
 _threads: int | None = None  # XLA's, if it was Elevon that started JAX
+_process: int | None = None  # the id of the one that has JAX's threads
 
 
 class Engine(NamedTuple):
@@ -40,6 +42,7 @@ def start_engine(
     asked: str, threads: int | None, networks: Iterable[Network], batch_size: int, *, overlap: bool = False
 ) -> Engine:
     """What will compute the updates of these networks. `auto` goes by their sizes, so it always chooses alike."""
+    _refuse_a_fork()
     placed = [layer for network in networks for layer in network.placed]
     work = batch_size * sum(layer.multiplications for layer in placed)
     native_work = batch_size * sum(layer.multiplications for layer in placed if isinstance(layer.layer, Dense | Conv))
@@ -49,7 +52,7 @@ def start_engine(
             library.load()
             _start_jax(1, overlap)  # XLA's own threads could change the last bits of a sum
             if jax.default_backend() == "cpu":
-                prove()
+                connect()
                 threads = threads or _threads_by_size("native", work, leave_a_core=overlap and work < LONG_UPDATE)
                 return Engine(Native(threads), "native", threads)
             advice = f"The native engine is for CPUs, and JAX has a {device_name()}." * (asked == "native")
@@ -63,7 +66,41 @@ def start_engine(
     return Engine(JAX, "jax", _xla_threads(threads, work, overlap), advice)
 
 
-def compiler_options() -> dict[str, bool | int | str]:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for the work of learning."""
+    jitted = jax.jit(function, compiler_options=_compiler_options(), **options)
+
+    def call(*arguments: Any) -> Any:
+        _refuse_a_fork()
+        with naming_lack_of_memory():
+            return jitted(*arguments)
+
+    return call
+
+
+@contextmanager
+def naming_lack_of_memory() -> Iterator[None]:
+    """Around a compiled call, and around the wait for its results, since JAX may report in either."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:  # which of them depends on how JAX made the call
+        if "out of memory" in str(error).lower():
+            raise ElevonError(library.OUT_OF_MEMORY) from error
+        raise
+
+
+def _refuse_a_fork() -> None:
+    """A fork copies no thread, so JAX would wait for its own for ever."""
+    global _process
+    _process = _process or os.getpid()
+    if _process != os.getpid():
+        raise ElevonError(
+            "This process was forked from one that had already trained, and JAX cannot run after a fork. Start it "
+            'with multiprocessing.get_context("spawn"), or let elevon.sweep run the processes.'
+        )
+
+
+def _compiler_options() -> dict[str, bool | int | str]:
     """On a GPU, the kernels must be the same in every process and add in a fixed order, for an exact resume."""
     if jax.default_backend() == "gpu":
         return {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}

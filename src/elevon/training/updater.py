@@ -13,7 +13,7 @@ from elevon.algorithms.algorithm import Metrics
 from elevon.algorithms.state import ParameterLayout, State, Values
 from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
-from elevon.training.runtime import compiler_options
+from elevon.training.runtime import compiled, naming_lack_of_memory
 
 ACTING_GROUPS = ("encoder", "actor")
 LARGEST_WEIGHT = 100.0  # root mean square; healthy networks stay near 1
@@ -55,7 +55,7 @@ class Updater:
         self.updates = 0
         self.divergence = ""  # its first sign
         self._metric_names: list[str] = []
-        self._scan = jax.jit(self._updates, donate_argnums=0, static_argnums=3, compiler_options=compiler_options())
+        self._scan = compiled(self._updates, donate_argnums=0, static_argnums=3)
         self.adopt(state)
 
     def adopt(self, state: State) -> None:
@@ -90,6 +90,7 @@ class Updater:
         # The acting weights come back a second time, so that they outlive the state, which the next block takes over.
         return state, (metrics, errors, _mean_square(state), {group: state.online[group] for group in ACTING_GROUPS})
 
+    @naming_lack_of_memory()
     def _finish(
         self,
         scaling: Weights,
