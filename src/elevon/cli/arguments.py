@@ -41,7 +41,6 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)  # an abbreviation would break when a flag is added
-        self.register("type", None, lambda word: word.removeprefix(_VALUE))
 
     def error(self, message: str) -> NoReturn:
         raise SettingError(f"{message[0].upper()}{message[1:]}.")
@@ -76,6 +75,7 @@ def add_command(commands: Commands, run: Callable[[Options], int | None], usage:
     """A command with the function's name and docstring."""
     summary = (run.__doc__ or "").splitlines()[0]
     parser: Parser = commands.add_parser(run.__name__, help=summary, description=run.__doc__, usage=usage)
+    parser.register("type", None, lambda word: word.removeprefix(_VALUE))
     parser.set_defaults(command=run, parser=parser)
     return parser
 
