@@ -1,7 +1,6 @@
 """Observation spaces as named leaves, and the one rule for history."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from elevon.errors import ElevonWarning, EnvError, SettingError, nearest
+from elevon.errors import EnvError, SettingError, nearest
 
 Leaves = dict[str, np.ndarray]
 KeyPath = tuple[str | int, ...]
@@ -66,8 +65,10 @@ class Leaf:
         if self.dtype == "uint8":
             return as_bytes(image, f"leaf {self.name!r}")
         if self.peak == 1 and getattr(image, "dtype", None) == np.uint8 and image.max() > 1:
-            message = f"Leaf {self.name!r} is an image of float32, but it comes as uint8. Should it be divided by 255?"
-            warnings.warn(message, ElevonWarning, stacklevel=2)
+            raise EnvError(
+                f"leaf {self.name!r} is an image of floats on a scale of 1, but it comes as uint8 up to {image.max()}. "
+                "Divide it by 255, or train on a space of uint8"
+            )
         return np.array(image, dtype=self.dtype, order="C")
 
 
@@ -138,12 +139,15 @@ def walk(space: spaces.Space[Any], path: KeyPath = ()) -> Iterator[tuple[KeyPath
 
 def _read_leaf(name: str, path: KeyPath, space: spaces.Space[Any], read_as: str | None) -> Leaf:
     shape = tuple(int(length) for length in space.shape or ())
+    _check_size(name, math.prod(shape))
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         classes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        _check_size(name, np.sum(classes, dtype=float))
         starts = tuple(np.ravel(space.start).tolist())
         return Leaf(name, path, shape, classes=tuple(np.ravel(classes).tolist()), starts=starts)
     if isinstance(space, spaces.MultiBinary):
-        space = spaces.Box(0, 1, shape, np.uint8)
+        axes = _guess_axes(shape, is_bytes=True) if read_as is None else _checked_axes(name, shape, read_as)
+        return Leaf(name, path, shape, "uint8" if axes else "float32", axes)
     if not isinstance(space, spaces.Box):
         raise EnvError(
             f"Leaf {name!r} of the observation is a {type(space).__name__} space. Elevon reads Box, Discrete, "
@@ -155,6 +159,11 @@ def _read_leaf(name: str, path: KeyPath, space: spaces.Space[Any], read_as: str 
         return Leaf(name, path, shape)
     peak = max(abs(float(space.low.min())), abs(float(space.high.max())))
     return Leaf(name, path, shape, "uint8" if is_bytes else "float32", axes, peak if 0 < peak < 1e30 else 1.0)
+
+
+def _check_size(name: str, values: float) -> None:
+    if values > MAX_VALUES:
+        raise EnvError(f"Leaf {name!r} of the observation has {values:,.0f} values; the limit is {MAX_VALUES:,}.")
 
 
 def _guess_axes(shape: tuple[int, ...], is_bytes: bool) -> str:

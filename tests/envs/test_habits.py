@@ -299,11 +299,13 @@ def test_other_types_that_hold_bytes_work(value):
     np.testing.assert_array_equal(policy(Filmed(value).observe()), policy(Filmed(np.uint8(value)).observe()))
 
 
-def test_bytes_where_floats_up_to_one_are_expected_are_warned_of():
+def test_bytes_where_floats_up_to_one_are_expected_are_refused():
     env = Filmed()
     env.observation_space = spaces.Dict(camera=spaces.Box(0, 1, (8, 8, 3)))
-    with pytest.warns(elevon.ElevonWarning, match="'camera' is an image of float32, but it comes as uint8"):
-        train(env, steps=2)
+    policy = elevon.Agent(env.observation_space, env.action_space, "ddpg").policy
+    for use in (lambda: train(env, steps=2), lambda: policy(env.observe())):
+        with pytest.raises(EnvError, match=r"'camera' is an image of floats.* comes as uint8"):
+            use()
 
 
 def test_an_envs_file_is_found_again_after_it_has_left_the_folder(tmp_path, monkeypatch):

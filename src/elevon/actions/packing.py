@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from elevon.errors import EnvError
 KeyPath = tuple[str | int, ...]
 
 MAX_PARTS, MAX_NESTING = 256, 32
+MAX_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +127,10 @@ class PartsPacking(Packing):
 
 
 def read_packing(space: spaces.Space[Any]) -> Packing:
+    sizes: list[int] = []
+    map_parts(lambda _, part: sizes.append(math.prod(part.shape or ())), space)
+    if sum(sizes) > MAX_VALUES:
+        raise EnvError(f"The action has {sum(sizes):,} values; the limit is {MAX_VALUES:,}.")
     return Packing(space) if isinstance(space, spaces.Box) else PartsPacking(map_parts(_read_part, space))
 
 
