@@ -25,7 +25,7 @@ SETTLING_STEPS = 2000  # of learning, before timing starts: the update is compil
 
 def measure(buffer: int, options: argparse.Namespace, baton: Connection) -> dict[str, float]:
     import elevon
-    from elevon.training.loop import Loop
+    from elevon.runs.loop import Loop
 
     turns: list[tuple[float, float]] = []  # each timed episode's start and duration
     saves: list[tuple[float, float]] = []  # each checkpoint's start and duration
@@ -68,7 +68,7 @@ def measure(buffer: int, options: argparse.Namespace, baton: Connection) -> dict
         raise RuntimeError("The run ended before its second checkpoint. Ask for more --episodes.")
     per_step = statistics.median(duration for _, duration in turns) / EPISODE_STEPS
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    buffer_bytes = buffer * run._learner.rings.row_bytes
+    buffer_bytes = buffer * run._learner.buffer.row_bytes
     return {
         "peak memory, MB": peak / 1e6,
         "median time per step, microseconds": per_step * 1e6,

@@ -34,7 +34,7 @@ def train(steps: int, seed: int, changes: dict[str, Any]) -> Any:
 def look_inside(run: Any) -> str:
     learner = run._learner
     weights, algorithm = learner.updater.weights(), learner.algorithm
-    features = algorithm.encoder(NUMPY, weights, learner.rings.windows(0, np.arange(min(run.steps, 128))))
+    features = algorithm.encoder(NUMPY, weights, learner.buffer.windows(0, np.arange(min(run.steps, 128))))
     output = algorithm.actor(NUMPY, weights, {"features": features})
     return f"features {features.mean():.2g}, output {output.mean():.3g} ± {output.std():.2g}"
 

@@ -8,18 +8,18 @@ from elevon.errors import ElevonError, ElevonWarning
 
 if TYPE_CHECKING:
     from elevon.api import Run, resume, train
-    from elevon.evaluation import Evaluation, evaluate
+    from elevon.evaluation.scoring import Evaluation, evaluate
     from elevon.experiments.results import Sweep
     from elevon.experiments.sweeps import sweep
     from elevon.experiments.tuning import Study, tune
     from elevon.exporters import export
     from elevon.networks.custom import Networks
     from elevon.policy import Policy, load_policy
+    from elevon.runs.agent import Agent
+    from elevon.runs.report import Report
     from elevon.settings.algorithms import DDPG, PPO, SAC
     from elevon.settings.config import Config
     from elevon.settings.files import preset
-    from elevon.training.agent import Agent
-    from elevon.training.report import Report
 
 __version__ = "0.2.0"
 __all__ = [
@@ -50,7 +50,7 @@ __all__ = [
 # Imported on first use, so that running a policy never loads JAX.
 _MODULES = {
     "api": ("Run", "resume", "train"),
-    "evaluation": ("Evaluation", "evaluate"),
+    "evaluation.scoring": ("Evaluation", "evaluate"),
     "experiments.results": ("Sweep",),
     "experiments.sweeps": ("sweep",),
     "exporters": ("export",),
@@ -60,8 +60,8 @@ _MODULES = {
     "settings.algorithms": ("DDPG", "PPO", "SAC"),
     "settings.config": ("Config",),
     "settings.files": ("preset",),
-    "training.agent": ("Agent",),
-    "training.report": ("Report",),
+    "runs.agent": ("Agent",),
+    "runs.report": ("Report",),
 }
 
 if not TYPE_CHECKING:
@@ -69,7 +69,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         for module, names in _MODULES.items():
             if name in names:
-                if module in ("api", "training.agent", "experiments.sweeps", "experiments.tuning"):
+                if module in ("api", "runs.agent", "experiments.sweeps", "experiments.tuning"):
                     importlib.import_module("elevon.installation").require_numpy_2()
                 return getattr(importlib.import_module(f"elevon.{module}"), name)
         raise AttributeError(f"module 'elevon' has no attribute {name!r}")

@@ -13,46 +13,46 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from elevon.envs.limits import limit_resumed_actions
+from elevon.data.recordings import read_data
+from elevon.envs.clipping import limit_resumed_actions
 from elevon.envs.names import is_code
 from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.envs.withheld import passed_again
 from elevon.errors import DivergenceError, ElevonWarning, EnvError, SettingError
-from elevon.evaluation import Evaluation, format_return
+from elevon.evaluation.scoring import Evaluation, format_return
+from elevon.experience.buffer import NO_STEP, ReplayBuffer
 from elevon.experience.noise import NoiseFunction
 from elevon.experience.recorded_steps import recorded_steps
-from elevon.experience.recordings import read_data
-from elevon.experience.rings import NO_STEP, Rings
+from elevon.learning.learner import Learner
+from elevon.learning.off_policy import OffPolicyLearner
+from elevon.learning.user_code import UserCode
 from elevon.networks.custom import Networks
-from elevon.observations import read_space, split
 from elevon.policy import Policy
-from elevon.reports.progress import ProgressWatcher
+from elevon.reports.progress import ProgressCallback
 from elevon.reports.streams import say
 from elevon.reports.summary import closing_line, opening, resume_advice, row
+from elevon.runs.advice import Advisor, recent_motion
+from elevon.runs.agent import estimate_value
+from elevon.runs.checkpoint import Checkpoints, Stored, read_stored
+from elevon.runs.collector import Collector
+from elevon.runs.config_file import CONFIG_FILE, edited_budget
+from elevon.runs.configuration import complete_config, gather_config
+from elevon.runs.episode import first_window
+from elevon.runs.evaluator import Evaluator
+from elevon.runs.factory import new_learner, revive
+from elevon.runs.fine_tuning import read_start
+from elevon.runs.folder import RunFolder, claim, command_for, discard, refuse_taken
+from elevon.runs.footprint import check_size
+from elevon.runs.history import History, describe_run
+from elevon.runs.loop import EpisodeHook, Loop, is_spent
+from elevon.runs.report import Callback
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike
 from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
+from elevon.spaces.observations import read_space, split
 from elevon.storage import PathLike, reading
 from elevon.storage.folders import Folder
-from elevon.training.advice import Advisor, recent_motion
-from elevon.training.agent import estimate_value
-from elevon.training.checkpoint import Checkpoints, Stored, read_stored
-from elevon.training.collector import Collector
-from elevon.training.config_file import CONFIG_FILE, edited_budget
-from elevon.training.configuration import complete_config, gather_config
-from elevon.training.episode import first_window
-from elevon.training.evaluator import Evaluator
-from elevon.training.factory import new_learner, revive
-from elevon.training.fine_tuning import read_start
-from elevon.training.folder import RunFolder, claim, command_for, discard, refuse_taken
-from elevon.training.history import History, describe_run
-from elevon.training.learner import Learner
-from elevon.training.limits import check_size
-from elevon.training.loop import Callback, Loop, is_spent
-from elevon.training.off_policy import OffPolicyLearner
-from elevon.training.report import Watcher
-from elevon.training.user_code import UserCode
 
 MINUTES_SLACK = 0.5  # a run ends only after the step, update or evaluation in which its time ran out
 
@@ -93,7 +93,7 @@ def train(
     noise: NoiseFunction | None = None,
     networks: Networks | None = None,
     implementation: type | None = None,
-    callback: Callback | None = None,
+    callback: EpisodeHook | None = None,
     progress: bool = True,
     ray: str | None = None,
     **settings: Any,
@@ -138,7 +138,7 @@ def train(
         collector, history = Collector(pool, learner, resumable=out is not None), History(eval_env is not None)
         if evaluator:
             evaluator.check(learner.policy())
-        watchers = _optional_watchers(resolved, source, evaluator, out)
+        callbacks = _optional_callbacks(resolved, source, evaluator, out)
         if recorded:
             history.seconds = _learn_from(recorded, learner, tell)
         checkpoints = folder = None
@@ -152,9 +152,9 @@ def train(
             checkpoints.save(describe_run(resolved, learner, collector, history), None)
             folder = RunFolder(out, resolved, metrics_lines=0)
         tell("\n".join(opening(resolved, learner, budget_was_given=budget_was_given)))
-        watchers = [*filter(None, [folder]), *watchers, *_own_watchers(resolved, learner, history, progress)]
-        loop = Loop(resolved, learner, collector, evaluator, history, checkpoints, folder, watchers)
-        return _run(loop, watchers, callback, progress, is_new=True)
+        callbacks = [*filter(None, [folder]), *callbacks, *_own_callbacks(resolved, learner, history, progress)]
+        loop = Loop(resolved, learner, collector, evaluator, history, checkpoints, folder, callbacks)
+        return _run(loop, callbacks, callback, progress, is_new=True)
 
 
 def resume(
@@ -169,7 +169,7 @@ def resume(
     noise: NoiseFunction | None = None,
     networks: Networks | None = None,
     implementation: type | None = None,
-    callback: Callback | None = None,
+    callback: EpisodeHook | None = None,
     progress: bool = True,
     ray: str | None = None,
 ) -> Run:
@@ -209,7 +209,7 @@ def resume(
         with reading(stored.path):
             history = History.from_tree(stored.tree, has_eval_env=eval_env is not None)
             episodes_under_way, metrics_lines = stored.tree["collector"], stored.tree["metrics_lines"]
-            if isinstance(learner, OffPolicyLearner) and not checkpoints.restore_replay(stored.tree, learner.rings):
+            if isinstance(learner, OffPolicyLearner) and not checkpoints.restore_replay(stored.tree, learner.buffer):
                 learner.forget_replay()
                 episodes_under_way |= {"episodes": {}}
         if stored.tree.get("has_recorded") and (recorded := checkpoints.load_recorded(stored.spec)):
@@ -226,16 +226,16 @@ def resume(
                 tell(note.text)
             else:
                 warnings.warn(note.text, ElevonWarning, stacklevel=2)
-        watchers = _optional_watchers(config, source, evaluator, run)
+        callbacks = _optional_callbacks(config, source, evaluator, run)
         folder = RunFolder(run, config, metrics_lines, learner.steps)
-        watchers = [folder, *watchers, *_own_watchers(config, learner, history, progress)]
-        loop = Loop(config, learner, collector, evaluator, history, checkpoints, folder, watchers)
+        callbacks = [folder, *callbacks, *_own_callbacks(config, learner, history, progress)]
+        loop = Loop(config, learner, collector, evaluator, history, checkpoints, folder, callbacks)
         if budget:
             loop.save()  # so that the new total survives a kill
-        return _run(loop, watchers, callback, progress)
+        return _run(loop, callbacks, callback, progress)
 
 
-def _learn_from(recorded: Rings, learner: Learner, tell: Callable[[str], None]) -> float:
+def _learn_from(recorded: ReplayBuffer, learner: Learner, tell: Callable[[str], None]) -> float:
     """Gives the seconds that it took."""
     began, steps = time.monotonic(), int((recorded.kind != NO_STEP).sum())
     episodes = recorded.counts.item() - steps
@@ -282,35 +282,35 @@ def _open_evaluator(stack: ExitStack, config: Config, source: Source, pool: Pool
     return evaluator if evaluator.possible else None
 
 
-def _optional_watchers(
+def _optional_callbacks(
     config: Config, source: Source, evaluator: Evaluator | None, out: PathLike | None
-) -> list[Watcher]:
+) -> list[Callback]:
     """Made before anything is written, so that a missing extra leaves no folder behind."""
     from elevon.reports import tensorboard, video
 
     run = config.run
-    watchers: list[Watcher] = [tensorboard.TensorBoardWatcher(out)] if run.tensorboard and out is not None else []
+    callbacks: list[Callback] = [tensorboard.TensorBoardCallback(out)] if run.tensorboard and out is not None else []
     if run.record and out is not None:
-        watchers.append(video.Recorder(source, evaluator, out, run.seed))
-    return watchers
+        callbacks.append(video.Recorder(source, evaluator, out, run.seed))
+    return callbacks
 
 
-def _own_watchers(config: Config, learner: Learner, history: History, progress: bool) -> list[Watcher]:
+def _own_callbacks(config: Config, learner: Learner, history: History, progress: bool) -> list[Callback]:
     motion, only_chooses = partial(recent_motion, learner), bool(learner.spec.bounds.chosen.all())
     advisor = Advisor(config.algorithm, learner.first_update_step, history.returns, motion, only_chooses=only_chooses)
-    return [advisor, ProgressWatcher(config.run, history.returns)] if progress else [advisor]
+    return [advisor, ProgressCallback(config.run, history.returns)] if progress else [advisor]
 
 
 def _run(
-    loop: Loop, watchers: list[Watcher], callback: Callback | None, progress: bool, *, is_new: bool = False
+    loop: Loop, callbacks: list[Callback], callback: EpisodeHook | None, progress: bool, *, is_new: bool = False
 ) -> Run:
     tell, folder = _speaker(progress), loop.folder
     if folder:
         tell(row("folder", str(folder.path)))
     try:
         with ExitStack() as watching:
-            for watcher in watchers:
-                watching.enter_context(closing(watcher))
+            for each in callbacks:
+                watching.enter_context(closing(each))
             loop.run(callback)
     except BaseException as error:
         if folder and is_new and not loop.learner.steps and isinstance(error, Exception):

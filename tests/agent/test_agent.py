@@ -233,7 +233,7 @@ def test_a_bad_step_is_refused_and_leaves_no_trace(step, message):
     with pytest.raises(elevon.ElevonError, match=message):
         agent.observe(*step, False, False)
     np.testing.assert_equal(agent._learner.state(), before)
-    assert agent._learner.rings.counts == [0]
+    assert agent._learner.buffer.counts == [0]
 
 
 def test_a_value_needs_an_action_except_with_ppo():
@@ -250,7 +250,7 @@ def test_images_reach_the_update_as_bytes_with_their_history(monkeypatch):
         agent.observe(observation, agent.act(observation), 0, following, False, False)
     camera = blocks[0].obs["camera"]
     assert (camera.dtype, camera.shape[1:]) == (np.uint8, (64, 3, 16, 16, 3))
-    assert agent._learner.rings.counts == [251]
+    assert agent._learner.buffer.counts == [251]
 
 
 def test_an_episode_that_never_ends_gets_no_more_random_steps_and_the_agent_says_how_many(capsys):

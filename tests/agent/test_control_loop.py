@@ -9,7 +9,7 @@ from probe_envs import SMALL, UNIT, Drift, drive, networks, small_agent
 
 import elevon
 from elevon.errors import DivergenceError
-from elevon.training.updater import Updater
+from elevon.learning.updater import Updater
 
 
 def test_a_background_agent_acts_and_saves_while_an_update_is_under_way(monkeypatch, tmp_path):

@@ -52,7 +52,7 @@ def test_the_critics_last_actions_leave_the_policy_without_a_memory(tmp_path):
     agent = small_agent("ddpg", critic_action_history=2)
     actions, _ = drive(agent, Repeatable(), 250)
     np.testing.assert_equal(networks(agent), networks(run))
-    np.testing.assert_array_equal(run._learner.rings.frames["action_history"][2], actions[:2])
+    np.testing.assert_array_equal(run._learner.buffer.frames["action_history"][2], actions[:2])
     assert run._learner.algorithm.private_encoders[0].size == 2
     policy = elevon.load_policy(tmp_path)
     assert policy.spec.last_actions is None
@@ -65,7 +65,7 @@ def test_train_an_agent_and_a_policy_keep_the_same_last_actions():
     actions, _ = drive(agent, Repeatable(), 250)
     run = train(Repeatable(), "ddpg", 250, **settings)
     np.testing.assert_equal(networks(agent), networks(run))
-    stored = run._learner.rings.frames["action_history"][:, :, 0]
+    stored = run._learner.buffer.frames["action_history"][:, :, 0]
     np.testing.assert_array_equal(stored[:3], [[0, 0], [0, actions[0, 0]], actions[:2, 0]])
     assert not stored[18].any()  # the next episode's start
     agent.reset()
@@ -75,7 +75,7 @@ def test_train_an_agent_and_a_policy_keep_the_same_last_actions():
 
 def test_a_vector_envs_idle_step_is_no_last_action():
     run = train(gymnasium.vector.SyncVectorEnv([Drift] * 2), "ddpg", 60, action_history=1, warmup_steps=40)
-    rings = run._learner.rings
-    last, steps = rings.frames["action_history"][:, 0], np.flatnonzero(rings.kind)
-    np.testing.assert_array_equal(last[steps + 2], rings.action[steps])
-    assert not last[rings.age == 0].any()
+    buffer = run._learner.buffer
+    last, steps = buffer.frames["action_history"][:, 0], np.flatnonzero(buffer.kind)
+    np.testing.assert_array_equal(last[steps + 2], buffer.action[steps])
+    assert not last[buffer.age == 0].any()

@@ -5,8 +5,8 @@ import numpy as np
 from elevon.algorithms import catalogue
 from elevon.algorithms.backend import JAX
 from elevon.algorithms.networks import build_networks
-from elevon.observations import read_space
-from elevon.training.updater import Block, Updater
+from elevon.learning.updater import Block, Updater
+from elevon.spaces.observations import read_space
 
 
 def build_algorithm(config, observation_space, actions):

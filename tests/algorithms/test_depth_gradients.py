@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Dict
 import elevon
 from elevon.algorithms.algorithm import RolloutBatch
 from elevon.experience.scaling import InputScaling
-from elevon.observations import read_space
+from elevon.spaces.observations import read_space
 
 
 def test_every_parameter_of_the_depth_network_gets_a_gradient():

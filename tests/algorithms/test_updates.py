@@ -14,7 +14,7 @@ from elevon.algorithms.algorithm import Adapted, Batch, RolloutBatch
 from elevon.algorithms.backend import JAX
 from elevon.algorithms.networks import build_networks
 from elevon.networks.backend import NUMPY
-from elevon.observations import read_space
+from elevon.spaces.observations import read_space
 
 SAMPLES, OBSERVATIONS, ACTIONS, UPDATES = 12, 3, 2, 4
 SPACE = Box(-np.inf, np.inf, (OBSERVATIONS,))

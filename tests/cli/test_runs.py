@@ -15,9 +15,9 @@ from caps import capped
 from runs.records import assert_same_run, checkpoint, contents
 
 from elevon import cli, storage
-from elevon.reports.progress import ProgressWatcher
+from elevon.reports.progress import ProgressCallback
+from elevon.runs.report import Progress
 from elevon.settings.tables import RunSettings
-from elevon.training.report import Progress
 
 POINT = shlex.quote(f"{sample_envs.__file__}:Point")
 QUICK = "--steps 30 --max-episode-steps 9 --warmup-steps 1e3 --eval-episodes 1"
@@ -151,9 +151,11 @@ def test_a_runs_config_goes_back_in_and_gives_the_same_weights(elevon):
 
 
 def test_progress_off_a_terminal_is_plain_lines_now_and_then(capsys):
-    watcher = ProgressWatcher(RunSettings(steps=10_000), returns=[-30.0, -10.0])
+    callback = ProgressCallback(RunSettings(steps=10_000), returns=[-30.0, -10.0])
     for second in range(21):
-        watcher.on_tick(Progress(steps=100 * second, updates=0, episodes=2, seconds=second, losses={}, evaluation=None))
+        callback.on_tick(
+            Progress(steps=100 * second, updates=0, episodes=2, seconds=second, losses={}, evaluation=None)
+        )
     assert capsys.readouterr().out.splitlines() == [
         "1,000 steps | 100/s | 0:01:30 left | return -20.0, best -10.0",
         "2,000 steps | 100/s | 0:01:20 left | return -20.0, best -10.0",

@@ -10,8 +10,8 @@ import pytest
 from sample_envs import Point, train
 
 from elevon import Agent, evaluate
+from elevon.data.traces import read_trace
 from elevon.reports.traces import draw_traces
-from elevon.traces import read_trace
 
 ENV = "--env sample_envs:Point --episodes 3"
 

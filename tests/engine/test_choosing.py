@@ -12,11 +12,10 @@ from runs.records import checkpoint
 from sample_envs import Point, train
 
 import elevon
-from elevon.engine import library
+from elevon.engine import library, runtime
+from elevon.engine.compilation_cache import drop_damaged
 from elevon.networks.layers import Dense, Input
 from elevon.networks.network import Network
-from elevon.training import runtime
-from elevon.training.compilation_cache import drop_damaged
 
 
 @pytest.fixture

@@ -15,12 +15,11 @@ import pytest
 from sample_envs import Point, tiny, train
 
 import elevon
-from elevon.engine import library
+from elevon.engine import library, runtime
 from elevon.engine.acting import NativeActor
 from elevon.engine.backend import Native
 from elevon.networks.layers import Dense, Input
 from elevon.networks.network import Network
-from elevon.training import runtime
 
 LINUX = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and a limit on memory")
 

@@ -30,9 +30,9 @@ from elevon.experience.shifts import move
 from elevon.networks.backend import NUMPY
 from elevon.networks.layers import Activation, Dense, Input, Reshape
 from elevon.networks.network import Network, side_by_side
-from elevon.observations import read_space
 from elevon.settings.algorithms import DDPG
 from elevon.settings.tables import ObservationSettings
+from elevon.spaces.observations import read_space
 
 NATIVE = Native(1)
 

@@ -13,10 +13,10 @@ from sample_envs import resume, tiny, train
 
 import elevon
 from elevon import storage
-from elevon.actions import bounds_from_tree, read_action_space
+from elevon.data.recordings import Recording, read_data
 from elevon.errors import ElevonWarning, EnvError, SettingError, StorageError
 from elevon.experience.recorded_steps import recorded_steps
-from elevon.experience.recordings import Recording, read_data
+from elevon.spaces.actions import bounds_from_tree, read_action_space
 
 MOVE = Box(-2, 2, (2,))
 ARM = Dict(gear=Discrete(3, start=-1), grip=MultiBinary(1), move=MOVE)

@@ -115,7 +115,7 @@ def test_dm_control_is_seen_through_its_tasks_camera_and_filmed_at_its_control_r
 def test_pixels_replace_the_observation_and_travel_with_the_policy(tmp_path):
     settings = {"pixels": True, "image_size": 16, "action_repeat": 2, "stack_repeats": True, "max_episode_steps": 5}
     run = train("Pendulum-v1", steps=4, out=tmp_path, **settings)
-    frames = run._learner.rings.frames["obs"]
+    frames = run._learner.buffer.frames["obs"]
     assert frames.shape[1:] == (2, 16, 16, 3) and frames.dtype == np.uint8 and frames[:4].std() > 10
     assert elevon.evaluate(tmp_path, episodes=1).lengths == [3]
 

@@ -8,9 +8,9 @@ from runs.records import assert_same_run
 from sample_envs import Point, resume, train
 
 import elevon
-from elevon import observations
 from elevon.errors import EnvError, SettingError
-from elevon.observations import read_space
+from elevon.spaces import observations
+from elevon.spaces.observations import read_space
 
 KEYS = ["a", "b", "a.b", "0", "", "état", "with space", "obs"]
 

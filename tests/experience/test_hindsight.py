@@ -10,12 +10,12 @@ from sample_envs import resume, train
 
 import elevon
 from elevon.algorithms.algorithm import Batch
+from elevon.experience.buffer import ReplayBuffer
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.replay import Replay
 from elevon.experience.reward_profile import RewardProfile
-from elevon.experience.rings import Rings
-from elevon.observations import Leaf
-from elevon.training.adaptation import adapt
+from elevon.learning.adaptation import adapt
+from elevon.spaces.observations import Leaf
 
 LEAVES = (Leaf("achieved_goal", ("achieved_goal",), ()), Leaf("desired_goal", ("desired_goal",), ()))
 
@@ -26,12 +26,12 @@ def test_samples_are_exactly_those_of_a_plain_list(seed, terminates):
     """Every observation achieves a number of its own, and a step earns the goal's distance."""
     random = np.random.default_rng(seed)
     n_envs, history, n_step = random.integers(1, 4, 3).tolist()
-    memory = Feeder(Rings(LEAVES, 1, n_envs, 12, history))
+    memory = Feeder(ReplayBuffer(LEAVES, 1, n_envs, 12, history))
 
     def function(name, achieved, desired, batched):
         return desired - achieved if name == "compute_reward" else achieved == desired if terminates else None
 
-    replay = Replay(memory.rings, 0.5, n_step, hindsight=Hindsight(memory.rings, 1.0, function))
+    replay = Replay(memory.buffer, 0.5, n_step, hindsight=Hindsight(memory.buffer, 1.0, function))
     episodes, running, held = [], {}, [[] for _ in range(n_envs)]
     for number in range(1, 121):
         env, frame = int(random.integers(n_envs)), {"achieved_goal": np.float32(number), "desired_goal": np.float32(0)}
@@ -65,7 +65,7 @@ def test_samples_are_exactly_those_of_a_plain_list(seed, terminates):
 
 
 def test_the_farthest_of_many_draws_moves_its_goal_and_an_episode_that_moves_none_is_not_relabelled():
-    memory = Feeder(Rings(LEAVES, 1, 2, 100, 1))
+    memory = Feeder(ReplayBuffer(LEAVES, 1, 2, 100, 1))
     for episode in range(20):
         env, pushed = episode % 2, episode in (5, 12)
         frames = [{"achieved_goal": np.float32(episode + pushed * x), "desired_goal": np.float32(-1)} for x in (0, 0.5)]
@@ -75,7 +75,7 @@ def test_the_farthest_of_many_draws_moves_its_goal_and_an_episode_that_moves_non
     def function(name, achieved, desired, batched):
         return (achieved == desired) - 1.0 if name == "compute_reward" else None
 
-    replay = Replay(memory.rings, 0.5, 1, hindsight=Hindsight(memory.rings, 1.0, function, farthest_of=4))
+    replay = Replay(memory.buffer, 0.5, 1, hindsight=Hindsight(memory.buffer, 1.0, function, farthest_of=4))
     (obs, _, reward, *_), _ = replay.sample(np.random.default_rng(0), (5000,))
     start, goal = obs["achieved_goal"][:, 0], obs["desired_goal"][:, 0]
     pushed = np.isin(start, (5, 12))

@@ -11,14 +11,14 @@ from gymnasium.spaces import Box, Dict, Discrete
 from sample_envs import Point, tiny
 
 import elevon
-from elevon.actions import read_action_space
+from elevon.data.recordings import read_data
 from elevon.errors import SettingError, StorageError
+from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP
 from elevon.experience.recorded_steps import recorded_steps
-from elevon.experience.recordings import read_data
-from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP
-from elevon.observations import read_space
-from elevon.policy.env_spec import EnvSpec
+from elevon.policy.spec import PolicySpec
 from elevon.settings.tables import ObservationSettings
+from elevon.spaces.actions import read_action_space
+from elevon.spaces.observations import read_space
 
 pytestmark = pytest.mark.filterwarnings("error::elevon.ElevonWarning")
 
@@ -34,7 +34,7 @@ SPACE = Dict(Speed=Box(-9, 9, (1,)))
 
 def rows(tmp_path, text, space=SPACE, **observation):
     (file := tmp_path / "pid.csv").write_bytes(text.encode())
-    spec = EnvSpec(read_space(space), read_action_space(Box(0, 4, (1,))), ObservationSettings(**observation))
+    spec = PolicySpec(read_space(space), read_action_space(Box(0, 4, (1,))), ObservationSettings(**observation))
     return {name: x.ravel().tolist() for name, x in recorded_steps(read_data(file), spec).export()["columns"].items()}
 
 
@@ -197,7 +197,7 @@ def test_a_datasets_images_must_be_the_envs(space, message):
     images = np.full((2, 3, 32, 32), 200, np.uint8)
     episode = SimpleNamespace(observations=images, actions=np.ones((1, 2)), rewards=np.ones(1), terminations=np.ones(1))
     dataset = SimpleNamespace(id="rig/camera-v0", iterate_episodes=lambda: [episode])
-    spec = EnvSpec(read_space(space), read_action_space(Point.action_space), ObservationSettings())
+    spec = PolicySpec(read_space(space), read_action_space(Point.action_space), ObservationSettings())
     with pytest.raises(StorageError, match=message):
         recorded_steps(read_data(dataset), spec)
 
@@ -236,7 +236,7 @@ class Overheard(gymnasium.Wrapper):
 
     def assert_heard(self, data):
         learner = self.agent._learner
-        live = learner.rings.export()
+        live = learner.buffer.export()
         assert {STEP, TERMINAL_STEP} < set(live["columns"]["kind"])
         np.testing.assert_equal(recorded_steps(read_data(data), learner.spec).export(), live)
 

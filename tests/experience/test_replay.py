@@ -6,30 +6,30 @@ import numpy as np
 import pytest
 from experience.feeding import Feeder
 
+from elevon.experience.buffer import ReplayBuffer
 from elevon.experience.priorities import SumTree
 from elevon.experience.replay import PrioritisedReplay, Replay
-from elevon.experience.rings import Rings
-from elevon.observations import Leaf
+from elevon.spaces.observations import Leaf
 
 LEAVES = (Leaf("id", ("id",), ()), Leaf("camera", ("camera",), (2, 2), "uint8", "hw"))
 GAMMA = 0.5
 
 
 class World:
-    """Feeds rings at random, and keeps every episode in plain lists. Each observation has a number of its own."""
+    """Feeds buffer at random, and keeps every episode in plain lists. Each observation has a number of its own."""
 
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
         self.n_envs, self.history, self.n_step = (int(x) for x in self.random.integers(1, 5, 3))
         self.capacity = self.history + int(self.random.integers(2, 12))
         self.ending = self.random.choice([0.02, 0.3, 0.9])
-        self.rings = self.empty_rings()
-        self.memory = Feeder(self.rings, LEAVES, GAMMA)
+        self.buffer = self.empty_buffer()
+        self.memory = Feeder(self.buffer, LEAVES, GAMMA)
         self.frames = [[] for _ in range(self.n_envs)]
         self.open, self.episodes, self.count = {}, [], 0
 
-    def empty_rings(self):
-        return Rings(LEAVES, 1, self.n_envs, self.capacity, self.history)
+    def empty_buffer(self):
+        return ReplayBuffer(LEAVES, 1, self.n_envs, self.capacity, self.history)
 
     def frame(self, env):
         self.count += 1
@@ -81,15 +81,15 @@ def draw(replay, seed=0, shape=(4, 250)):
     return list(zip(first, *(x.ravel().tolist() for x in (action, reward, discount)), last, strict=True)), slots.ravel()
 
 
-def build(world, rings, prioritised):
-    return PrioritisedReplay(rings, GAMMA, world.n_step, 0.5) if prioritised else Replay(rings, GAMMA, world.n_step)
+def build(world, buffer, prioritised):
+    return PrioritisedReplay(buffer, GAMMA, world.n_step, 0.5) if prioritised else Replay(buffer, GAMMA, world.n_step)
 
 
 @pytest.mark.parametrize("prioritised", [False, True])
 @pytest.mark.parametrize("seed", range(25))
 def test_samples_are_exactly_the_transitions_of_a_plain_list(seed, prioritised):
     world = World(seed)
-    replay = build(world, world.rings, prioritised)
+    replay = build(world, world.buffer, prioritised)
     for steps in (1, 2, 5, 13, 1, 90, 3):
         world.advance(steps)
         assert replay.has_steps() == bool(world.expected())
@@ -101,19 +101,19 @@ def test_samples_are_exactly_the_transitions_of_a_plain_list(seed, prioritised):
 def test_uniform_sampling_is_even_over_envs_of_different_lengths(seed):
     world = World(seed)
     world.advance(30)
-    counts = np.array(list(Counter(draw(build(world, world.rings, False), shape=(1, 20_000))[0]).values()))
+    counts = np.array(list(Counter(draw(build(world, world.buffer, False), shape=(1, 20_000))[0]).values()))
     assert counts == pytest.approx(counts.mean(), abs=5 * np.sqrt(counts.mean()))
 
 
 @pytest.mark.parametrize("prioritised", [False, True])
 def test_the_newest_of_three_draws_has_a_cubic_distribution_in_each_env(prioritised):
-    memory, frame = Feeder(Rings(LEAVES[:1], 1, 2, 100, 1)), lambda number: {"id": np.float32(number)}
+    memory, frame = Feeder(ReplayBuffer(LEAVES[:1], 1, 2, 100, 1)), lambda number: {"id": np.float32(number)}
     for env, count in enumerate((150, 370)):  # both have wrapped, and at different places
         memory.begin(env, frame(-count))
         for age in reversed(range(count)):
             memory.record(env, np.float32([env]), 0.0, frame(-age), False)
-    rings = memory.rings
-    replay = PrioritisedReplay(rings, GAMMA, 1, 0.5, 3) if prioritised else Replay(rings, GAMMA, 1, 3)
+    buffer = memory.buffer
+    replay = PrioritisedReplay(buffer, GAMMA, 1, 0.5, 3) if prioritised else Replay(buffer, GAMMA, 1, 3)
     batch, _ = replay.sample(np.random.default_rng(0), (40_000,))
     for env in range(2):
         ages = -batch.obs["id"][batch.action[:, 0] == env]
@@ -123,7 +123,7 @@ def test_the_newest_of_three_draws_has_a_cubic_distribution_in_each_env(prioriti
 @pytest.mark.parametrize("seed", range(8))
 def test_priorities_follow_the_errors_and_new_steps_get_the_highest(seed):
     world = World(seed)
-    replay = build(world, world.rings, True)
+    replay = build(world, world.buffer, True)
     world.advance(60)
     rows, slots = draw(replay)
     errors = {row[0]: world.random.choice([0.1, -4, 9]) for row in set(rows)}
@@ -140,11 +140,11 @@ def test_priorities_follow_the_errors_and_new_steps_get_the_highest(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_rings_restored_piece_by_piece_give_the_same_samples(seed):
     world = World(seed)
-    replay, copy, since = build(world, world.rings, True), world.empty_rings(), None
+    replay, copy, since = build(world, world.buffer, True), world.empty_buffer(), None
     for steps in (20, 1, 70, 4):
         world.advance(steps)
-        copy.restore(world.rings.export(since))
-        since = list(world.rings.counts)
+        copy.restore(world.buffer.export(since))
+        since = list(world.buffer.counts)
         restored = build(world, copy, True)
         restored.load_state(replay.state())
         rows, slots = draw(replay)
@@ -159,8 +159,8 @@ def test_when_the_backlog_is_stored_changes_no_bit(seed):
     for world in (at_once, singly):
         world.advance(200)
     for world in (at_once, singly):
-        world.rings.action[world.rings.kind == 0] = world.rings.reward[world.rings.kind == 0] = 0
-    np.testing.assert_equal(*((world.memory.state(), world.rings.export()) for world in (at_once, singly)))
+        world.buffer.action[world.buffer.kind == 0] = world.buffer.reward[world.buffer.kind == 0] = 0
+    np.testing.assert_equal(*((world.memory.state(), world.buffer.export()) for world in (at_once, singly)))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -178,9 +178,9 @@ def test_the_sum_tree_is_a_search_of_the_running_total(seed):
 
 def test_each_frame_is_stored_once_as_bytes():
     leaf = Leaf("obs", (), (84, 84, 3), "uint8", "hwc")
-    memory, frame = Feeder(Rings((leaf,), 1, 1, 100, 3)), {"obs": np.zeros(leaf.shape, np.uint8)}
+    memory, frame = Feeder(ReplayBuffer((leaf,), 1, 1, 100, 3)), {"obs": np.zeros(leaf.shape, np.uint8)}
     memory.begin(0, frame)
     for _ in range(250):
         memory.record(0, np.zeros(1), 0.0, frame, False)
-    rings = memory.rings
-    assert sum(column.nbytes for column in rings.columns.values()) == 100 * rings.row_bytes < 100 * (84 * 84 * 3 + 16)
+    buffer = memory.buffer
+    assert sum(column.nbytes for column in buffer.columns.values()) == 100 * buffer.row_bytes < 100 * (84 * 84 * 3 + 16)

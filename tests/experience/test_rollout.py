@@ -3,15 +3,15 @@ import pytest
 from experience.feeding import Feeder
 
 from elevon.experience import rollout
-from elevon.experience.rings import NO_STEP, Rings
-from elevon.observations import Leaf
+from elevon.experience.buffer import NO_STEP, ReplayBuffer
+from elevon.spaces.observations import Leaf
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_restart_forgets_the_steps_but_not_the_history(seed):
     random = np.random.default_rng(seed)
     history = int(random.integers(1, 5))
-    memory, episodes, taken = Feeder(Rings((Leaf("obs", (), ()),), 1, 2, 2**40, history)), {}, []
+    memory, episodes, taken = Feeder(ReplayBuffer((Leaf("obs", (), ()),), 1, 2, 2**40, history)), {}, []
     for number in range(1, 80):
         env, frame = int(random.integers(2)), {"obs": np.float32(number)}
         if env not in episodes or random.random() < 0.2:
@@ -22,19 +22,19 @@ def test_a_restart_forgets_the_steps_but_not_the_history(seed):
             memory.record(env, np.zeros(1), 0.0, frame, False)
             episodes[env].append(number)
         if random.random() < 0.2:
-            rows = rollout.all_rows(rings := memory.rings)
-            steps = rings.kind[rows.slots] != NO_STEP
-            assert sorted(rings.windows(rows.env[steps], rows.indices[steps])["obs"].tolist()) == sorted(taken)
-            rollout.restart(rings)
+            rows = rollout.all_rows(buffer := memory.buffer)
+            steps = buffer.kind[rows.slots] != NO_STEP
+            assert sorted(buffer.windows(rows.env[steps], rows.indices[steps])["obs"].tolist()) == sorted(taken)
+            rollout.restart(buffer)
             taken.clear()
-            assert max(rings.counts) <= history
+            assert max(buffer.counts) <= history
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_runs_cover_every_step_and_their_shared_frames_give_the_same_windows(seed):
     random = np.random.default_rng(seed)
     history, length, n_envs = random.integers(1, 7, 3).tolist()
-    memory = Feeder(Rings((Leaf("obs", (), ()),), 1, n_envs, 2**40, history))
+    memory = Feeder(ReplayBuffer((Leaf("obs", (), ()),), 1, n_envs, 2**40, history))
     for env in range(n_envs):
         memory.begin(env, {"obs": np.float32(-env)})
     for number in range(1, 40):
@@ -43,11 +43,11 @@ def test_runs_cover_every_step_and_their_shared_frames_give_the_same_windows(see
             memory.begin(env, frame)
         else:
             memory.record(env, np.zeros(1), 0.0, frame, False)
-    rows = rollout.all_rows(rings := memory.rings)
-    steps = np.flatnonzero(rings.kind[rows.slots] != NO_STEP)
+    rows = rollout.all_rows(buffer := memory.buffer)
+    steps = np.flatnonzero(buffer.kind[rows.slots] != NO_STEP)
     runs = rollout.runs(steps, rows.env[steps], length)
     assert set(runs.flat) == set(steps) and runs.size < len(steps) + n_envs * length
     env, index = rows.env[runs], rows.indices[runs]
-    shared = rollout.shared_windows(rings, env, index, length + history - 1)
+    shared = rollout.shared_windows(buffer, env, index, length + history - 1)
     found = [frames[places] for frames, places in zip(shared.frames["obs"], shared.places, strict=True)]
-    np.testing.assert_array_equal(found, rings.windows(env, index)["obs"])
+    np.testing.assert_array_equal(found, buffer.windows(env, index)["obs"])

@@ -3,7 +3,7 @@ import pytest
 
 from elevon import ElevonWarning
 from elevon.experience.scaling import InputScaling, RewardScaling
-from elevon.observations import Leaf
+from elevon.spaces.observations import Leaf
 
 LEAVES = (
     Leaf("vector", (0,), (3,)),

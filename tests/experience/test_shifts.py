@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from elevon.experience.shifts import move, shift_images
-from elevon.observations import Leaf
+from elevon.spaces.observations import Leaf
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from elevon.algorithms.backend import JAX
 from elevon.envs.source import Source
 from elevon.exporters.agreement import largest_difference
 from elevon.exporters.runners import CRunner, OnnxRunner
-from elevon.observations import begin_window, split
+from elevon.spaces.observations import begin_window, split
 
 STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion", "-Wdouble-promotion")
 SANITISED = (*STRICT, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")

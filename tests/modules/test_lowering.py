@@ -15,7 +15,6 @@ from jax import lax
 from modules.samples import in_flax
 
 import elevon
-from elevon.actions import ActionBounds
 from elevon.algorithms.backend import JAX
 from elevon.exporters.runners import CRunner, OnnxRunner
 from elevon.modules.convolution import call_with_products
@@ -23,9 +22,10 @@ from elevon.modules.network import ModuleNetwork, encoder_role
 from elevon.networks.backend import NUMPY
 from elevon.networks.network import Network
 from elevon.networks.operations import Elementwise
-from elevon.observations import read_space
-from elevon.policy.env_spec import EnvSpec
+from elevon.policy.spec import PolicySpec
 from elevon.settings.tables import ObservationSettings
+from elevon.spaces.actions import ActionBounds
+from elevon.spaces.observations import read_space
 
 REACH = 64.0  # the outputs pass as actions within ±REACH, so that none is clipped
 ACTIVATIONS = "relu relu6 leaky_relu elu selu celu gelu silu mish softplus sigmoid hard_swish soft_sign softmax"
@@ -113,7 +113,7 @@ def lowered(name):
     assert np.abs(expected).max() < REACH
     reach = np.full(module.size, REACH, np.float32)
     shrink = Elementwise("shrink", "divide", (None, (1,)))
-    spec = EnvSpec(leaves, ActionBounds(-reach, reach), ObservationSettings(history=3))
+    spec = PolicySpec(leaves, ActionBounds(-reach, reach), ObservationSettings(history=3))
     policy = elevon.Policy(
         spec, Network((*module.layers, shrink)), module.layer_weights(weights) | {"shrink.1": reach[:1]}
     )

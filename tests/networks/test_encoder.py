@@ -11,8 +11,8 @@ from elevon.experience.scaling import InputScaling
 from elevon.networks.backend import NUMPY
 from elevon.networks.encoder import build_encoder
 from elevon.networks.initialisers import initialise
-from elevon.observations import read_space
 from elevon.settings.tables import ObservationSettings
+from elevon.spaces.observations import read_space
 
 IMAGE, VECTOR = Box(0, 255, (16, 20, 3), np.uint8), Box(-1, 1, (4,))
 

@@ -11,7 +11,7 @@ from elevon.experience.scaling import InputScaling
 from elevon.networks import frame_sharing
 from elevon.networks.backend import NUMPY
 from elevon.networks.frame_sharing import SharedWindows
-from elevon.observations import read_space
+from elevon.spaces.observations import read_space
 
 SPACE = Dict(camera=Box(0, 1, (8, 8, 1)), place=Box(-1, 1, (2,)))
 BY_FRAME = {"image_encoder": ("conv 2", "elu", "gru 3"), "vector_encoder": ("latest", "dense 3"), "history": 3}

@@ -53,8 +53,8 @@ def describe_learner(owner):
     return {
         "steps": owner.steps,
         "updates": owner.updates,
-        "stored rows": int(learner.rings.counts.sum()),
-        "stored rewards": float(learner.rings.reward.sum()),
+        "stored rows": int(learner.buffer.counts.sum()),
+        "stored rewards": float(learner.buffer.reward.sum()),
         **{name: float(sum(np.abs(array).sum() for array in part.values())) for name, part in parts.items()},
     }
 

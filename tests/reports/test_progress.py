@@ -5,10 +5,10 @@ import sys
 import pytest
 from sample_envs import Counting, Point, train
 
-from elevon.reports.progress import ProgressWatcher
+from elevon.reports.progress import ProgressCallback
 from elevon.reports.streams import say
+from elevon.runs.report import Progress
 from elevon.settings.tables import RunSettings
-from elevon.training.report import Progress
 
 
 def broken_pipe():
@@ -37,9 +37,9 @@ def test_text_that_the_stream_cannot_encode_is_escaped():
 
 @pytest.mark.parametrize(("steps", "left"), [(None, "0:01:30"), (400, "0:00:20")])
 def test_the_time_left_is_that_of_the_budget_that_ends_first(steps, left, capsys):
-    watcher = ProgressWatcher(RunSettings(minutes=2, steps=steps), [])
+    callback = ProgressCallback(RunSettings(minutes=2, steps=steps), [])
     for done, seconds in ((100, 20), (200, 30)):
-        watcher.on_tick(Progress(steps=done, updates=0, episodes=0, seconds=seconds, losses={}, evaluation=None))
+        callback.on_tick(Progress(steps=done, updates=0, episodes=0, seconds=seconds, losses={}, evaluation=None))
     assert capsys.readouterr().out.splitlines()[-1] == f"200 steps | 10/s | {left} left"
 
 

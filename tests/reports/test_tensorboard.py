@@ -11,7 +11,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import elevon
 from elevon.metrics import MetricsWriter, read_metrics
-from elevon.reports.tensorboard import TensorBoardWatcher
+from elevon.reports.tensorboard import TensorBoardCallback
 
 TINY = {"hidden": (8,), "batch_size": 8, "warmup_steps": 20, "max_episode_steps": 10, "eval_every": 40}
 TAGS = {"episode/return": "return", "evaluation/return": "eval_return", "learning/critic_loss": "critic_loss"}
@@ -55,13 +55,13 @@ def test_points_match_the_metrics_and_a_resume_doubles_none(tmp_path):
 
 
 def test_episodes_that_end_together_each_have_a_point_and_late_columns_are_copied(tmp_path):
-    watcher, progress = TensorBoardWatcher(tmp_path), SimpleNamespace(seconds=0)
-    with closing(MetricsWriter(tmp_path, 0)) as metrics, closing(watcher):
+    callback, progress = TensorBoardCallback(tmp_path), SimpleNamespace(seconds=0)
+    with closing(MetricsWriter(tmp_path, 0)) as metrics, closing(callback):
         for steps, extra in ((10, {}), (20, {"info.grip": 0.5, "my_loss": 4})):
             for value in (-1, -2):
                 metrics.write({"steps": steps, "seconds": 1, "return": value, **extra})
-                watcher.on_episode(progress)
-            watcher.on_tick(progress)
+                callback.on_episode(progress)
+            callback.on_tick(progress)
     assert read_points(tmp_path) == {
         "episode/return": [(9, -1), (10, -2), (19, -1), (20, -2)],
         "episode/info.grip": [(19, 0.5), (20, 0.5)],

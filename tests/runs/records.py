@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from elevon import storage
-from elevon.experience.rings import NO_STEP, TERMINAL_STEP
+from elevon.experience.buffer import NO_STEP, TERMINAL_STEP
 from elevon.metrics import read_metrics
 
 
@@ -32,12 +32,12 @@ def contents(folder):
 
 def transitions(run):
     """(first value of the observation, reward, that of the next observation, terminated) of each stored step."""
-    rings, found = run._learner.rings, []
-    (frames,) = rings.frames.values()
-    for env, count in enumerate(rings.counts):
-        slots = rings.slots(env, np.arange(count))
+    buffer, found = run._learner.buffer, []
+    (frames,) = buffer.frames.values()
+    for env, count in enumerate(buffer.counts):
+        slots = buffer.slots(env, np.arange(count))
         for slot, following in pairwise(slots):
-            if rings.kind[slot] != NO_STEP:
-                ending = rings.kind[slot] == TERMINAL_STEP
-                found.append((frames[slot].flat[0], rings.reward[slot], frames[following].flat[0], ending))
+            if buffer.kind[slot] != NO_STEP:
+                ending = buffer.kind[slot] == TERMINAL_STEP
+                found.append((frames[slot].flat[0], buffer.reward[slot], frames[following].flat[0], ending))
     return found

@@ -8,8 +8,8 @@ from gymnasium.spaces import Box, Discrete
 from probe_envs import small_agent
 
 import elevon
-from elevon.training.advice import Advisor, Motion, recent_motion
-from elevon.training.report import Report
+from elevon.runs.advice import Advisor, Motion, recent_motion
+from elevon.runs.report import Report
 
 CALM = Motion(0.01, 0.9)
 NOISE = np.random.default_rng(0).standard_normal(200)

@@ -36,7 +36,7 @@ def test_a_vector_env_may_return_jax_arrays(tmp_path):
     reports = []
     plain = train(gymnasium.vector.SyncVectorEnv([Point] * 3), steps=60)
     in_jax = train(InJax(gymnasium.vector.SyncVectorEnv([Point] * 3)), steps=60, callback=reports.append)
-    np.testing.assert_equal(in_jax._learner.rings.export(), plain._learner.rings.export())
+    np.testing.assert_equal(in_jax._learner.buffer.export(), plain._learner.buffer.export())
     assert [report.success for report in reports] == [True] * 3
 
 

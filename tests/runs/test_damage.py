@@ -9,7 +9,7 @@ from runs.records import assert_same_run, checkpoint, transitions
 from sample_envs import Point, resume, train
 
 import elevon
-from elevon.experience.rings import NO_STEP
+from elevon.experience.buffer import NO_STEP
 from elevon.metrics import COLUMNS, read_metrics
 
 EVALUATED = {"eval_every": 22, "eval_episodes": 1}
@@ -124,8 +124,8 @@ def test_deleted_replay_is_refilled_by_the_policy_before_learning_goes_on(tmp_pa
     with pytest.warns(elevon.ElevonWarning, match=r"replay-000001.* no such file.* and 0 rows"):
         refilled = resume(tmp_path, env=env, steps=50)
     assert refilled.updates == before.updates
-    rings = refilled._learner.rings
-    expected = [before.policy(observation) for observation in rings.columns["obs.0"][:10]]
+    buffer = refilled._learner.buffer
+    expected = [before.policy(observation) for observation in buffer.columns["obs.0"][:10]]
     np.testing.assert_allclose(env.calls("step"), expected, atol=1e-5)
     assert go_on(tmp_path, steps=70).updates > before.updates
 
@@ -144,8 +144,8 @@ def test_the_sound_pieces_of_replay_are_kept_and_no_step_joins_them(lost, tmp_pa
 
 
 def steps_with_history(run):
-    rings = run._learner.rings
-    env, index = rings.between(rings.oldest + (rings.oldest > 0) * rings.history, rings.counts)
-    stepped = rings.kind[rings.slots(env, index)] != NO_STEP
-    now, after = (next(iter(rings.windows(env[stepped], index[stepped] + ahead).values())) for ahead in (0, 1))
+    buffer = run._learner.buffer
+    env, index = buffer.between(buffer.oldest + (buffer.oldest > 0) * buffer.history, buffer.counts)
+    stepped = buffer.kind[buffer.slots(env, index)] != NO_STEP
+    now, after = (next(iter(buffer.windows(env[stepped], index[stepped] + ahead).values())) for ahead in (0, 1))
     return {one.tobytes() + other.tobytes() for one, other in zip(now, after, strict=True)}

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from elevon.processes import Worker, WorkerDied, close_workers, limits, usable_cores, usable_memory, workers
+from elevon.processes import Worker, WorkerDied, close_workers, machine, usable_cores, usable_memory, workers
 
 
 def simulator():
@@ -99,7 +99,7 @@ def test_a_control_group_limits_cores_and_memory(memberships, files, expected, t
     for name, text in {"cgroup": memberships, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(limits, "_MEMBERSHIPS", tmp_path / "cgroup")
-    monkeypatch.setattr(limits, "_GROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert (usable_cores(), usable_memory()) == expected

@@ -9,7 +9,7 @@ from sample_envs import Saving as Curriculum
 
 import elevon
 from elevon.errors import EnvError
-from elevon.training import restoring
+from elevon.runs import restoring
 
 pytestmark = pytest.mark.filterwarnings("error::elevon.ElevonWarning", "ignore:The budget ended")
 

@@ -5,9 +5,9 @@ import pytest
 from gymnasium.spaces import Box, Dict
 
 import elevon
-from elevon.observations import read_space
 from elevon.settings.files import as_config
 from elevon.settings.sizing import Traits, choose_pixel_recipe, choose_recipe, choose_schedule
+from elevon.spaces.observations import read_space
 
 CAMERA = Dict(camera=Box(0, 255, (32, 32, 3), np.uint8), speed=Box(-1, 1, (2,)))
 

@@ -10,9 +10,9 @@ from elevon.networks.encoder import build_encoder
 from elevon.networks.heads import build_action_critic, build_actor, build_state_critic
 from elevon.networks.layers import Weights
 from elevon.networks.network import Network
-from elevon.observations import Leaf
 from elevon.settings.algorithms import PPO, SAC, ActorCritic, OffPolicy
 from elevon.settings.tables import ObservationSettings
+from elevon.spaces.observations import Leaf
 
 AnyNetwork = Network | ModuleNetwork
 

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from elevon.actions import per_dimension
 from elevon.algorithms.algorithm import ActorPass, CriticPass, Metrics, OnPolicyAlgorithm, RolloutBatch
 from elevon.algorithms.backend import Jax
 from elevon.algorithms.networks import AnyNetwork, NetworkSet
@@ -17,6 +16,7 @@ from elevon.networks.frame_sharing import SharedWindows
 from elevon.networks.layers import Weights
 from elevon.networks.network import Network
 from elevon.settings.algorithms import PPO
+from elevon.spaces.actions import per_dimension
 
 # Past the action's own range a wider spread is only clipped away, though an entropy bonus would keep paying for it.
 LOG_SIGMA_RANGE = (-7.0, 0.0)

@@ -42,9 +42,9 @@ def _is_agent_file(path: str) -> bool:
 
 def _agents_policy(path: str) -> Policy:
     require_numpy_2()
-    from elevon.training.checkpoint import read_stored
-    from elevon.training.factory import revive
-    from elevon.training.user_code import UserCode
+    from elevon.learning.user_code import UserCode
+    from elevon.runs.checkpoint import read_stored
+    from elevon.runs.factory import revive
 
     stored = read_stored(path, "agent")
     if stored.tree["code"] != UserCode().to_tree()["code"]:

@@ -16,7 +16,7 @@ from elevon.cli.policies import POLICY_HELP, add_best_flag, open_policy
 from elevon.envs import names
 from elevon.envs.source import Source, describe_env
 from elevon.errors import SettingError
-from elevon.evaluation import Actor, Evaluation, score, source_for
+from elevon.evaluation.scoring import Actor, Evaluation, score, source_for
 from elevon.reports.grid import MOST_PANELS, Grid, draw_grid, table
 from elevon.reports.tables import format_interval
 from elevon.settings.fields import read_count

@@ -8,11 +8,11 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from elevon.actions import read_packing
 from elevon.envs.protocols import OwnVectorWrapper, autoreset_mode
 from elevon.errors import SettingError
-from elevon.observations import KeyPath, read_space, walk
 from elevon.randomness import Stream, generator
+from elevon.spaces.actions import read_packing
+from elevon.spaces.observations import KeyPath, read_space, walk
 
 
 class Delay:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from elevon.actions import Packing, read_packing
 from elevon.envs import goals, protocols
 from elevon.envs.description import Description, describe
 from elevon.envs.disturbances import Delay, SensorNoise
@@ -18,6 +17,7 @@ from elevon.envs.seeding import GlobalDraws, Seeder
 from elevon.envs.snapshots import Snapshots
 from elevon.errors import EnvError, SettingError
 from elevon.settings.tables import EnvSettings, ObservationSettings
+from elevon.spaces.actions import Packing, read_packing
 from elevon.storage import Tree
 
 

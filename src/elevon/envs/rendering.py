@@ -12,7 +12,7 @@ import numpy as np
 
 from elevon.envs.protocols import layers
 from elevon.errors import EnvError, SettingError, missing_extra
-from elevon.observations import as_bytes
+from elevon.spaces.observations import as_bytes
 
 SHADOW_MAP = 512  # pixels on a side. Without a GPU, dm_control's own 2,048 take most of a small frame's time
 LARGEST_DRAWN = 240  # its buffer may hold no more. Up to here it draws at twice the size, so that thin parts show

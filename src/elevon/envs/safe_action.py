@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from elevon.actions import nearest_to_zero, read_packing
 from elevon.envs import protocols
 from elevon.errors import EnvError
+from elevon.spaces.actions import nearest_to_zero, read_packing
 
 Declared = tuple[float, ...] | None  # packed. Empty if the env says nothing, and None if a wrapper hides its units
 

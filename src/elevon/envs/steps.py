@@ -8,7 +8,7 @@ import numpy as np
 
 from elevon.envs.host import Outcome
 from elevon.errors import EnvError
-from elevon.observations import Leaf, Leaves
+from elevon.spaces.observations import Leaf, Leaves
 
 
 class BadValue(EnvError):

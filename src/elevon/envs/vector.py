@@ -11,7 +11,6 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from elevon import storage
-from elevon.actions import Packing, read_packing
 from elevon.envs import goals, protocols
 from elevon.envs.description import describe_vector
 from elevon.envs.host import Outcome
@@ -19,7 +18,8 @@ from elevon.envs.info import VectorInfo, read_success
 from elevon.envs.pools import Pool
 from elevon.envs.steps import Observations, Steps
 from elevon.errors import ElevonWarning, EnvError, StorageError
-from elevon.observations import Leaf, Leaves
+from elevon.spaces.actions import Packing, read_packing
+from elevon.spaces.observations import Leaf, Leaves
 from elevon.storage import Tree
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from elevon.experience.moments import rounding
 from elevon.networks.layers import Affine, Input, Layer, Recall, Reshape, Weights
 from elevon.networks.network import Network
-from elevon.observations import Leaf, Leaves
+from elevon.spaces.observations import Leaf, Leaves
 from elevon.storage import Tree
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elevon.errors import ElevonWarning
-from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP, Rings
+from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP, ReplayBuffer
 from elevon.storage import Tree
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
@@ -41,11 +41,11 @@ def _squared_distance(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 class Hindsight:
     """Before the first use, it checks that the env's functions give what the env gave."""
 
-    def __init__(self, rings: Rings, share: float, function: GoalFunction, farthest_of: int = 1) -> None:
-        self._rings, self._share, self._function, self.farthest_of = rings, share, function, farthest_of
+    def __init__(self, buffer: ReplayBuffer, share: float, function: GoalFunction, farthest_of: int = 1) -> None:
+        self._buffer, self._share, self._function, self.farthest_of = buffer, share, function, farthest_of
         self._verdict: Tree | None = None
         self._ends = np.zeros(0, np.int64)  # the sorted keys of episodes' final rows
-        self._scanned = np.zeros(rings.n_envs, np.int64)
+        self._scanned = np.zeros(buffer.n_envs, np.int64)
 
     def farthest(self, env: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of each `farthest_of` steps, the one whose achieved goal is furthest from where its episode leaves it."""
@@ -57,7 +57,7 @@ class Hindsight:
     def relabel(
         self, generator: np.random.Generator, env: np.ndarray, index: np.ndarray, n_step: int
     ) -> Relabelled | None:
-        rings, verdict = self._rings, self._verdict or self._check()
+        buffer, verdict = self._buffer, self._verdict or self._check()
         rows = np.flatnonzero(generator.random(env.size) < self._share)
         if not (verdict["usable"] and rows.size):
             return None
@@ -71,7 +71,7 @@ class Hindsight:
             rows, env, index, end, goal = (array[moved] for array in (rows, env, index, end, goal))
         steps = index + np.arange(n_step)[:, None]
         inside = steps < end
-        achieved = rings.frames[ACHIEVED].take(rings.slots(env, steps + 1)[inside], axis=0)
+        achieved = buffer.frames[ACHIEVED].take(buffer.slots(env, steps + 1)[inside], axis=0)
         desired = goal.take(inside.nonzero()[1], axis=0)
         reward, kind = np.zeros(steps.shape, np.float32), np.full(steps.shape, NO_STEP, np.uint8)
         reward[inside] = self._function("compute_reward", achieved, desired, verdict["batched"])
@@ -79,7 +79,7 @@ class Hindsight:
             over = self._function("compute_terminated", achieved, desired, verdict["batched"])
             kind[inside] = np.where(over, TERMINAL_STEP, STEP)
         else:
-            kind[inside] = rings.kind.take(rings.slots(env, steps)[inside])
+            kind[inside] = buffer.kind.take(buffer.slots(env, steps)[inside])
         return Relabelled(rows, goal, reward, kind)
 
     def state(self) -> Tree | None:
@@ -89,40 +89,40 @@ class Hindsight:
         self._verdict = state
 
     def _achieved(self, env: np.ndarray, index: np.ndarray) -> np.ndarray:
-        return self._rings.frames[ACHIEVED].take(self._rings.slots(env, index), axis=0)
+        return self._buffer.frames[ACHIEVED].take(self._buffer.slots(env, index), axis=0)
 
     def _episodes(self, env: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the first row that is still held, and of the last so far, of each step's episode."""
-        rings, newest = self._rings, np.maximum(self._rings.counts - 1, 0)
-        new_env, new_index = rings.between(np.minimum(np.maximum(self._scanned, rings.oldest), newest), newest)
+        buffer, newest = self._buffer, np.maximum(self._buffer.counts - 1, 0)
+        new_env, new_index = buffer.between(np.minimum(np.maximum(self._scanned, buffer.oldest), newest), newest)
         self._scanned = newest
-        if (final := rings.kind.take(rings.slots(new_env, new_index)) == NO_STEP).any():
-            held = self._ends % _ENV_STRIDE >= rings.oldest.take(self._ends // _ENV_STRIDE)
+        if (final := buffer.kind.take(buffer.slots(new_env, new_index)) == NO_STEP).any():
+            held = self._ends % _ENV_STRIDE >= buffer.oldest.take(self._ends // _ENV_STRIDE)
             keys = [self._ends[held], (new_env * _ENV_STRIDE + new_index)[final]]
             self._ends = np.sort(np.concatenate(keys), kind="stable")
         first_key = env * _ENV_STRIDE
         places = self._ends.searchsorted(first_key + index)
         ends = np.concatenate([[-1], self._ends, [np.iinfo(np.int64).max]])
         start, end = ends.take(places) + 1 - first_key, ends.take(places + 1) - first_key
-        return np.maximum(start, rings.oldest.take(env)), np.minimum(end, newest.take(env))
+        return np.maximum(start, buffer.oldest.take(env)), np.minimum(end, newest.take(env))
 
     def _check(self) -> Tree:
-        rings = self._rings
-        env, index = rings.between(rings.oldest, rings.counts)
-        steps = np.flatnonzero(rings.kind.take(rings.slots(env, index)) != NO_STEP)
+        buffer = self._buffer
+        env, index = buffer.between(buffer.oldest, buffer.counts)
+        steps = np.flatnonzero(buffer.kind.take(buffer.slots(env, index)) != NO_STEP)
         steps = steps[:: max(len(steps) // CHECKED_STEPS, 1)]
-        slots = rings.slots(env[steps], index[steps])
-        achieved = rings.frames[ACHIEVED][rings.slots(env[steps], index[steps] + 1)]
+        slots = buffer.slots(env[steps], index[steps])
+        achieved = buffer.frames[ACHIEVED][buffer.slots(env[steps], index[steps] + 1)]
         self._verdict = {"usable": False, "batched": False, "terminates": False}
         try:
-            given = self._function("compute_reward", achieved, rings.frames[DESIRED][slots], False)
-            wrong = np.flatnonzero(~np.isclose(given, rings.reward[slots], rtol=1e-3, atol=1e-4))
+            given = self._function("compute_reward", achieved, buffer.frames[DESIRED][slots], False)
+            wrong = np.flatnonzero(~np.isclose(given, buffer.reward[slots], rtol=1e-3, atol=1e-4))
             if len(wrong) > MISMATCH_SHARE * len(steps):
                 raise ValueError(
-                    f"it gave {given[wrong[0]]:.4g} where the env gave {rings.reward[slots][wrong[0]]:.4g}"
+                    f"it gave {given[wrong[0]]:.4g} where the env gave {buffer.reward[slots][wrong[0]]:.4g}"
                 )
             # Goals that are met are in the trial too, since early on every real reward may be the same.
-            trial = np.concatenate([achieved] * 2), np.concatenate([rings.frames[DESIRED][slots], achieved])
+            trial = np.concatenate([achieved] * 2), np.concatenate([buffer.frames[DESIRED][slots], achieved])
             terminates = self._function("compute_terminated", *trial, False) is not None
         except Exception as error:
             warnings.warn(

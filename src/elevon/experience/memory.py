@@ -1,14 +1,14 @@
-"""All that a learner has seen: the rings, and the running statistics of what went into them."""
+"""All that a learner has seen: the buffer, and the running statistics of what went into it."""
 
 from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
+from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP, Arrivals, ReplayBuffer
 from elevon.experience.reward_profile import RewardProfile
-from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP, Arrivals, Rings
 from elevon.experience.scaling import InputScaling, RewardScaling
-from elevon.observations import Leaves
+from elevon.spaces.observations import Leaves
 from elevon.storage import Tree
 
 BACKLOG_BYTES, BACKLOG_CALLS = 2**20, 128
@@ -31,7 +31,7 @@ class Memory:
 
     def __init__(
         self,
-        rings: Rings,
+        buffer: ReplayBuffer,
         inputs: InputScaling,
         rewards: RewardScaling,
         profile: RewardProfile | None = None,
@@ -40,14 +40,14 @@ class Memory:
     ) -> None:
         """With `clips`, actions are stored as the env got them, within [-1, 1]."""
         self._clips = clips
-        self._rings, self._inputs, self._rewards, self._profile = rings, inputs, rewards, profile
-        self.steps, self.episodes_begun, self.row_bytes = 0, 0, rings.row_bytes
+        self._buffer, self._inputs, self._rewards, self._profile = buffer, inputs, rewards, profile
+        self.steps, self.episodes_begun, self.row_bytes = 0, 0, buffer.row_bytes
         self._backlog: deque[_Waiting | Leaves] = deque()
-        self._most = max(min(BACKLOG_BYTES // (self.row_bytes * rings.n_envs), BACKLOG_CALLS, rings.capacity - 1), 1)
+        self._most = max(min(BACKLOG_BYTES // (self.row_bytes * buffer.n_envs), BACKLOG_CALLS, buffer.capacity - 1), 1)
 
     def begin(self, envs: np.ndarray, frames: Leaves) -> None:
         """Start episodes. One that was open ends as if at a time limit."""
-        action = np.zeros((len(envs), self._rings.action.shape[1]), np.float32)
+        action = np.zeros((len(envs), self._buffer.action.shape[1]), np.float32)
         self._backlog.append(_Waiting(envs, frames, action, np.zeros(len(envs)), np.full(len(envs), NO_STEP - STEP)))
         self.episodes_begun += len(envs)
 
@@ -75,12 +75,12 @@ class Memory:
                 self._store(run[0] if len(run) == 1 else _joined(run))
                 run = []
             if isinstance(item, dict):
-                self._rings.revise(item)
+                self._buffer.revise(item)
 
     @property
-    def rings(self) -> Rings:
+    def buffer(self) -> ReplayBuffer:
         self.store_backlog()
-        return self._rings
+        return self._buffer
 
     @property
     def inputs(self) -> InputScaling:
@@ -97,13 +97,13 @@ class Memory:
         self.store_backlog()
         return self._profile
 
-    def count_inputs(self, recorded: Rings) -> None:
+    def count_inputs(self, recorded: ReplayBuffer) -> None:
         """Take recorded observations into the statistics."""
         rows, at_a_time = recorded.counts.item(), max(BACKLOG_BYTES // self.row_bytes, 1)
         for start in range(0, rows, at_a_time):
             self._inputs.add({name: x[start : min(start + at_a_time, rows)] for name, x in recorded.frames.items()})
 
-    def count_rewards(self, recorded: Rings) -> None:
+    def count_rewards(self, recorded: ReplayBuffer) -> None:
         """The same for their rewards, where no discounted sums are kept. An outlier among them is tamed in place."""
         stepped = recorded.kind != NO_STEP
         reward = recorded.reward[stepped].astype(np.float64)
@@ -111,7 +111,7 @@ class Memory:
         self._count_in_profile(recorded.reward, recorded.kind)
 
     def state(self) -> Tree:
-        """Apart from the rings."""
+        """Apart from the buffer."""
         state: Tree = {"steps": self.steps, "episodes_begun": self.episodes_begun}
         state |= {"inputs": self.inputs.state(), "rewards": self.rewards.state()}
         return state | ({"profile": self._profile.state()} if self._profile else {})
@@ -132,7 +132,7 @@ class Memory:
         self._inputs.add(new.frames)
         reward = self._rewards.add(new.env, new.reward, kind != NO_STEP)
         self._count_in_profile(reward, kind)
-        self._rings.extend(Arrivals(new.env, new.frames, action, reward, kind))
+        self._buffer.extend(Arrivals(new.env, new.frames, action, reward, kind))
 
 
 def _joined(parts: list[_Waiting]) -> _Waiting:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elevon.actions import per_dimension
 from elevon.errors import SettingError
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import DDPG, Algorithm
+from elevon.spaces.actions import per_dimension
 from elevon.storage import Tree
 
 # The next noise from the last one, which is zero at an episode's start. It must draw only from the generator.

@@ -6,39 +6,39 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elevon.actions import ActionBounds
-from elevon.actions.packing import part_name
+from elevon.data.recordings import Data, Recording
+from elevon.data.traces import column_name
 from elevon.errors import ElevonWarning, SettingError, StorageError
-from elevon.experience.recordings import Data, Recording
-from elevon.experience.rings import NO_STEP, STEP, TERMINAL_STEP, Arrivals, Rings
-from elevon.observations import Leaf
-from elevon.policy.env_spec import EnvSpec
+from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP, Arrivals, ReplayBuffer
+from elevon.policy.spec import PolicySpec
+from elevon.spaces.actions import ActionBounds
+from elevon.spaces.actions.packing import part_name
+from elevon.spaces.observations import Leaf
 from elevon.storage import Tree
-from elevon.traces import column_name
 
 ROUNDING = 1e-3  # by which a logged action may pass its bound, in [-1, 1] units
 LARGEST = 1e30
 
 
-def recorded_steps(data: Data, spec: EnvSpec) -> Rings:
+def recorded_steps(data: Data, spec: PolicySpec) -> ReplayBuffer:
     """One ring that holds them all, and is never written to again."""
     if spec.observation.action_repeat > 1:
         raise SettingError("data cannot be used with action_repeat, since its actions were not held for several steps.")
     parts = [_arrivals(recording, spec) for recording in data]
-    rings = _empty_rings(spec, sum(len(part.kind) for part in parts))
+    buffer = _empty_buffer(spec, sum(len(part.kind) for part in parts))
     for part in parts:
-        rings.extend(part)
-    return rings
+        buffer.extend(part)
+    return buffer
 
 
-def restore_recorded(piece: Tree, spec: EnvSpec) -> Rings:
-    rings = _empty_rings(spec, len(piece["columns"]["kind"]))
-    rings.restore(piece)
-    return rings
+def restore_recorded(piece: Tree, spec: PolicySpec) -> ReplayBuffer:
+    buffer = _empty_buffer(spec, len(piece["columns"]["kind"]))
+    buffer.restore(piece)
+    return buffer
 
 
-def _empty_rings(spec: EnvSpec, rows: int) -> Rings:
-    return Rings(spec.inputs, spec.bounds.size, 1, rows + 1, spec.history)
+def _empty_buffer(spec: PolicySpec, rows: int) -> ReplayBuffer:
+    return ReplayBuffer(spec.inputs, spec.bounds.size, 1, rows + 1, spec.history)
 
 
 class _Columns:
@@ -83,7 +83,7 @@ class _Columns:
             raise StorageError(f"{self.recording.place(row)} has {found} for {column}, which must be {needed(index)}.")
 
 
-def _arrivals(recording: Recording, spec: EnvSpec) -> Arrivals:
+def _arrivals(recording: Recording, spec: PolicySpec) -> Arrivals:
     columns = _Columns(recording)
     frames = {leaf.name: _frames(columns, leaf) for leaf in spec.leaves}
     action = _actions(columns, spec.bounds)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elevon.experience.buffer import NO_STEP, STEP, ReplayBuffer
 from elevon.experience.hindsight import DESIRED, Hindsight, Relabelled
 from elevon.experience.priorities import SumTree
-from elevon.experience.rings import NO_STEP, STEP, Rings
-from elevon.observations import Leaves
+from elevon.spaces.observations import Leaves
 from elevon.storage import Tree
 
 
@@ -24,48 +24,48 @@ class Replay:
     """Draws every stored step with the same probability. A sample is the newest of `newest_of` draws."""
 
     def __init__(
-        self, rings: Rings, gamma: float, n_step: int, newest_of: int = 1, hindsight: Hindsight | None = None
+        self, buffer: ReplayBuffer, gamma: float, n_step: int, newest_of: int = 1, hindsight: Hindsight | None = None
     ) -> None:
-        self.rings, self._gamma, self._n_step, self._newest_of = rings, gamma, n_step, newest_of
+        self.buffer, self._gamma, self._n_step, self._newest_of = buffer, gamma, n_step, newest_of
         self.hindsight, self._discounts = hindsight, np.array([1, gamma, 0], np.float32)  # by the kind of step
 
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
         """Transitions with these leading axes, and their slots."""
-        rings, draws = self.rings, self.hindsight.farthest_of if self.hindsight else 1
+        buffer, draws = self.buffer, self.hindsight.farthest_of if self.hindsight else 1
         env, index = self._pick(generator, math.prod(shape) * draws)
         while (unusable := np.flatnonzero(~self._usable(env, index))).size:
             env[unusable], index[unusable] = self._pick(generator, unusable.size)
         if self.hindsight and draws > 1:
             env, index = self.hindsight.farthest(env, index)
         env, index = env.reshape(shape), index.reshape(shape)
-        slots = rings.slots(env, index)
+        slots = buffer.slots(env, index)
         new = self.hindsight.relabel(generator, env, index, self._n_step) if self.hindsight else None
         reward, kind = self._step(slots, new, 0)
         discount, end, goes_on = self._discounts.take(kind), index + 1, kind == STEP
         for later in range(1, self._n_step):
-            step_reward, kind = self._step(rings.slots(env, end), new, later)
+            step_reward, kind = self._step(buffer.slots(env, end), new, later)
             kind *= goes_on
             reward += (kind != NO_STEP) * discount * step_reward
             discount *= self._discounts.take(kind)
             end, goes_on = end + (kind != NO_STEP), kind == STEP
-        obs, next_obs = rings.windows(env, index), rings.windows(env, end)
+        obs, next_obs = buffer.windows(env, index), buffer.windows(env, end)
         if new:
             for windows in (obs, next_obs):
                 windows[DESIRED].reshape(slots.size, -1, *new.goal.shape[1:])[new.rows] = new.goal[:, None]
-        return Transitions(obs, rings.action.take(slots, axis=0), reward, discount, next_obs), slots
+        return Transitions(obs, buffer.action.take(slots, axis=0), reward, discount, next_obs), slots
 
     def following(self, slots: np.ndarray, obs: Leaves) -> Leaves:
         """The observations one step after those of a sample."""
         env, index = self._rows(slots)
-        return self.rings.windows(env, index + 1) | ({DESIRED: obs[DESIRED]} if self.hindsight else {})
+        return self.buffer.windows(env, index + 1) | ({DESIRED: obs[DESIRED]} if self.hindsight else {})
 
     def has_steps(self) -> bool:
         """Whether anything can be sampled. Only a run of resets with no step between them can empty a buffer."""
-        rings = self.rings
-        if rings.counts[0] > 1 and self._usable(0, rings.counts[0] - 2):
+        buffer = self.buffer
+        if buffer.counts[0] > 1 and self._usable(0, buffer.counts[0] - 2):
             return True
-        starts = (np.maximum(rings.oldest, rings.counts - reach) for reach in (3, rings.capacity))
-        return any(self._usable(*rings.between(start, rings.counts)).any() for start in starts)
+        starts = (np.maximum(buffer.oldest, buffer.counts - reach) for reach in (3, buffer.capacity))
+        return any(self._usable(*buffer.between(start, buffer.counts)).any() for start in starts)
 
     def reprioritise(self, slots: np.ndarray, errors: np.ndarray) -> None:
         """Hear of the critic's errors on sampled transitions."""
@@ -78,13 +78,13 @@ class Replay:
 
     def _step(self, slots: np.ndarray, new: Relabelled | None, later: int) -> tuple[np.ndarray, np.ndarray]:
         """The rewards and kinds of the steps in these slots, which lie `later` steps into their samples."""
-        reward, kind = self.rings.reward.take(slots), self.rings.kind.take(slots)
+        reward, kind = self.buffer.reward.take(slots), self.buffer.kind.take(slots)
         if new:
             reward.flat[new.rows], kind.flat[new.rows] = new.reward[later], new.kind[later]
         return reward, kind
 
     def _pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        (env, index), counts = self._draw(generator, count), self.rings.counts
+        (env, index), counts = self._draw(generator, count), self.buffer.counts
         for _ in range(self._newest_of - 1):
             other_env, other_index = self._draw(generator, count)
             newer = other_index - counts.take(other_env) > index - counts.take(env)
@@ -92,25 +92,25 @@ class Replay:
         return env, index
 
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        counts = self.rings.counts
-        ends = np.minimum(counts, self.rings.capacity).cumsum()
+        counts = self.buffer.counts
+        ends = np.minimum(counts, self.buffer.capacity).cumsum()
         picks = generator.integers(ends[-1], size=count)
         env = ends.searchsorted(picks, side="right") if len(ends) > 1 else np.zeros(count, np.int64)
         return env, picks + (counts - ends).take(env)
 
     def _rows(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        row, env = np.divmod(slots, self.rings.n_envs)
-        newest = self.rings.counts.take(env) - 1
-        return env, newest - (newest - row) % self.rings.capacity
+        row, env = np.divmod(slots, self.buffer.n_envs)
+        newest = self.buffer.counts.take(env) - 1
+        return env, newest - (newest - row) % self.buffer.capacity
 
     def _usable(self, env: np.ndarray | int, index: np.ndarray) -> np.ndarray:
         """Rows with a step whose history has not been overwritten."""
-        rings = self.rings
-        slots = rings.slots(env, index)
-        usable = rings.kind.take(slots) != NO_STEP
-        if rings.history > 1:
-            first_frame = index - np.minimum(rings.age.take(slots), rings.history - 1)
-            usable &= first_frame >= rings.counts.take(env) - rings.capacity
+        buffer = self.buffer
+        slots = buffer.slots(env, index)
+        usable = buffer.kind.take(slots) != NO_STEP
+        if buffer.history > 1:
+            first_frame = index - np.minimum(buffer.age.take(slots), buffer.history - 1)
+            usable &= first_frame >= buffer.counts.take(env) - buffer.capacity
         return usable
 
 
@@ -119,26 +119,26 @@ class PrioritisedReplay(Replay):
 
     def __init__(
         self,
-        rings: Rings,
+        buffer: ReplayBuffer,
         gamma: float,
         n_step: int,
         exponent: float,
         newest_of: int = 1,
         hindsight: Hindsight | None = None,
     ) -> None:
-        super().__init__(rings, gamma, n_step, newest_of, hindsight)
+        super().__init__(buffer, gamma, n_step, newest_of, hindsight)
         self._exponent = exponent
         self.forget_priorities()
 
     def forget_priorities(self) -> None:
         self._tree, self._highest = SumTree(), 1.0
-        self._entered = np.zeros(self.rings.n_envs, np.int64)  # rows before these counts are in the tree
+        self._entered = np.zeros(self.buffer.n_envs, np.int64)  # rows before these counts are in the tree
 
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
-        rings = self.rings
-        new = rings.slots(*rings.between(np.maximum(self._entered - 1, rings.oldest), rings.counts))
-        self._tree.set(new, self._highest * (rings.kind[new] != NO_STEP))
-        self._entered = rings.counts.copy()
+        buffer = self.buffer
+        new = buffer.slots(*buffer.between(np.maximum(self._entered - 1, buffer.oldest), buffer.counts))
+        self._tree.set(new, self._highest * (buffer.kind[new] != NO_STEP))
+        self._entered = buffer.counts.copy()
         return super().sample(generator, shape)
 
     def reprioritise(self, slots: np.ndarray, errors: np.ndarray) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elevon.experience.rings import NO_STEP, Rings
+from elevon.experience.buffer import NO_STEP, ReplayBuffer
 from elevon.networks.frame_sharing import SharedWindows
 
 
@@ -16,9 +16,9 @@ class Rows(NamedTuple):
     slots: np.ndarray
 
 
-def all_rows(rings: Rings) -> Rows:
-    env, index = rings.between(np.zeros_like(rings.counts), rings.counts)
-    return Rows(env, index, rings.slots(env, index))
+def all_rows(buffer: ReplayBuffer) -> Rows:
+    env, index = buffer.between(np.zeros_like(buffer.counts), buffer.counts)
+    return Rows(env, index, buffer.slots(env, index))
 
 
 def runs(steps: np.ndarray, env: np.ndarray, length: int) -> np.ndarray:
@@ -30,24 +30,24 @@ def runs(steps: np.ndarray, env: np.ndarray, length: int) -> np.ndarray:
     return np.concatenate(cut)
 
 
-def shared_windows(rings: Rings, env: np.ndarray, index: np.ndarray, most_frames: int) -> SharedWindows:
+def shared_windows(buffer: ReplayBuffer, env: np.ndarray, index: np.ndarray, most_frames: int) -> SharedWindows:
     """The windows of each batch along the last axis. Its frames are filled up, so that one shape is compiled."""
-    slots = rings.window_slots(env, index)
+    slots = buffer.window_slots(env, index)
     frames, places = np.empty((*index.shape[:-1], most_frames), np.int64), np.empty(slots.shape, np.int32)
     for batch in np.ndindex(index.shape[:-1]):
         distinct = np.unique(slots[batch])
         frames[batch] = np.pad(distinct, (0, most_frames - len(distinct)), "edge")
         places[batch] = distinct.searchsorted(slots[batch])
-    return SharedWindows(rings.frames_in(frames), places)
+    return SharedWindows(buffer.frames_in(frames), places)
 
 
-def restart(rings: Rings) -> None:
+def restart(buffer: ReplayBuffer) -> None:
     """Forget every step, but keep the frames that the next steps' history needs."""
-    kept = np.minimum(rings.counts, rings.history)
-    env, index = rings.between(np.zeros_like(kept), kept)
-    old, new = rings.slots(env, index + (rings.counts - kept)[env]), rings.slots(env, index)
-    for column in (*rings.frames.values(), rings.age):
+    kept = np.minimum(buffer.counts, buffer.history)
+    env, index = buffer.between(np.zeros_like(kept), kept)
+    old, new = buffer.slots(env, index + (buffer.counts - kept)[env]), buffer.slots(env, index)
+    for column in (*buffer.frames.values(), buffer.age):
         column[new] = column[old]
-    rings.kind[:], rings.action[:], rings.reward[:] = NO_STEP, 0, 0
-    rings.age[new] = np.minimum(rings.age[new], index)
-    rings.counts = kept
+    buffer.kind[:], buffer.action[:], buffer.reward[:] = NO_STEP, 0, 0
+    buffer.age[new] = np.minimum(buffer.age[new], index)
+    buffer.counts = kept

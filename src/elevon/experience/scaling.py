@@ -10,7 +10,7 @@ from elevon.errors import ElevonWarning
 from elevon.experience.constants import Constants
 from elevon.experience.moments import Moments
 from elevon.networks.encoder import scaling_name
-from elevon.observations import Leaf, Leaves
+from elevon.spaces.observations import Leaf, Leaves
 from elevon.storage import Tree
 
 ASSUMED_COUNT = 50_000  # frames behind a policy's scaling

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elevon.observations import Leaf, Leaves
+from elevon.spaces.observations import Leaf, Leaves
 
 
 def shift_images(

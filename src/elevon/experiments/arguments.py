@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from elevon import storage
+from elevon.data.recordings import Data, read_data
 from elevon.errors import SettingError
-from elevon.experience.recordings import Data, read_data
 from elevon.experiments.records import record_file
 from elevon.networks.custom import Networks, check_code, check_networks, describe_code
 from elevon.storage import PathLike
 
 if TYPE_CHECKING:
-    from elevon.training.checkpoint import Stored
+    from elevon.runs.checkpoint import Stored
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class RunArguments:
         cls, networks: Networks | None, implementation: type | None, start_from: Any, data: Any = None
     ) -> "RunArguments":
         """The start is read once, so that all runs get the same weights even if its source goes on learning."""
-        from elevon.training.fine_tuning import read_start
+        from elevon.runs.fine_tuning import read_start
 
         describe_code(networks, implementation)  # refuses what is no such code
         if start := read_start(start_from):

@@ -8,8 +8,8 @@ from elevon import storage
 from elevon.errors import StorageError
 from elevon.experiments.records import read_record, record_file
 from elevon.metrics import METRICS_FILE
+from elevon.runs.config_file import CONFIG_FILE
 from elevon.settings.files import read_toml
-from elevon.training.config_file import CONFIG_FILE
 
 
 def group_runs(paths: Sequence[Path]) -> dict[str, dict[str, list[Path]]]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from elevon.actions import read_action_space
 from elevon.envs.host import Description
-from elevon.observations import read_space
 from elevon.settings.config import Config
 from elevon.settings.files import read_toml
+from elevon.spaces.actions import read_action_space
+from elevon.spaces.observations import read_space
 
 RETUNABLE_PRESETS = ("auto", "ddpg", "ppo", "ddpg-pixels", "ppo-drone")
 

@@ -16,14 +16,14 @@ import numpy as np
 from elevon import storage
 from elevon.envs.source import EnvLike
 from elevon.errors import ElevonError, ElevonWarning, StorageError
-from elevon.evaluation import Evaluation, evaluate
+from elevon.evaluation.scoring import Evaluation, evaluate
 from elevon.experiments.arguments import RunArguments
 from elevon.experiments.records import read_record, record_file, write_record
 from elevon.metrics import MetricsReader
 from elevon.processes.workers import Worker, note_warnings
 from elevon.reports.progress import budget_share
+from elevon.runs.folder import STATE_FILE
 from elevon.settings.config import Config
-from elevon.training.folder import STATE_FILE
 
 LOG_FILE = "log.txt"
 SAVING_SECONDS = 60.0  # how long a run that is told to stop may take to save
@@ -168,7 +168,7 @@ class _Performer:
 
     def _train_and_score(self) -> None:
         from elevon import api
-        from elevon.training import runtime
+        from elevon.engine import runtime
 
         job, settings, began_in = self._job, self._job.config.env, Path.cwd()
         runtime.MOST_THREADS = min(runtime.MOST_THREADS, self._threads)  # the process is this run's alone

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from statistics import fmean
 
-from elevon.evaluation import Evaluation, format_return
+from elevon.evaluation.scoring import Evaluation, format_return
 from elevon.experiments.records import write_csv
 from elevon.reports.tables import format_interval, format_table
 from elevon.storage import PathLike

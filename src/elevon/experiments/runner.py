@@ -17,11 +17,11 @@ from elevon.experiments.cluster import Cluster
 from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
 from elevon.experiments.variants import Variant
 from elevon.processes import usable_cores, usable_memory
+from elevon.processes.interrupts import Interrupts
 from elevon.reports.progress import Display
 from elevon.reports.streams import say
 from elevon.settings.fields import Range, read_count
 from elevon.storage.folders import Folder
-from elevon.training.interrupts import Interrupts
 
 TICK_SECONDS, STATUS_SECONDS = 0.1, 1.0
 PROCESS_BYTES = 300_000_000  # Python, JAX and a compiled update

@@ -8,7 +8,7 @@ from typing import Any
 
 from elevon import shell, storage
 from elevon.errors import ElevonError, SettingError, import_extra
-from elevon.evaluation import format_return
+from elevon.evaluation.scoring import format_return
 from elevon.experiments import records
 from elevon.experiments.arguments import RunArguments
 from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from elevon.data.recordings import Data
 from elevon.envs.host import Description
 from elevon.envs.names import is_recipe
 from elevon.envs.source import EnvLike, Source
 from elevon.errors import EnvError, SettingError
 from elevon.experience.noise import build_noise
 from elevon.experience.recorded_steps import recorded_steps
-from elevon.experience.recordings import Data
 from elevon.networks.encoder import build_encoder
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike, as_config, load_config, setting_values, settled
@@ -28,7 +28,7 @@ from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
 from elevon.storage import PathLike
 
 if TYPE_CHECKING:
-    from elevon.training.checkpoint import Stored
+    from elevon.runs.checkpoint import Stored
 
 MAX_VARIANTS = 10_000
 
@@ -58,7 +58,7 @@ def list_variants(
     settings: Mapping[str, Any],
     start: "Stored | None" = None,
 ) -> list[Variant]:
-    from elevon.training.configuration import gather_config  # which imports JAX, as a plot need not
+    from elevon.runs.configuration import gather_config  # which imports JAX, as a plot need not
 
     for name in {"seed", "id"} & {*vary, *settings}:
         raise SettingError(f"{name} cannot be set here: the runs' envs and seeds are given by their own arguments.")
@@ -97,8 +97,8 @@ def check(
 
     Runs that will be `here`, and not on a cluster, must also fit this machine's memory.
     """
-    from elevon.training.configuration import complete_config
-    from elevon.training.limits import check_size
+    from elevon.runs.configuration import complete_config
+    from elevon.runs.footprint import check_size
 
     described: dict[str, tuple[Description, int]] = {}
     completed = []

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from elevon.actions import ActionBounds, Choices
 from elevon.networks.encoder import as_observation, scaling_name
-from elevon.observations import Leaf
 from elevon.policy import Policy
+from elevon.spaces.actions import ActionBounds, Choices
+from elevon.spaces.observations import Leaf
 
 TOLERANCE = 1e-4  # of the action range
 EPISODE_STEPS, LONGEST_FILL = 16, 48  # steps after the history has filled, and the most spent on filling it

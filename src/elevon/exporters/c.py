@@ -7,7 +7,6 @@ import textwrap
 import zlib
 from collections.abc import Iterator
 
-from elevon.actions.packing import part_name
 from elevon.errors import SettingError
 from elevon.exporters import c_layers
 from elevon.exporters.c_actions import write_action
@@ -18,7 +17,8 @@ from elevon.networks.graph import Node, to_nodes
 from elevon.networks.layers import GRU, Input, Norm, Reshape
 from elevon.networks.network import Network
 from elevon.policy import Policy
-from elevon.policy.env_spec import EnvSpec
+from elevon.policy.spec import PolicySpec
+from elevon.spaces.actions.packing import part_name
 
 BANNER = "/* A policy exported by Elevon."
 
@@ -231,7 +231,7 @@ def _define_place(defines: dict[str, object], prefix: str, name: str, offset: in
     defines |= {f"{prefix}OFFSET_{word}": offset, f"{prefix}SIZE_{word}": size}
 
 
-def _leaf_offsets(spec: EnvSpec) -> dict[str, int]:
+def _leaf_offsets(spec: PolicySpec) -> dict[str, int]:
     starts = itertools.accumulate((leaf.size for leaf in spec.leaves), initial=0)
     return {leaf.name: start for leaf, start in zip(spec.leaves, starts, strict=False)}
 

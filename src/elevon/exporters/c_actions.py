@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from elevon.actions import ActionBounds, Choices
 from elevon.exporters.c_text import array
-from elevon.policy.env_spec import EnvSpec
+from elevon.policy.spec import PolicySpec
+from elevon.spaces.actions import ActionBounds, Choices
 
 _ACT = """\
     for (size_t i = 0; i < {count}; i++) {{
@@ -28,7 +28,7 @@ static float decode(const float *unit, size_t options) {
 """
 
 
-def write_action(spec: EnvSpec, output: int) -> tuple[list[str], str]:
+def write_action(spec: PolicySpec, output: int) -> tuple[list[str], str]:
     """Definitions, and the loop that fills `action` from the units at `output` in the scratch memory."""
     bounds = spec.bounds
     chosen, whole = bounds.chosen, bounds.packing.whole.ravel()

@@ -6,7 +6,7 @@ import numpy as np
 
 from elevon import storage
 from elevon.errors import SettingError
-from elevon.evaluation import format_return
+from elevon.evaluation.scoring import format_return
 from elevon.metrics import METRICS_FILE, read_metrics
 from elevon.policy.file import BEST_FILE, LATEST_FILE
 from elevon.storage import PathLike

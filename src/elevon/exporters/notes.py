@@ -2,10 +2,10 @@
 
 import json
 
-from elevon.actions import Choices, Placed
-from elevon.actions.packing import part_name
-from elevon.observations import Leaf
-from elevon.policy.env_spec import EnvSpec
+from elevon.policy.spec import PolicySpec
+from elevon.spaces.actions import Choices, Placed
+from elevon.spaces.actions.packing import part_name
+from elevon.spaces.observations import Leaf
 
 
 def quoted(text: str) -> str:
@@ -23,11 +23,11 @@ def describe_leaf(leaf: Leaf) -> str:
     return shape
 
 
-def describe_safe_action(spec: EnvSpec) -> str:
+def describe_safe_action(spec: PolicySpec) -> str:
     return ", ".join(f"{value:.7g}" for value in spec.safe_values)
 
 
-def target_notes(spec: EnvSpec) -> list[str]:
+def target_notes(spec: PolicySpec) -> list[str]:
     """All that the target must do for the policy to meet what it met in training."""
     seen = spec.observation
     lines = [f"Trained on: {quoted(spec.env.id)}"] if spec.env.id else []

@@ -8,8 +8,6 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from elevon.actions import ActionBounds, Choices
-from elevon.actions.packing import part_name
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
 from elevon.exporters.streaming import PRODUCTS, Remember, remembered_size, streaming_network
 from elevon.networks import layers, operations
@@ -18,7 +16,9 @@ from elevon.networks.graph import Node, to_nodes
 from elevon.networks.layers import Shape
 from elevon.networks.network import Placed
 from elevon.policy import Policy
-from elevon.policy.env_spec import EnvSpec
+from elevon.policy.spec import PolicySpec
+from elevon.spaces.actions import ActionBounds, Choices
+from elevon.spaces.actions.packing import part_name
 
 OPSET, IR_VERSION = 17, 8  # onnx's own defaults are often newer than any runtime can read
 ACTION, VALID, STATE, NEXT_STATE = "action", "valid", "history", "next_history"
@@ -60,13 +60,13 @@ def generate(policy: Policy) -> bytes:
     return model.SerializeToString()
 
 
-def input_names(spec: EnvSpec) -> dict[str, str]:
+def input_names(spec: PolicySpec) -> dict[str, str]:
     """Each leaf's input has the leaf's name, with underscores after it if that is taken."""
     taken = {*output_names(spec), VALID, *((STATE, NEXT_STATE) if spec.history > 1 or spec.last_actions else ())}
     return {leaf.name: _claim(leaf.name, taken) for leaf in spec.leaves}
 
 
-def output_names(spec: EnvSpec) -> list[str]:
+def output_names(spec: PolicySpec) -> list[str]:
     """One for each array of the action."""
     taken: set[str] = set()
     return [_claim(part_name((ACTION, *part.path)), taken) for part in spec.bounds.parts]

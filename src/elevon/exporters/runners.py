@@ -14,8 +14,8 @@ import numpy as np
 
 from elevon.errors import ElevonError
 from elevon.exporters.c import identifier
-from elevon.observations import Leaves, split
 from elevon.policy import Policy
+from elevon.spaces.observations import Leaves, split
 
 # Each request is a flag that begins an episode, and then an observation.
 _DRIVER = """\

@@ -21,7 +21,7 @@ from elevon.networks.encoder import as_observation, build_scaling
 from elevon.networks.graph import to_nodes
 from elevon.networks.layers import Input, Layer, Shape, Weights
 from elevon.networks.network import Network
-from elevon.observations import Leaf
+from elevon.spaces.observations import Leaf
 
 TRIAL_BATCH = 3
 TOLERANCE = 1e-3  # of the largest output, between a module and its layers

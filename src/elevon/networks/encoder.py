@@ -9,9 +9,9 @@ from elevon.errors import SettingError, nearest
 from elevon.networks.builder import Builder
 from elevon.networks.layers import GRU, Activation, Conv, Input, Join, Latest, MaxPool, OneHot, Standardise, Transpose
 from elevon.networks.network import Network
-from elevon.observations import Leaf
 from elevon.settings.fields import Range, read_count
 from elevon.settings.tables import ObservationSettings
+from elevon.spaces.observations import Leaf
 
 INPUT_LIMIT = 10.0  # standard deviations
 

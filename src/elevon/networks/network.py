@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import BatchNorm, Input, Layer, Recall, Shape, Weights
-from elevon.observations import MAX_VALUES
+from elevon.spaces.observations import MAX_VALUES
 
 
 class Placed(NamedTuple):

@@ -10,7 +10,7 @@ from elevon.errors import StorageError
 from elevon.networks import layers, operations
 from elevon.networks.layers import BatchNorm, Input, Layer, Weights
 from elevon.networks.network import Network
-from elevon.policy.env_spec import EnvSpec
+from elevon.policy.spec import PolicySpec
 from elevon.storage import PathLike
 
 LATEST_FILE, BEST_FILE = "policy.safetensors", "best.safetensors"
@@ -23,20 +23,20 @@ _OPERATIONS = {
 }
 
 
-def write_policy(path: PathLike, spec: EnvSpec, network: Network, weights: Weights, score: float | None) -> None:
+def write_policy(path: PathLike, spec: PolicySpec, network: Network, weights: Weights, score: float | None) -> None:
     listed = [{"kind": layer.kind, **asdict(layer)} for layer in network.layers]
     storage.save(
         path, "policy", {"interface": spec.to_tree(), "operations": listed, "weights": weights, "score": score}
     )
 
 
-def read_policy(path: PathLike, best: bool) -> tuple[EnvSpec, Network, Weights]:
+def read_policy(path: PathLike, best: bool) -> tuple[PolicySpec, Network, Weights]:
     file = _policy_file(Path(path), best)
     tree = storage.load(file, "policy")
     with storage.reading(file):
         if len(tree["operations"]) > MAX_OPERATIONS:
             raise ValueError(f"it has more than {MAX_OPERATIONS:,} operations, which is the limit")
-        spec = EnvSpec.from_tree(tree["interface"])
+        spec = PolicySpec.from_tree(tree["interface"])
         network = Network(tuple(_OPERATIONS[fields.pop("kind")](**fields) for fields in tree["operations"]))
         _check_fit(spec, network, tree["weights"])
         return spec, network, tree["weights"]
@@ -54,7 +54,7 @@ def _policy_file(path: Path, best: bool) -> Path:
     return file
 
 
-def _check_fit(spec: EnvSpec, network: Network, weights: dict[str, np.ndarray]) -> None:
+def _check_fit(spec: PolicySpec, network: Network, weights: dict[str, np.ndarray]) -> None:
     inputs = {(layer.source, layer.shape) for layer in network.layers if isinstance(layer, Input)}
     if not inputs <= {(leaf.name, (spec.history, *leaf.shape)) for leaf in spec.public}:
         raise ValueError("its operations do not fit its observation")

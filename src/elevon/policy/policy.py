@@ -8,9 +8,9 @@ import numpy as np
 from elevon.errors import EnvError
 from elevon.networks.frame_sharing import bind
 from elevon.networks.network import Network
-from elevon.observations import Leaves, advance_window, begin_window, split
-from elevon.policy.env_spec import EnvSpec
 from elevon.policy.file import read_policy, write_policy
+from elevon.policy.spec import PolicySpec
+from elevon.spaces.observations import Leaves, advance_window, begin_window, split
 from elevon.storage import PathLike
 
 _COMING = ""  # in a state, the key of the last actions that the next frame will have. No leaf has this name
@@ -19,7 +19,7 @@ _COMING = ""  # in a state, the key of the last actions that the next frame will
 class Policy:
     """A trained controller: a raw observation in, a noise-free action for the env out."""
 
-    def __init__(self, spec: EnvSpec, network: Network, weights: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, spec: PolicySpec, network: Network, weights: Mapping[str, np.ndarray]) -> None:
         # These three, and `step_in_units`, are for the rest of Elevon. They are no part of the public interface.
         self.spec = spec.for_policy()
         self.network = network

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from elevon.evaluation import Evaluation, format_return, format_success
+from elevon.evaluation.scoring import Evaluation, format_return, format_success
 from elevon.reports.tables import format_interval, format_table
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from math import inf
 from statistics import fmean
 from typing import Any
 
-from elevon.evaluation import format_return
+from elevon.evaluation.scoring import format_return
 from elevon.policy import Policy
 from elevon.reports.streams import say
+from elevon.runs.report import Callback, Progress, Report
 from elevon.settings.tables import RunSettings
-from elevon.training.report import Progress, Report, Watcher
 
 PLAIN_LINE_SECONDS = 10.0
 RECENT_EPISODES = 10
@@ -56,7 +56,7 @@ class Display:
                 self._bar.stop()
 
 
-class ProgressWatcher(Watcher):
+class ProgressCallback(Callback):
     def __init__(self, run: RunSettings, returns: Sequence[float]) -> None:
         self._run, self._display = run, Display()
         self._recent = deque(returns[-RECENT_EPISODES:], maxlen=RECENT_EPISODES)

@@ -2,16 +2,16 @@
 
 import textwrap
 
+from elevon.engine.runtime import device_name
 from elevon.envs.names import is_code
 from elevon.envs.source import describe_env
-from elevon.evaluation import format_return
+from elevon.evaluation.scoring import format_return
+from elevon.learning.learner import Learner
 from elevon.networks.network import Network
+from elevon.runs.folder import STATE_FILE, command_for
+from elevon.runs.loop import Loop
 from elevon.settings.algorithms import PPO
 from elevon.settings.config import Config
-from elevon.training.folder import STATE_FILE, command_for
-from elevon.training.learner import Learner
-from elevon.training.loop import Loop
-from elevon.training.runtime import device_name
 
 WIDTH, LABEL_WIDTH = 79, 9
 

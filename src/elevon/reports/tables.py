@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from elevon.evaluation import format_return
+from elevon.evaluation.scoring import format_return
 
 _WIDTH = 100_000  # so that no cell is ever wrapped or cut
 

@@ -11,8 +11,8 @@ from typing import Any
 from elevon.errors import import_extra
 from elevon.metrics import COLUMNS, EVALUATION_INFO, INFO, LOSSES, MetricsReader
 from elevon.policy import Policy
+from elevon.runs.report import Callback, Progress, Report
 from elevon.storage import PathLike
-from elevon.training.report import Progress, Report, Watcher
 
 TENSORBOARD_FOLDER = "tensorboard"
 FLUSH_SECONDS = 5
@@ -23,7 +23,7 @@ _TAGS = {
 }
 
 
-class TensorBoardWatcher(Watcher):
+class TensorBoardCallback(Callback):
     """Follows `metrics.csv`. A resume drops that file's rows from after the checkpoint, so it copies it afresh."""
 
     def __init__(self, folder: PathLike) -> None:

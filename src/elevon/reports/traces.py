@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from elevon.actions import DOUBTFUL_BOUND
+from elevon.data.traces import Trace, read_bounds, read_trace
 from elevon.envs.source import Source
 from elevon.errors import SettingError
-from elevon.evaluation import Actor, Evaluation, format_return, score
+from elevon.evaluation.scoring import Actor, Evaluation, format_return, score
 from elevon.reports.plots import plain, save_figure
-from elevon.traces import Trace, read_bounds, read_trace
+from elevon.spaces.actions import DOUBTFUL_BOUND
 
 MOST_TRACES, MOST_EPISODES = 8, 10
 MOST_ROWS = 8  # of one kind; more values than that share their rows

@@ -16,14 +16,14 @@ from elevon.envs.rendering import can_draw, frame_rate, has_display, prepare_hea
 from elevon.envs.source import Source
 from elevon.envs.steps import Observations
 from elevon.errors import EnvError, SettingError, StorageError, import_extra
-from elevon.evaluation import Evaluation, run_episodes
+from elevon.evaluation.scoring import Evaluation, run_episodes
 from elevon.policy import Policy
 from elevon.processes import Worker
 from elevon.randomness import Stream, derived_seed
+from elevon.runs.evaluator import Evaluator
+from elevon.runs.report import Callback, Progress
 from elevon.storage import PathLike
 from elevon.storage.disk import staging, writing
-from elevon.training.evaluator import Evaluator
-from elevon.training.report import Progress, Watcher
 
 VIDEO_FOLDER = "videos"
 DEFAULT_FPS, GIF_FPS = 30, 50  # viewers slow down a GIF that is any faster
@@ -145,7 +145,7 @@ def _encoder(path: Path) -> ModuleType:
     return import_extra("imageio_ffmpeg", "video")
 
 
-class Recorder(Watcher):
+class Recorder(Callback):
     """Films the first episode of each evaluation.
 
     It works in a process of its own, because MuJoCo chooses its renderer on import, which training has already done.

@@ -19,7 +19,7 @@ from elevon.storage import PathLike
 from elevon.storage.upgrades import upgrade
 
 MAX_CONFIG_CHARACTERS = 1_000_000
-PRESET_FOLDER = Path(__file__).parent / "presets"
+PRESET_FOLDER = Path(__file__).parents[1] / "recipes" / "presets"
 
 # No setting is ever removed, so a file with fewer than the first release had is not one that Elevon wrote.
 _FEWEST_SETTINGS = {"ddpg": 56, "sac": 39, "ppo": 28}

@@ -5,10 +5,10 @@ from dataclasses import asdict
 from itertools import compress
 from typing import NamedTuple
 
-from elevon.observations import Leaf
 from elevon.settings.algorithms import DDPG, PPO
 from elevon.settings.config import Config, suggest
 from elevon.settings.files import preset, preset_values
+from elevon.spaces.observations import Leaf
 
 SMALL_TASK_SIZE = 6  # observation values and actions together
 LARGE_TASK_SIZE = 150  # past it, predicting costs more than a hidden layer, and showed no gain on Humanoid

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from elevon.observations import MAX_HISTORY
 from elevon.settings.env_kwargs import withhold_secrets
 from elevon.settings.fields import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE, Range, Table, setting
+from elevon.spaces.observations import MAX_HISTORY
 
 SEED = Range(0, 2**53)
 

@@ -1,0 +1,1 @@
+"""Recorded steps: traces and Minari datasets."""

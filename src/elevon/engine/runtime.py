@@ -1,0 +1,172 @@
+"""Starting JAX and choosing the engine."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from elevon.algorithms.backend import JAX, Jax
+from elevon.engine import library
+from elevon.engine.backend import Native, connect
+from elevon.engine.compilation_cache import open_cache
+from elevon.errors import ElevonError, ElevonWarning
+from elevon.networks.layers import Conv, Dense
+from elevon.networks.network import Network
+from elevon.processes import usable_cores
+
+# Multiplications in a batch's forward pass that it takes for one more thread to give more than it costs.
+MULTIPLICATIONS_PER_THREAD = {"jax": 12_000_000, "native": 400_000}
+MOST_THREADS = 8
+LONG_UPDATE = (
+    3_000_000  # from here on, acting beside the updates takes so small a share that it needs no core of its own
+)
+
+_starting = threading.Lock()
+_threads: int | None = None  # XLA's, if it was Elevon that started JAX
+_process: int | None = None  # the id of the one that has JAX's threads
+
+
+class Engine(NamedTuple):
+    backend: Jax
+    name: str  # native or jax
+    threads: int
+    advice: str = ""  # why the native engine is missing, and how to get it
+
+
+def start_engine(
+    asked: str, threads: int | None, networks: Iterable[Network], batch_size: int, *, overlap: bool = False
+) -> Engine:
+    """What will compute the updates of these networks. `auto` goes by their sizes, so it always chooses alike."""
+    _refuse_a_fork()
+    placed = [layer for network in networks for layer in network.placed]
+    work = batch_size * sum(layer.multiplications for layer in placed)
+    native_work = batch_size * sum(layer.multiplications for layer in placed if isinstance(layer.layer, Dense | Conv))
+    advice = ""
+    if asked == "native" or (asked == "auto" and 2 * native_work >= work):
+        try:
+            library.load()
+            _start_jax(1, overlap)  # XLA's own threads could change the last bits of a sum
+            if jax.default_backend() == "cpu":
+                connect()
+                threads = threads or _threads_by_size("native", work, leave_a_core=overlap and work < LONG_UPDATE)
+                return Engine(Native(threads), "native", threads)
+            advice = f"The native engine is for CPUs, and JAX has a {device_name()}." * (asked == "native")
+        except library.Unavailable as reason:
+            advice = str(reason)
+    if asked == "native":
+        warnings.warn(
+            f"JAX alone computes the updates, so their last bits differ. {advice}", ElevonWarning, stacklevel=2
+        )
+        advice = ""
+    return Engine(JAX, "jax", _xla_threads(threads, work, overlap), advice)
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for the work of learning."""
+    jitted = jax.jit(function, compiler_options=_compiler_options(), **options)
+
+    def call(*arguments: Any) -> Any:
+        _refuse_a_fork()
+        with naming_lack_of_memory():
+            return jitted(*arguments)
+
+    return call
+
+
+@contextmanager
+def naming_lack_of_memory() -> Iterator[None]:
+    """Around a compiled call, and around the wait for its results, since JAX may report in either."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:  # which of them depends on how JAX made the call
+        if "out of memory" in str(error).lower():
+            raise ElevonError(library.OUT_OF_MEMORY) from error
+        raise
+
+
+def _refuse_a_fork() -> None:
+    """A fork copies no thread, so JAX would wait for its own for ever."""
+    global _process
+    _process = _process or os.getpid()
+    if _process != os.getpid():
+        raise ElevonError(
+            "This process was forked from one that had already trained, and JAX cannot run after a fork. Start it "
+            'with multiprocessing.get_context("spawn"), or let elevon.sweep run the processes.'
+        )
+
+
+def _compiler_options() -> dict[str, bool | int | str]:
+    """On a GPU, the kernels must be the same in every process and add in a fixed order, for an exact resume."""
+    if jax.default_backend() == "gpu":
+        return {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+    return {
+        "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256 bits, also where the CPU has more
+        "xla_cpu_copy_insertion_use_region_analysis": True,  # spares copies of the weights in each update
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # uses each result while it is in the cache
+    }
+
+
+def device_name() -> str:
+    return jax.devices()[0].device_kind
+
+
+def _xla_threads(threads: int | None, multiplications: int, overlap: bool) -> int:
+    """XLA's thread count, which is fixed once JAX has started, and can change the last bits of a result."""
+    in_use = _start_jax(threads or _threads_asked_of_xla() or _threads_by_size("jax", multiplications), overlap)
+    if threads not in (None, in_use):
+        warnings.warn(
+            f"threads is {threads}, but JAX has already started with {in_use} in this process, so results may differ "
+            "in their last bits. A new process can use any number.",
+            ElevonWarning,
+            stacklevel=2,
+        )
+    return in_use
+
+
+def _threads_by_size(engine: str, multiplications: int, *, leave_a_core: bool = False) -> int:
+    return max(
+        min(multiplications // MULTIPLICATIONS_PER_THREAD[engine], MOST_THREADS, usable_cores() - leave_a_core), 1
+    )
+
+
+def _threads_asked_of_xla() -> int:
+    return int(os.environ.get("PJRT_NPROC") or 0)
+
+
+def _has_started() -> bool:
+    """JAX tells this only by refusing to change the number of devices."""
+    devices = jax.config.values["jax_num_cpu_devices"]
+    try:
+        jax.config.update("jax_num_cpu_devices", devices + 1)
+    except RuntimeError:
+        return True
+    jax.config.update("jax_num_cpu_devices", devices)
+    return False
+
+
+def _start_jax(threads: int, overlap: bool) -> int:
+    """Start JAX unless it is running. Returns the number of threads that XLA has."""
+    global _threads
+    with _starting:
+        if _threads or _has_started():
+            return _threads or _threads_asked_of_xla() or usable_cores()
+        open_cache()
+        # Once glibc has freed a block this large, it keeps smaller ones. Else each call's buffers are paged in anew.
+        np.empty(30 * 2**20, np.uint8)
+        jax.config.update("jax_cpu_enable_async_dispatch", overlap)
+        before = dict(os.environ)
+        os.environ["PJRT_NPROC"] = str(threads)
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of a GPU's memory
+        try:
+            jax.devices()
+        finally:
+            for name in ("PJRT_NPROC", "XLA_PYTHON_CLIENT_PREALLOCATE"):
+                del os.environ[name]
+                os.environ.update({name: before[name]} if name in before else {})
+        _threads = threads
+        return threads

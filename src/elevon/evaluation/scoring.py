@@ -1,0 +1,227 @@
+"""Scoring a policy, without noise, or any other controller."""
+
+import dataclasses
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from elevon.data.traces import TraceWriter
+from elevon.envs.clipping import limit_actions
+from elevon.envs.identity import inherited_settings
+from elevon.envs.listening import listen_to_info
+from elevon.envs.pools import HostPool, Pool
+from elevon.envs.source import EnvLike, Source, stored_env
+from elevon.errors import ElevonWarning, EnvError
+from elevon.evaluation.controllers import Controller
+from elevon.policy import Policy, load_policy
+from elevon.randomness import Stream, derived_seed
+from elevon.settings.fields import read_count
+from elevon.settings.tables import SEED, EnvSettings, ObservationSettings
+from elevon.spaces.actions import Packing, read_packing
+from elevon.spaces.observations import read_space
+from elevon.storage import PathLike
+
+STEP_LIMIT = 10_000  # for an env that declares no limit of its own
+
+Actor = Policy | Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each episode's return and length.
+
+    `success_rate` is None unless the env reports `info["is_success"]` or `info["success"]`. `action_change` is the mean
+    absolute change of an action value from one step to the next, in the env's units; a choice that changes counts 1.
+    `info` has, for each number in the env's `info`, the mean of the episodes' means.
+    """
+
+    returns: list[float]
+    lengths: list[int]
+    success_rate: float | None
+    action_change: float | None = field(default=None, compare=False)
+    info: dict[str, float] = field(default_factory=dict, compare=False)
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def std(self) -> float:
+        return float(np.std(self.returns))
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The mean's 95% confidence interval, by Student's t. One episode gives none."""
+        from scipy.special import stdtrit
+
+        if (freedom := len(self.returns) - 1) < 1:
+            return None
+        half = float(stdtrit(freedom, 0.975)) * self.std / math.sqrt(freedom)
+        return self.mean - half, self.mean + half
+
+    def __str__(self) -> str:
+        count = f"{len(self.returns)} episode{'' if len(self.returns) == 1 else 's'}"
+        spread = f"{format_return(self.mean)} +/- {format_return(self.std)} over {count}"
+        return spread if self.success_rate is None else f"{spread}, success {format_success(self)}"
+
+
+def format_return(value: float) -> str:
+    return f"{value:.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def format_success(evaluation: Evaluation) -> str:
+    rate, count = evaluation.success_rate, len(evaluation.returns)
+    return "" if rate is None else f"{rate:.0%} ({round(rate * count)} of {count})"
+
+
+def evaluate(
+    policy: Actor | PathLike,
+    env: EnvLike = None,
+    *,
+    episodes: int = 20,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    action_delay: int | None = None,
+    sensor_noise: float | Sequence[float] | None = None,
+    trace: PathLike | None = None,
+) -> Evaluation:
+    """Run a policy, that of a run's folder, or any function of the observation, for some episodes.
+
+    With no `env`, use the one that the policy was trained on. That env keeps its stored arguments, time limit, delay
+    and noise, unless others are given. `trace` names a CSV file that gets every step.
+    """
+    actor = policy if callable(policy) else load_policy(policy)
+    changes = {"max_episode_steps": max_episode_steps, "action_delay": action_delay, "sensor_noise": sensor_noise}
+    path = None if trace is None else Path(trace).absolute()  # the env may change the working folder
+    return score(actor, source_for(actor, env, {"env_kwargs": env_kwargs, **changes}), episodes, seed, path)
+
+
+def source_for(actor: Actor, env: EnvLike, changes: Mapping[str, Any], command: str = "elevon evaluate RUN") -> Source:
+    """The env, seen as the policy sees it. If it is the training env, it gets that env's arguments."""
+    folder, settings, observation = Path.cwd(), EnvSettings(), ObservationSettings()
+    if isinstance(actor, Policy):
+        spec = actor.spec
+        env = stored_env(spec.env, command) if env is None else env
+        settings, observation = inherited_settings(env, spec.env, spec.maker), spec.observation
+    elif env is None:
+        raise EnvError("A controller was trained on no env, so name one, as in: evaluate(controller, env).")
+    named = dataclasses.replace(settings, id=env if isinstance(env, str) else "")
+    return Source(env, named, observation, folder).changed(changes)
+
+
+def score(actor: Actor, source: Source, episodes: int, seed: int, trace: Path | None = None) -> Evaluation:
+    episodes, seed = read_count("episodes", episodes), read_count("seed", seed, SEED)
+    with closing(source.open()) as pool:
+        return run_episodes(actor, pool, episodes, seed, trace)
+
+
+def check_fit(policy: Policy, pool: Pool) -> None:
+    """Refuse an env with other spaces, and protect one with narrower action bounds."""
+    description = pool.description
+    if cause := policy.spec.mismatch(read_space(description.observation_space), description.action_space):
+        raise EnvError(f"The policy does not fit this env: {cause}.")
+    limit_actions(pool, policy.spec.bounds)
+
+
+@dataclass
+class _Episode:
+    number: int
+    observation: Any
+    state: Any = None
+    total: float = 0.0
+    actions: list[np.ndarray] = field(default_factory=list)
+    success: bool | None = None
+    info: Mapping[str, float] = field(default_factory=dict)
+
+
+def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path | None = None) -> Evaluation:
+    """Each env gets a fixed share of the episodes, since taking the first to end would favour short ones."""
+    packing = read_packing(pool.description.action_space)
+    controller, reach = _controller_for(actor, pool, packing)
+    writer = None
+    if trace:
+        as_read = {leaf.name: leaf for leaf in actor.spec.leaves} if isinstance(actor, Policy) else {}
+        leaves = tuple(as_read.get(leaf.name, leaf) for leaf in read_space(pool.description.observation_space))
+        writer = TraceWriter(trace, leaves, reach, actor.action_repeat if isinstance(actor, Policy) else 1)
+        step_info = listen_to_info(pool)
+    pool.abandon()
+    limit = pool.description.episode_limit or STEP_LIMIT
+    next_number = list(range(pool.size))
+    running: dict[int, _Episode] = {}
+    ended: dict[int, _Episode] = {}
+
+    def begin(env: int, observation: Any, state: Any = None) -> None:
+        running[env] = _Episode(next_number[env], observation, state)
+        if writer:
+            writer.observe(next_number[env], observation)
+        next_number[env] += pool.size
+
+    actions = [np.zeros(reach.shape, reach.dtype).clip(reach.low, reach.high)] * pool.size  # an idle env's is not used
+    while len(ended) < episodes:
+        idle = [env for env in range(pool.size) if env not in running]
+        seeds = {env: derived_seed(seed, Stream.EVALUATION, next_number[env]) for env in idle}
+        for env, observation in pool.reset(seeds).items() if seeds else ():
+            begin(env, observation)
+        for env, episode in running.items():
+            action, episode.state = controller.step(episode.observation, episode.state)
+            actions[env] = packing.pack(action)
+            episode.actions.append(actions[env])
+        for env, outcome in pool.step(np.array(actions)).items():
+            episode, over = running[env], outcome.terminated or outcome.truncated
+            if not np.isfinite(outcome.reward):
+                raise EnvError(f"At step {len(episode.actions)} of an evaluation, the reward is {outcome.reward}.")
+            episode.observation, episode.success, episode.info = outcome.observation, outcome.success, outcome.info
+            episode.total += outcome.reward
+            if cut := not over and len(episode.actions) >= limit:
+                message = f"Evaluation stopped an episode at its limit of {limit:,} steps; max_episode_steps sets it."
+                warnings.warn(message, ElevonWarning, stacklevel=2)
+                episode.info = pool.call("info_means", {env: ()})[env] if isinstance(pool, HostPool) else {}
+            if writer:
+                ending = outcome.terminated, outcome.truncated or cut
+                writer.act(episode.number, actions[env], outcome.reward, ending, step_info(env))
+                writer.observe(episode.number, outcome.observation)
+            if not (over or cut):
+                continue
+            del running[env]
+            if episode.number < episodes:
+                ended[episode.number] = episode
+            if cut and not isinstance(pool, HostPool):  # a vector env cannot be reset alone, so it goes on from here
+                begin(env, episode.observation, episode.state)
+    if writer:
+        writer.save(episodes)
+    return _summary([ended[number] for number in range(episodes)], reach, packing.chosen)
+
+
+def _controller_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Policy | Controller, spaces.Box]:
+    """What acts, and the bounds that its packed actions meet."""
+    if not isinstance(actor, Policy):
+        return Controller(actor, packing, pool.size), packing.space
+    check_fit(actor, pool)
+    return actor, actor.spec.bounds.reach(packing.space)
+
+
+def _summary(episodes: list[_Episode], reach: spaces.Box, chosen: np.ndarray) -> Evaluation:
+    successes = [episode.success for episode in episodes]
+    sent = (np.array(episode.actions, np.float64).clip(reach.low, reach.high) for episode in episodes)
+    changes = np.concatenate([np.abs(np.diff(actions, axis=0)) for actions in sent])
+    changes = np.where(chosen, changes > 0, changes).ravel()
+    info = defaultdict(list)
+    for episode in episodes:
+        for name, mean in episode.info.items():
+            info[name].append(mean)
+    return Evaluation(
+        [episode.total for episode in episodes],
+        [len(episode.actions) for episode in episodes],
+        None if set(successes) == {None} else successes.count(True) / len(episodes),
+        float(changes.mean()) if changes.size else None,
+        {name: float(np.mean(means)) for name, means in info.items()},
+    )

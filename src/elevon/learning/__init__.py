@@ -1,0 +1,1 @@
+"""Learners: what acts, what remembers, what updates, and when they meet."""

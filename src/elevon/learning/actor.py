@@ -1,0 +1,69 @@
+"""Acting outside JAX, from a snapshot of the weights."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from elevon.algorithms.algorithm import Algorithm
+from elevon.engine.acting import NativeActor
+from elevon.engine.backend import Native
+from elevon.engine.runtime import compiled
+from elevon.errors import DivergenceError
+from elevon.experience.noise import Noise
+from elevon.networks import frame_sharing
+from elevon.networks.frame_sharing import Forward
+from elevon.networks.layers import Weights
+from elevon.spaces.observations import Leaves
+
+COMPILED_FROM_ENVS = 8  # the kernels take as long for one image as for a panel of them
+
+
+def diverged(steps: int, sign: str) -> DivergenceError:
+    return DivergenceError(
+        f"Learning diverged by step {steps:,}: {sign}. Lower actor_lr and critic_lr, or turn on scale_inputs "
+        "and scale_rewards. Files from before this are untouched."
+    )
+
+
+class Actor:
+    """Windows and actions have a row for each env. New `weights` may be put in from another thread."""
+
+    def __init__(self, algorithm: Algorithm, noise: Noise, weights: Weights) -> None:
+        self._algorithm, self.noise, self.weights = algorithm, noise, weights
+        network, native = algorithm.acting_network(), None
+        # Binding new weights costs as much as a few steps save.
+        if isinstance(algorithm.backend, Native) and getattr(algorithm.settings, "update_every", 4) >= 4:
+            native = NativeActor.of(network, algorithm.acting_weights(weights), noise.n_envs)
+        self._exploiting = self._remembering(partial(frame_sharing.bind, network))
+        self._exploring = self._remembering(native.bind) if native else self._exploiting
+        if noise.n_envs >= COMPILED_FROM_ENVS and frame_sharing.remembers_frames(network):
+            apply = compiled(lambda front, *arguments: front(algorithm.backend, *arguments), static_argnums=0)
+            self._exploring = self._remembering(partial(frame_sharing.bind, network, apply=apply))
+
+    def explore(self, windows: Leaves, steps: int) -> np.ndarray:
+        """Actions that may lie outside [-1, 1]."""
+        weights = self.weights
+        return self._act(weights, self._exploring(weights)(windows), self.noise.next(steps), steps)
+
+    def exploit(self, weights: Weights, windows: Leaves, steps: int) -> np.ndarray:
+        """The noise-free actions of these weights, as their policy would compute them."""
+        return self._act(weights, self._exploiting(weights)(windows), np.zeros(1, np.float32), steps)
+
+    def _act(self, weights: Weights, output: np.ndarray, noise: np.ndarray, steps: int) -> np.ndarray:
+        actions = self._algorithm.explore(weights, output, noise)
+        if 0 in np.isfinite(actions).tobytes():  # a third of the time that .all() takes
+            raise diverged(steps, "the actor's output is not finite")
+        return actions
+
+    def _remembering(self, bind: Callable[[Weights], Forward]) -> Callable[[Weights], Forward]:
+        """Bind the network anew only when the weights are new."""
+        latest: tuple[Weights, Forward] | None = None
+
+        def bound(weights: Weights) -> Forward:
+            nonlocal latest
+            if latest is None or latest[0] is not weights:
+                latest = weights, bind(self._algorithm.acting_weights(weights))
+            return latest[1]
+
+        return bound

@@ -1,0 +1,229 @@
+"""What `train` and `Agent` share: an actor, a memory and an updater, and when the three meet."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from elevon.algorithms.algorithm import Algorithm
+from elevon.algorithms.imitation import Examples, Imitation
+from elevon.engine.runtime import Engine
+from elevon.errors import SettingError
+from elevon.experience.buffer import ReplayBuffer
+from elevon.experience.hindsight import GoalFunction
+from elevon.experience.memory import Memory
+from elevon.experience.noise import Noise
+from elevon.experience.replay import Replay
+from elevon.learning.actor import Actor, diverged
+from elevon.learning.updater import ACTING_GROUPS, Block, Updater
+from elevon.learning.user_code import UserCode
+from elevon.networks.backend import NUMPY
+from elevon.networks.layers import Layer, Weights
+from elevon.policy import Policy
+from elevon.policy.folding import fold_batch_norm
+from elevon.policy.spec import PolicySpec
+from elevon.randomness import Stream, generator
+from elevon.spaces.observations import Leaves
+from elevon.storage import Tree
+
+BLOCK_BYTES = 16 * 2**20  # of batches sent to one compiled call
+IMITATION_BLOCK = 100  # updates
+
+
+def _unnamed(layer: Layer) -> tuple[str, dict[str, object]]:
+    return layer.kind, vars(layer) | {"name": ""}
+
+
+class Parts(NamedTuple):
+    """What a learner of either kind is given beside its algorithm."""
+
+    spec: PolicySpec
+    engine: Engine
+    code: UserCode
+    noise: Noise
+    seed: int
+    n_envs: int
+    goals: GoalFunction | None
+
+
+class Learner(ABC):
+    """Works in [-1, 1] action units, on leaves that have been checked."""
+
+    first_update_step: int
+    most_random_steps = 0  # in which it acts at random, over the whole range
+    keeps_replay: bool  # whether `buffer` is large, and so left out of `state` to be saved piece by piece
+    recorded: ReplayBuffer | None = None  # the steps of `data`, if it goes on learning from them. They are left out too
+
+    def __init__(self, algorithm: Algorithm, parts: Parts, memory: Memory) -> None:
+        self.algorithm, self.memory = algorithm, memory
+        self.spec, self.engine, self.code, self.noise, self.seed, *_ = parts
+        weights = algorithm.initial_weights(generator(self.seed, Stream.WEIGHTS))
+        self.updater = Updater(algorithm, algorithm.initial_state(weights), memory.inputs.weights())
+        self.actor = Actor(algorithm, self.noise, self.updater.weights(ACTING_GROUPS))
+        self.losses: dict[str, float] = {}
+        self._pulled: dict[str, Weights] = {}  # since the last update
+
+    @property
+    def steps(self) -> int:
+        return self.memory.steps
+
+    @property
+    def updates(self) -> int:
+        return self.updater.updates
+
+    @property
+    def buffer(self) -> ReplayBuffer:
+        return self.memory.buffer
+
+    @property
+    @abstractmethod
+    def due(self) -> bool: ...
+
+    @abstractmethod
+    def learn_block(self) -> bool:
+        """Make the next block of updates, if one is due. Between blocks the learner is whole."""
+
+    def explore(self, windows: Leaves, *, begins: bool = False) -> np.ndarray:
+        """With `begins`, this is the first step of an episode that memory has not heard of yet."""
+        return self.actor.explore(windows, self.memory.steps)
+
+    def learn(self) -> None:
+        while self.learn_block():
+            pass
+
+    def learn_from(self, recorded: ReplayBuffer) -> None:
+        """Before the first step: scale the inputs by these steps, and imitate their actions."""
+        settings, replay = self.algorithm.settings, Replay(recorded, 0, 1)
+        self.memory.count_inputs(recorded)
+        self._rescale(self.memory.inputs.weights())
+        if not settings.imitation_updates:
+            return
+        imitation = Imitation(self.algorithm, settings.imitation_updates)
+        updater = Updater(imitation, imitation.initial_state(self.updater.weights()), self.updater.scaling)
+        per_call = self._updates_per_call(min(IMITATION_BLOCK, settings.imitation_updates))
+        for _ in range(math.ceil(settings.imitation_updates / per_call)):
+            source = generator(self.seed, Stream.BATCHES, updater.updates)
+            steps, _ = replay.sample(source, (per_call, settings.batch_size))
+            self.losses = updater.start(Examples(steps.obs, steps.action))().losses
+            if updater.divergence:
+                raise diverged(0, updater.divergence)
+        self.updater.updates = updater.updates
+        self._restart_from(updater.weights())
+
+    def learn_offline(self) -> bool:
+        """Make a block of updates on recorded steps alone, if there are some and no live ones."""
+        return False
+
+    def policy_weights(self) -> Weights:
+        if "policy" not in self._pulled:
+            self._pulled["policy"] = self._sound().weights(ACTING_GROUPS, target=self.algorithm.policy_is_target)
+        return self._pulled["policy"]
+
+    def policy(self) -> Policy:
+        """After a divergence, that of the last weights that were sound."""
+        weights = self.actor.weights if self.updater.divergence else self.policy_weights()
+        folded = fold_batch_norm(*self.algorithm.policy(weights))
+        return Policy(self.spec, *self.memory.inputs.constants.held(*folded))
+
+    def value(self, window: Leaves, action: np.ndarray | None) -> float:
+        """The critic's estimate, in the task's reward units. Its arguments have an env axis, of length one."""
+        if "all" not in self._pulled:
+            self._pulled["all"] = self._sound().weights()
+        return float(self.algorithm.value(NUMPY, self._pulled["all"], window, action)[0]) * self.updater.reward_unit
+
+    def state(self) -> Tree:
+        updater = self._sound()
+        return self.memory.state() | {
+            "networks": self.algorithm.layout.to_tree(updater.state),
+            "scaling": updater.scaling,
+            "reward_unit": updater.reward_unit,
+            "noise": self.noise.state(),
+            "updates": self.updates,
+            "losses": dict(self.losses),
+        }
+
+    def load_state(self, state: Tree) -> None:
+        self.noise.load_state(state["noise"])
+        self.memory.steps, self.updater.updates, self.losses = state["steps"], state["updates"], state["losses"]
+        self.memory.episodes_begun = state.get("episodes_begun", 0)
+        self.updater.adopt(self.algorithm.layout.from_tree(state["networks"], self.updater.state))
+        self._load_scaling(state)
+
+    def start_from(self, state: Tree) -> None:
+        """Take over another learner's networks and scaling. Optimisers and counters start afresh."""
+        if "policy" in state:
+            self._start_from_policy(state["policy"])
+            return
+        average = state.get("average", {})  # it is the policy, and so the actor to go on from
+        ours, theirs = self.updater.weights(), state["networks"]["online"] | average | state["scaling"]
+        differences = {key for key in ours.keys() & theirs.keys() if ours[key].shape != theirs[key].shape}
+        differences |= ours.keys() ^ theirs.keys()
+        differences |= self.memory.inputs.state()["moments"].keys() ^ state["inputs"]["moments"].keys()
+        if differences:
+            raise SettingError(
+                f"start_from has other networks than these settings describe (they differ at {min(differences)}). Keep "
+                "its algorithm, widths, norms, encoders and scale_inputs; with no preset named, all of them carry over."
+            )
+        fresh = self.algorithm.initial_state(theirs)
+        # The targets carry over too, since an averaged policy is the target actor.
+        targets = self.algorithm.layout.values(theirs | state["networks"]["target"] | average, fresh.target)
+        self.updater.adopt(fresh._replace(target=targets))
+        self._load_scaling(state)
+
+    def _start_from_policy(self, policy: Policy) -> None:
+        """The critic is fresh. Layers are matched by place, since folding batch norm leaves gaps in their names."""
+        self.memory.inputs.take_over(policy.weights)
+        own = self.policy()
+        ours, theirs = own.network.placed, policy.network.placed
+        weights = {**own.weights, **self.updater.weights()}
+        for mine, other in zip_longest(ours, theirs):
+            keys = [[key for key, _, _ in placed.weights()] for placed in (mine, other) if placed]
+            if not (mine and other and _unnamed(mine.layer) == _unnamed(other.layer)) or any(
+                weights[key].shape != policy.weights[source].shape for key, source in zip(*keys, strict=True)
+            ):
+                raise SettingError(
+                    f"start_from has other networks than these settings describe (they differ at {(other or mine)[0]})."
+                    " Name no preset, and give the encoders that it was trained with, or else start from its run."
+                )
+            weights |= {key: policy.weights[source] for key, source in zip(*keys, strict=True)}
+        self.updater.adopt(self.algorithm.initial_state(weights))
+        self._rescale({key: weights[key] for key in self.updater.scaling})
+
+    def _restart_from(self, weights: Weights) -> None:
+        """With targets that are copies of them, and with fresh optimisers and schedules."""
+        self.updater.adopt(self.algorithm.initial_state(weights))
+        self._rescale(self.updater.scaling)
+
+    def _load_scaling(self, state: Tree) -> None:
+        self.memory.load_statistics(state)
+        self.updater.reward_unit = float(state["reward_unit"])
+        self._rescale({key: state["scaling"][key].reshape(value.shape) for key, value in self.updater.scaling.items()})
+
+    def _rescale(self, scaling: Weights) -> None:
+        """Act with the updater's weights, on inputs that are scaled like this."""
+        self.updater.scaling, self._pulled = scaling, {}
+        self.actor.weights = self.updater.weights(ACTING_GROUPS)
+
+    def _start(self, batches: object, steps_of_learning: float) -> Callable[[], Block]:
+        updater, self._pulled = self._sound(), {}
+        return updater.start(batches, critic_only=steps_of_learning < self.algorithm.settings.actor_warmup_steps)
+
+    def _finish(self, pending: Callable[[], Block]) -> Block:
+        block = pending()
+        self._sound()
+        return block
+
+    def _updates_per_call(self, updates: int) -> int:
+        """The largest even share of these updates whose batches fit one call, so that one shape is compiled."""
+        batch_bytes = 2 * self.algorithm.settings.batch_size * self.spec.history * self.memory.row_bytes
+        most = min(max(BLOCK_BYTES // batch_bytes, 1), updates)
+        return next(count for count in range(most, 0, -1) if updates % count == 0)
+
+    def _sound(self) -> Updater:
+        """From the first sign of divergence on, nothing can be learnt or saved."""
+        if self.updater.divergence:
+            raise diverged(self.steps, self.updater.divergence)
+        return self.updater

@@ -1,0 +1,232 @@
+"""Learning from replay."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from elevon.algorithms.algorithm import Algorithm, Batch
+from elevon.engine.backend import Native
+from elevon.engine.shifts import move_natively
+from elevon.errors import SettingError
+from elevon.experience.buffer import NO_STEP, STEP, Arrivals, ReplayBuffer
+from elevon.experience.hindsight import Hindsight
+from elevon.experience.memory import Memory
+from elevon.experience.replay import PrioritisedReplay, Replay
+from elevon.experience.reward_profile import RewardProfile
+from elevon.experience.scaling import InputScaling, RewardScaling
+from elevon.experience.shifts import move, shift_images
+from elevon.learning.adaptation import adapt, adapts
+from elevon.learning.learner import Learner, Parts
+from elevon.learning.updater import Block
+from elevon.networks.layers import Weights
+from elevon.randomness import Stream, generator
+from elevon.settings.algorithms import DDPG, OffPolicy
+from elevon.spaces.observations import Leaves
+from elevon.storage import Tree
+
+LONGEST_RANDOM_PLAY = 4  # times random_steps, since episodes may never end
+
+
+class _Started(NamedTuple):
+    finish: Callable[[], Block]
+    slots: np.ndarray  # of its samples
+
+
+class OffPolicyLearner(Learner):
+    """With `policy_lag`, a block's results are taken only once the next has started, however soon they are ready."""
+
+    keeps_replay = True
+
+    def __init__(self, settings: OffPolicy, algorithm: Algorithm, parts: Parts) -> None:
+        spec, n_envs = parts.spec, parts.n_envs
+        least = n_envs * (spec.history + 2)
+        if settings.buffer_size < least:
+            raise SettingError(f"buffer_size must be at least {least} for this history and number of envs.")
+        buffer = ReplayBuffer(spec.inputs, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
+        inputs = InputScaling(spec.inputs, settings.scale_inputs)
+        profile = RewardProfile() if adapts(settings) else None
+        memory = Memory(buffer, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), profile, clips=True)
+        super().__init__(algorithm, parts, memory)
+        self.settings = settings
+        self._goals = parts.goals
+        hindsight = self._hindsight(buffer)
+        self.replay = (
+            PrioritisedReplay(buffer, settings.gamma, settings.n_step, settings.priority, settings.newest_of, hindsight)
+            if settings.priority
+            else Replay(buffer, settings.gamma, settings.n_step, settings.newest_of, hindsight)
+        )
+        self._first_step = max(settings.warmup_steps, min(settings.batch_size, settings.buffer_size))
+        self._per_block = settings.update_every * settings.updates_per_step
+        self._per_call = self._updates_per_call(max(int(self._per_block), 1))
+        blocks = math.ceil(self._per_call / self._per_block - 1e-9)
+        self.first_update_step = self._first_step + blocks * settings.update_every
+        self.most_random_steps = settings.random_steps * (LONGEST_RANDOM_PLAY if settings.random_episodes else 1)
+        self._lagging: _Started | None = None
+        self._idle_steps = 0  # for which no update is owed, since replay was being refilled
+        self._recorded_replay: Replay | None = None
+        self._average: Weights = {}  # with `policy_average`, from the first update on
+        self._offline_updates = 0  # those made before the first step
+
+    @property
+    def due(self) -> bool:
+        blocks = (self.memory.steps - self._idle_steps - self._first_step) // self.settings.update_every
+        return self.updater.updates - self._offline_updates + self._per_call <= blocks * self._per_block + 1e-9
+
+    @property
+    def _steps_of_learning(self) -> float:
+        return (self.updates - self._offline_updates) / self.settings.updates_per_step
+
+    def explore(self, windows: Leaves, *, begins: bool = False) -> np.ndarray:
+        settings, memory = self.settings, self.memory
+        too_few_episodes = 0 < memory.episodes_begun + begins <= settings.random_episodes
+        if memory.steps < settings.random_steps * (LONGEST_RANDOM_PLAY if too_few_episodes else 1):
+            return self.noise.uniform_actions()
+        return self.actor.explore(windows, memory.steps)
+
+    def learn_block(self) -> bool:
+        if not self.due:
+            return False
+        self.memory.store_backlog()
+        if not self.replay.has_steps():
+            return False
+        self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), self._reward_unit()
+        batches, slots = self._sample(self.replay)
+        started: _Started | None = _Started(self._start(self._adapted(batches), self._steps_of_learning), slots)
+        if self.settings.policy_lag:
+            started, self._lagging = self._lagging, started
+        if started:
+            block = self._take(started.finish)
+            live = started.slots.shape[-1] or None  # recorded samples come last, and have no priorities
+            self.replay.reprioritise(started.slots, block.errors[:, :live])
+        return True
+
+    def learn_from(self, recorded: ReplayBuffer) -> None:
+        """The critic then learns the imitation's values, and the steps stay to be replayed."""
+        super().learn_from(recorded)
+        self.memory.count_rewards(recorded)
+        self.keep_recorded(recorded)
+        self.updater.reward_unit, self._offline_updates = self._reward_unit(), self.updates
+        if self.settings.imitation_updates:
+            for _ in range(math.ceil(self.settings.imitation_updates / self._per_call)):
+                self.learn_offline(critic_only=True)
+            self._restart_from(self.updater.weights())
+
+    def keep_recorded(self, recorded: ReplayBuffer) -> None:
+        self.recorded = recorded
+        self._recorded_replay = Replay(
+            recorded, self.settings.gamma, self.settings.n_step, 1, self._hindsight(recorded)
+        )
+
+    def learn_offline(self, *, critic_only: bool = False) -> bool:
+        if self.steps or not self._recorded_replay:
+            return False
+        source, self._pulled = generator(self.seed, Stream.BATCHES, self.updates), {}
+        batches = self._recorded_batches(self._recorded_replay, source, self.settings.batch_size)
+        pending = self._sound().start(self._adapted(batches), critic_only=critic_only)
+        self._offline_updates = self.updates
+        self._take(pending)
+        return True
+
+    def compile(self) -> None:
+        """Compile now what the first block of updates would have to."""
+        buffer = ReplayBuffer(self.spec.inputs, self.spec.bounds.size, 1, 3, self.spec.history)
+        frames = {leaf.name: np.zeros((2, *leaf.shape), leaf.dtype) for leaf in self.spec.inputs}
+        kind = np.array([NO_STEP, STEP])
+        buffer.extend(Arrivals(np.zeros(2, int), frames, np.zeros((2, self.spec.bounds.size)), np.zeros(2), kind))
+        batches, _ = self._sample(Replay(buffer, self.settings.gamma, 1))
+        for critic_only in {False, self.settings.actor_warmup_steps > 0}:
+            self.updater.compile(self._adapted(batches), critic_only=critic_only)
+
+    def forget_replay(self) -> None:
+        """Replay was lost, wholly or in part. The policy fills it again, to the size at which learning first began."""
+        if isinstance(self.replay, PrioritisedReplay):
+            self.replay.forget_priorities()
+        if self._lagging:
+            self._lagging = self._lagging._replace(slots=np.zeros(0, np.int64))
+        buffer = self.buffer
+        lacking = max(self._first_step - int(np.minimum(buffer.counts, buffer.capacity).sum()), 0)
+        self._idle_steps += min(lacking, self.steps - self._idle_steps)
+
+    def policy_weights(self) -> Weights:
+        if self._lagging:
+            self._finish(self._lagging.finish)
+        return self._average or super().policy_weights()
+
+    def state(self) -> Tree:
+        lagging = None
+        if self._lagging:
+            block = self._finish(self._lagging.finish)
+            lagging = {"losses": block.losses, "errors": block.errors, "slots": self._lagging.slots}
+            lagging["acting"] = dict(self.actor.weights)
+        own = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
+        own |= {"offline_updates": self._offline_updates} if self._offline_updates else {}
+        own |= {"average": dict(self._average)} if self._average else {}
+        return super().state() | own | {"hindsight": self.replay.hindsight and self.replay.hindsight.state()}
+
+    def load_state(self, state: Tree) -> None:
+        super().load_state(state)
+        self.replay.load_state(state["replay"])
+        self._idle_steps, self._offline_updates = state["idle"], state.get("offline_updates", 0)
+        if average := state.get("average"):
+            self._average = {key: average[key].reshape(x.shape) for key, x in self.actor.weights.items()}
+        if self.replay.hindsight:
+            self.replay.hindsight.load_state(state["hindsight"])
+        if lagging := state["lagging"]:
+            block = Block(lagging["losses"], lagging["errors"], self.actor.weights)
+            self._lagging = _Started(lambda: block, lagging["slots"])
+            self.actor.weights = {key: lagging["acting"][key].reshape(x.shape) for key, x in block.acting.items()}
+
+    def _take(self, pending: Callable[[], Block]) -> Block:
+        block = self._finish(pending)
+        self.actor.weights, self.losses = block.acting, self.losses | block.losses
+        if window := self.settings.policy_average * self.updates:
+            share, old = min(self._per_call / window, 1), self._average or block.acting
+            self._average = {
+                key: new if key in self.updater.scaling else old[key] + share * (new - old[key])
+                for key, new in block.acting.items()
+            }
+        return block
+
+    def _reward_unit(self) -> float:
+        settings, profile = self.settings, self.memory.profile
+        adapted = isinstance(settings, DDPG) and settings.adapt_to_rewards and settings.scale_rewards
+        return profile.unit if profile and adapted else self.memory.rewards.unit
+
+    def _adapted(self, batches: Batch) -> Batch:
+        if not (isinstance(self.settings, DDPG) and (profile := self.memory.profile)):
+            return batches
+        return adapt(batches, self.settings, self.spec, profile, self.updater.reward_unit, self.steps)
+
+    def _hindsight(self, buffer: ReplayBuffer) -> Hindsight | None:
+        share = self.settings.hindsight
+        return Hindsight(buffer, share, self._goals, self.settings.farthest_of) if share and self._goals else None
+
+    def _sample(self, replay: Replay) -> tuple[Batch, np.ndarray]:
+        """Recorded steps have their share of all steps so far, but at most half. The slots are the live samples'."""
+        source, size = generator(self.seed, Stream.BATCHES, self.updates), self.settings.batch_size
+        if not (recorded := self._recorded_replay) or size == 1:
+            return self._batches(replay, source, size)
+        rows = recorded.buffer.counts.item()
+        count = min(math.ceil(size * rows / (rows + self.steps)), size // 2)
+        live, slots = self._batches(replay, source, size - count)
+        parts = live._replace(pull=np.zeros_like(live.reward)), self._recorded_batches(recorded, source, count)
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=1), *parts), slots
+
+    def _recorded_batches(self, replay: Replay, source: np.random.Generator, size: int) -> Batch:
+        batches, _ = self._batches(replay, source, size)
+        left = max(1 - self._steps_of_learning / self.settings.imitation_decay_steps, 0)
+        return batches._replace(pull=np.full_like(batches.reward, self.settings.imitation_weight * left**2))
+
+    def _batches(self, replay: Replay, source: np.random.Generator, size: int) -> tuple[Batch, np.ndarray]:
+        shape = self._per_call, size
+        (obs, action, reward, discount, next_obs), slots = replay.sample(source, shape)
+        following = replay.following(slots, obs) if self.settings.smoothness else None
+        if self.settings.image_shift:
+            mover = move_natively if isinstance(self.algorithm.backend, Native) else move
+            for windows in filter(None, (obs, next_obs, following)):
+                shift_images(windows, self.spec.inputs, self.settings.image_shift, source, mover)
+        noise = source.standard_normal((*shape, self.algorithm.noise_draws, action.shape[-1]), np.float32)
+        return Batch(obs, action, reward / self.updater.reward_unit, discount, next_obs, noise, following), slots

@@ -1,0 +1,105 @@
+"""Learning from the steps of the current policy, which are then thrown away."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from elevon.algorithms.algorithm import OnPolicyAlgorithm, RolloutBatch
+from elevon.engine.runtime import compiled
+from elevon.experience import rollout
+from elevon.experience.buffer import NO_STEP, TERMINAL_STEP, ReplayBuffer
+from elevon.experience.memory import Memory
+from elevon.experience.scaling import InputScaling, RewardScaling
+from elevon.learning.learner import Learner, Parts
+from elevon.randomness import Stream, generator
+from elevon.settings.algorithms import PPO
+from elevon.storage import Tree
+
+_NEVER_WRAPS = 2**40
+
+
+class OnPolicyLearner(Learner):
+    keeps_replay = False
+
+    algorithm: OnPolicyAlgorithm
+
+    def __init__(self, settings: PPO, algorithm: OnPolicyAlgorithm, parts: Parts) -> None:
+        spec, n_envs = parts.spec, parts.n_envs
+        buffer = ReplayBuffer(spec.inputs, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
+        inputs = InputScaling(spec.inputs, settings.scale_inputs)
+        rewards = RewardScaling(n_envs, settings.gamma, settings.scale_rewards)
+        memory = Memory(buffer, inputs, rewards, clips=False)  # the ratio needs each action as it was sampled
+        super().__init__(algorithm, parts, memory)
+        self.settings = settings
+        self._assess = compiled(algorithm.assess)
+        self._rollout_began, self.first_update_step = 0, settings.rollout_steps
+        self._run_length = min(settings.consecutive_steps, settings.batch_size, settings.rollout_steps)
+        self._runs_per_batch = math.ceil(min(settings.batch_size, settings.rollout_steps) / self._run_length)
+        self._batch_size = self._runs_per_batch * self._run_length
+        usual_steps = math.ceil(settings.rollout_steps / n_envs) * n_envs
+        self._per_call = self._updates_per_call(math.ceil(usual_steps / self._batch_size))
+
+    @property
+    def due(self) -> bool:
+        return self.memory.steps - self._rollout_began >= self.settings.rollout_steps
+
+    def learn_block(self) -> bool:
+        if not self.due:
+            return False
+        settings, buffer = self.settings, self.buffer
+        rows = rollout.all_rows(buffer)
+        kind, action = buffer.kind[rows.slots], buffer.action[rows.slots]
+        steps = np.flatnonzero(kind != NO_STEP)
+        value, log_probability = self._assess_rows(rows, action)
+        self.updater.reward_unit = self.memory.rewards.unit
+        reward = buffer.reward[rows.slots] / self.updater.reward_unit
+        advantage, value_target = self.algorithm.advantages(reward, value, kind != NO_STEP, kind == TERMINAL_STEP)
+
+        runs = rollout.runs(steps, rows.env[steps], self._run_length)
+        for _ in range(settings.epochs):
+            reports = []
+            for picks in self._blocks(generator(self.seed, Stream.BATCHES, self.updates).permutation(runs).ravel()):
+                env, index = rows.env[picks], rows.indices[picks]
+                following = buffer.windows(env, index + 1) if settings.smoothness else None
+                columns = (column[picks] for column in (action, log_probability, advantage, value_target))
+                batches = RolloutBatch._make((self._windows(env, index, self._runs_per_batch), *columns, following))
+                reports += [self._finish(self._start(batches, self._rollout_began)).losses] * len(picks)
+            self.losses = {name: sum(report[name] for report in reports) / len(reports) for name in reports[0]}
+            if self.algorithm.has_moved_enough(self.losses):
+                break
+
+        rollout.restart(buffer)
+        self._rollout_began = self.steps
+        self._rescale(self.memory.inputs.weights())  # only now, so that a rollout is learnt from as it was acted on
+        return True
+
+    def state(self) -> Tree:
+        return super().state() | {"rollout": self.buffer.export(), "collected": self.steps - self._rollout_began}
+
+    def load_state(self, state: Tree) -> None:
+        super().load_state(state)
+        self.buffer.restore(state["rollout"])
+        self._rollout_began = self.steps - state["collected"]
+
+    def _blocks(self, order: np.ndarray) -> list[np.ndarray]:
+        """Batches, the last one filled up, in blocks of the usual size or of one, so that two shapes are compiled."""
+        batches = np.resize(order, (math.ceil(len(order) / self._batch_size), self._batch_size))
+        whole = len(batches) - len(batches) % self._per_call
+        return [*batches[:whole].reshape(-1, self._per_call, self._batch_size), *batches[whole:, None]]
+
+    def _windows(self, env: np.ndarray, index: np.ndarray, runs: int) -> Mapping[str, np.ndarray]:
+        """Of batches that are each made of so many runs. Only a run's first window reaches back before it."""
+        if self._run_length == 1:
+            return self.buffer.windows(env, index)
+        return rollout.shared_windows(self.buffer, env, index, index.shape[-1] + runs * (self.spec.history - 1))
+
+    def _assess_rows(self, rows: rollout.Rows, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Values and log-probabilities under the policy that acted, in pieces of one fixed size."""
+        size, count = self._batch_size * self._updates_per_call(4), len(action)
+        pieces = []
+        for picks in np.resize(np.arange(count), (math.ceil(count / size), size)):
+            obs = self._windows(rows.env[picks], rows.indices[picks], runs=1)
+            pieces.append(self._assess(self.updater.state, obs, action[picks], self.updater.scaling))
+        value, log_probability = (np.concatenate(parts)[:count] for parts in zip(*pieces, strict=True))
+        return value, log_probability

@@ -1,0 +1,143 @@
+"""What a policy expects of its env."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import filterfalse
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from elevon.errors import SettingError, nearest
+from elevon.networks.encoder import LastActions
+from elevon.settings.env_kwargs import plain_env_kwargs
+from elevon.settings.tables import EnvSettings, ObservationSettings
+from elevon.spaces.actions import ActionBounds, bounds_from_tree, nearest_to_zero
+from elevon.spaces.observations import MAX_LEAVES, MAX_NESTING, Leaf
+from elevon.storage import Tree
+
+_FRAME_SETTINGS = ("pixels", "image_size", "action_repeat", "stack_repeats", "history", "camera")
+_OBSERVATION_SETTINGS = (*_FRAME_SETTINGS, "action_history", "critic_only")
+_ENV_SETTINGS = ("max_episode_steps", "seed_episodes", "action_delay", "sensor_noise")
+
+
+@dataclass(frozen=True)
+class PolicySpec:
+    leaves: tuple[Leaf, ...]  # those that the env gives
+    bounds: ActionBounds
+    observation: ObservationSettings = field(default_factory=ObservationSettings)
+    env: EnvSettings = field(default_factory=EnvSettings)  # the one that it was trained on
+    wrappers: tuple[str, ...] = ()  # those of the user's that changed observations or actions
+    maker: str = ""  # the name of the class or function that built the env
+    safe_action: tuple[float, ...] = ()  # packed, where the user or the env named one
+
+    @property
+    def history(self) -> int:
+        return self.observation.history
+
+    @property
+    def safe_values(self) -> np.ndarray:
+        """What exports give for a bad input, packed."""
+        return np.array(self.safe_action or nearest_to_zero(self.bounds.low, self.bounds.high))
+
+    @cached_property
+    def private(self) -> tuple[Leaf, ...]:
+        """The leaves that only the critic sees."""
+        actions = None if self.observation.action_history else self.last_actions
+        return (*filter(self._is_private, self.leaves), *filter(None, [actions]))
+
+    @property
+    def kept_actions(self) -> int:
+        return self.observation.action_history or self.observation.critic_action_history
+
+    @cached_property
+    def last_actions(self) -> Leaf | None:
+        """The leaf that holds the last actions, if any are kept: oldest first, and in [-1, 1]."""
+        name, taken = "action_history", {*(leaf.name for leaf in self.leaves), *self.observation.critic_only}
+        while name in taken:
+            name += "_"
+        return LastActions(name, (), (self.kept_actions, self.bounds.size)) if self.kept_actions else None
+
+    @cached_property
+    def public(self) -> tuple[Leaf, ...]:
+        """What the policy's network sees."""
+        actions = self.last_actions if self.observation.action_history else None
+        return (*filterfalse(self._is_private, self.leaves), *filter(None, [actions]))
+
+    @property
+    def inputs(self) -> tuple[Leaf, ...]:
+        """All that the networks see. A leaf's scaling is named by its place here, so the policy's come first."""
+        return self.public + self.private
+
+    def for_policy(self) -> "PolicySpec":
+        if not self.private:
+            return self
+        observation = replace(self.observation, critic_action_history=0)
+        return replace(self, leaves=tuple(filterfalse(self._is_private, self.leaves)), observation=observation)
+
+    def first_actions(self, *leading: int) -> np.ndarray:
+        """The last actions at an episode's start."""
+        return np.zeros((*leading, self.kept_actions, self.bounds.size), np.float32)
+
+    @staticmethod
+    def next_actions(last: np.ndarray, unit: np.ndarray) -> np.ndarray:
+        newest = np.minimum(np.maximum(unit, -1), 1)[..., None, :]
+        return np.concatenate([last[..., 1:, :], newest], axis=-2, dtype=np.float32)
+
+    def check_critic_only(self) -> None:
+        known = {name for leaf in self.leaves for name in _names(leaf)}
+        for name in sorted(set(self.observation.critic_only) - known):
+            raise SettingError(
+                f"critic_only names {name!r}, which is no leaf of the observation.{nearest(name, known)}"
+            )
+        if all(map(self._is_private, self.leaves)):
+            raise SettingError("critic_only names every leaf of the observation, which leaves the policy none.")
+
+    def to_tree(self) -> Tree:
+        env = {"id": self.env.id, **{name: getattr(self.env, name) for name in _ENV_SETTINGS}}
+        names = (*_OBSERVATION_SETTINGS, *["critic_action_history"] * bool(self.observation.critic_action_history))
+        return {
+            "leaves": [asdict(leaf) for leaf in self.leaves],
+            "bounds": self.bounds.to_tree(),
+            "observation": {name: getattr(self.observation, name) for name in names},
+            "env": env | {"env_kwargs": plain_env_kwargs(self.env.env_kwargs)},
+            "wrappers": self.wrappers,
+            "maker": self.maker,
+            "safe_action": self.safe_action,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "PolicySpec":
+        leaves = tuple(Leaf(**leaf) for leaf in tree["leaves"])
+        if len(leaves) > MAX_LEAVES or any(len(leaf.path) > MAX_NESTING for leaf in leaves):
+            raise ValueError(f"its observation is past the limit of {MAX_LEAVES} leaves, {MAX_NESTING} deep")
+        if any(leaf.dtype not in ("uint8", "float32") for leaf in leaves):
+            raise ValueError("a leaf has an unknown type")
+        bounds = bounds_from_tree(tree["bounds"])
+        observation, env = ObservationSettings(**tree["observation"]), EnvSettings(**tree["env"])
+        safe_action = tuple(map(float, tree["safe_action"]))
+        if len(safe_action) not in (0, bounds.low.size) or not np.isfinite(safe_action).all():
+            raise ValueError("its safe action does not fit its actions")
+        wrappers = tuple(map(str, tree["wrappers"]))
+        return cls(leaves, bounds, observation, env, wrappers, str(tree.get("maker", "")), safe_action)
+
+    def mismatch(self, leaves: tuple[Leaf, ...], action_space: spaces.Space[Any]) -> str:
+        """How another env's spaces differ from these, if they do. A policy's ignores the critic's leaves."""
+        if not self.private:
+            leaves = tuple(filterfalse(self._is_private, leaves))
+        ours, theirs = _shapes(self.leaves), _shapes(leaves)
+        if ours != theirs:
+            return f"it observes {ours}, but the env gives {theirs}"
+        return self.bounds.mismatch(action_space)
+
+    def _is_private(self, leaf: Leaf) -> bool:
+        return not _names(leaf).isdisjoint(self.observation.critic_only)
+
+
+def _names(leaf: Leaf) -> set[str]:
+    """Its own, and those of the Dicts and Tuples that hold it."""
+    return {leaf.name, *(".".join(map(str, leaf.path[:depth])) for depth in range(1, len(leaf.path)))}
+
+
+def _shapes(leaves: tuple[Leaf, ...]) -> dict[str, Any]:
+    return {leaf.name: leaf.shape for leaf in leaves}

@@ -1,0 +1,1 @@
+"""From what the user gave to a finished config: the presets, their sizing, and the plan."""

@@ -1,0 +1,1 @@
+"""One run or agent: its assembly, its loop, its checkpoints and its folder."""

@@ -1,0 +1,273 @@
+"""A learner for those who own the loop."""
+
+import math
+import numbers
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from elevon import storage
+from elevon.data.recordings import read_data
+from elevon.envs.host import Description, read_reward
+from elevon.envs.protocols import as_gymnasium_space
+from elevon.errors import ElevonError, EnvError, SettingError
+from elevon.experience.noise import NoiseFunction
+from elevon.experience.recorded_steps import recorded_steps, restore_recorded
+from elevon.learning.background import Background, Foreground, Result
+from elevon.learning.learner import Learner
+from elevon.learning.off_policy import OffPolicyLearner
+from elevon.learning.user_code import UserCode
+from elevon.networks.custom import Networks
+from elevon.policy import Policy
+from elevon.runs.checkpoint import describe_learner, read_stored
+from elevon.runs.collector import check_reward
+from elevon.runs.configuration import complete_config, gather_config
+from elevon.runs.episode import Episode, ends_with, first_window
+from elevon.runs.factory import new_learner, revive
+from elevon.runs.fine_tuning import read_start
+from elevon.runs.footprint import check_size
+from elevon.settings.config import Config
+from elevon.settings.fields import COUNT_OR_ZERO, read_count
+from elevon.settings.files import AlgorithmLike
+from elevon.spaces.observations import Leaves, split
+from elevon.storage import PathLike
+
+_ONLY_ENV = np.zeros(1, np.int64)
+
+
+def estimate_value(learner: Learner, window: Leaves, action: Any) -> float:
+    if action is None and learner.keeps_replay:
+        raise SettingError("This critic values an observation together with an action. Pass both.")
+    return learner.value(_as_only_env(window), None if action is None else learner.spec.bounds.to_unit(action)[None])
+
+
+class Agent:
+    """Call `act` for an action, and `observe` with what came of it. Any setting can be given by name.
+
+    An `observation` that is not the last `next_observation` starts a new episode, unless `detect_resets` is false.
+    With `background`, the agent learns in a thread of its own until it is closed, as at the end of a `with` block.
+    With `data`, it has imitated those recorded steps by the time that it is made.
+    """
+
+    _runner: Foreground
+    _explored: object = None  # the signature of the latest exploring action
+
+    def __init__(
+        self,
+        observation_space: Any,
+        action_space: Any,
+        algorithm: AlgorithmLike | None = None,
+        *,
+        config: PathLike | None = None,
+        start_from: Any = None,
+        data: Any = None,
+        noise: NoiseFunction | None = None,
+        networks: Networks | None = None,
+        implementation: type | None = None,
+        detect_resets: bool = True,
+        background: bool = False,
+        progress: bool = True,
+        **settings: Any,
+    ) -> None:
+        start, recordings = read_start(start_from), read_data(data)
+        # The caller steps the one env, so frames and repeats are the caller's too.
+        gathered = gather_config(algorithm, config, settings, start).replace(n_envs=1)
+        spaces = as_gymnasium_space(observation_space), as_gymnasium_space(action_space)
+        completed, spec = complete_config(gathered, Description(*spaces, None, ()), start, recordings)
+        check_size(completed, spec)
+        recorded = recorded_steps(recordings, spec) if recordings else None
+        self._learner = new_learner(completed, spec, UserCode(noise, networks, implementation), start, None)
+        if recorded:
+            self._learner.learn_from(recorded)
+        self._config = completed.replace(threads=self._learner.engine.threads)
+        self._episode = Episode(spec, bool(detect_resets))
+        self._runner = (Background if background else Foreground)(self._learner)
+        self.reset()
+        if progress and (count := self._learner.most_random_steps):
+            print(f"The agent's first {count:,} actions may be random, over the whole range. random_steps sets that.")
+
+    def __enter__(self) -> "Agent":
+        return self
+
+    def __exit__(self, kind: type | None, *exception: object) -> None:
+        try:
+            self.close()
+        except Exception:
+            if kind is None:
+                raise
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    @property
+    def steps(self) -> int:
+        return self._learner.steps
+
+    @property
+    def updates(self) -> int:
+        return self._learner.updates
+
+    @property
+    def losses(self) -> Mapping[str, float]:
+        """The metrics of the latest block of updates. It is empty until learning starts."""
+        return dict(self._learner.losses)
+
+    @property
+    def policy(self) -> Policy:
+        """A snapshot, which later learning does not change."""
+        return self._call(self._learner.policy)
+
+    def act(self, observation: Any, *, explore: bool = True) -> Any:
+        """A member of the action space. It is computed in NumPy, so it never waits for a compiler."""
+        learner, episode = self._learner, self._episode
+        self._runner.check()
+        episode.window = window = episode.window_for(self._frame(observation))
+        if not explore:
+            unit = learner.actor.exploit(self._runner.policy_weights(), _as_only_env(window), learner.steps)[0]
+        else:
+            episode.sample = unit = learner.explore(_as_only_env(window), begins=episode.stored is None)[0]
+        episode.acted = unit
+        action = learner.spec.bounds.to_env(unit)
+        if explore:
+            self._explored = _signature(action)
+        return action
+
+    def observe(
+        self,
+        observation: Any,
+        action: Any,
+        reward: float,
+        next_observation: Any,
+        terminated: bool,
+        truncated: bool,
+        *,
+        learn: bool = True,
+    ) -> None:
+        """Store a step, and make the updates that are due unless `learn` is false."""
+        learner, episode = self._learner, self._episode
+        self._runner.check()
+        reward = read_reward(reward)
+        frame, next_frame = self._frame(observation), self._frame(next_observation, reward)
+        unit = self._unit_action(action)
+        memory, window = learner.memory, episode.stored_at(frame)
+        episode.count(goes_on=window is not None)
+        with self._runner.recording():
+            if window is None:
+                window = first_window(learner.spec, frame)
+                memory.begin(_ONLY_ENV, _newest(window))
+            elif window is not episode.stored:
+                memory.revise(_newest(window))
+            window, episode.stored = episode.after(window, unit, next_frame), None
+            memory.record(_ONLY_ENV, unit[None], np.array([reward]), _newest(window), np.array([bool(terminated)]))
+            if terminated or truncated:
+                self.reset()
+            else:
+                episode.window, episode.stored, episode.sample, episode.acted = window, window, None, None
+        self._runner.keep_up(learn=learn)
+
+    def learn(self, *, updates: int | None = None, seconds: float | None = None) -> int:
+        """Make the updates that are due, and say how many there were. It stops after the block that reaches a limit.
+
+        An agent that has `data`, and has observed no step, learns offline up to the limit.
+        """
+        before = self.updates
+        last = math.inf if updates is None else before + read_count("updates", updates, COUNT_OR_ZERO)
+        if not (seconds is None or (isinstance(seconds, numbers.Real) and seconds >= 0)):
+            raise SettingError(f"seconds must be a number, and at least 0, not {seconds!r}.")
+        end = math.inf if seconds is None else time.monotonic() + seconds
+        offline = not self.steps and min(last, end) < math.inf
+        block = self._learner.learn_offline if offline else self._learner.learn_block
+        while self.updates < last and time.monotonic() < end and self._call(block):
+            pass
+        return self.updates - before
+
+    def close(self) -> None:
+        """End learning in the background. The agent still works, and learns in the caller's thread."""
+        runner, self._runner = self._runner, Foreground(self._learner)
+        runner.close()
+        runner.check()
+
+    def reset(self) -> None:
+        """Abandon the episode. Its steps are kept, as if it had met a time limit."""
+        self._episode.end()
+        self._learner.noise.restart(_ONLY_ENV)
+
+    def value(self, observation: Any, action: Any = None) -> float:
+        """The critic's estimate, in the task's reward units. PPO's needs no action."""
+        frame, episode = self._frame(observation), self._episode
+        window = episode.window if episode.window and ends_with(episode.window, frame) else episode.window_for(frame)
+        return self._call(lambda: estimate_value(self._learner, window, action))
+
+    def save(self, path: PathLike) -> None:
+        """Write one file with all that is needed to go on learning, replay included."""
+        learner = self._learner
+
+        def write() -> None:
+            rows = learner.buffer.views() if learner.keeps_replay else []
+            own = {"episode": self._episode.to_tree(), "rows": rows}
+            own |= {"recorded": learner.recorded.views()[0]} if learner.recorded else {}
+            storage.save(path, "agent", describe_learner(self._config, learner) | own)
+
+        self._call(write)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        noise: NoiseFunction | None = None,
+        networks: Networks | None = None,
+        implementation: type | None = None,
+        background: bool = False,
+    ) -> "Agent":
+        """Code is not stored, so pass again whatever the agent was given."""
+        stored, agent = read_stored(path, "agent"), cls.__new__(cls)
+        agent._config = stored.config
+        agent._learner = revive(stored, stored.config, UserCode(noise, networks, implementation), None)
+        with storage.reading(path):
+            for piece in stored.tree["rows"]:
+                agent._learner.buffer.restore(piece)
+            if "recorded" in stored.tree and isinstance(agent._learner, OffPolicyLearner):
+                agent._learner.keep_recorded(restore_recorded(stored.tree["recorded"], stored.spec))
+            agent._episode = Episode(stored.spec, **stored.tree["episode"])
+        agent._runner = (Background if background else Foreground)(agent._learner)
+        return agent
+
+    def _call(self, work: Callable[[], Result]) -> Result:
+        return self._runner.call(work)
+
+    def _frame(self, observation: Any, reward: float = 0.0) -> Leaves:
+        try:
+            check_reward(reward)
+            return split(self._learner.spec.leaves, observation)
+        except EnvError as error:
+            raise EnvError(f"At step {self.steps + 1:,}, {error}.") from error
+
+    def _unit_action(self, action: Any) -> np.ndarray:
+        bounds, sample = self._learner.spec.bounds, self._episode.sample
+        if sample is not None and self._explored and _signature(action) == self._explored:
+            return sample  # the usual case, which spares a control loop three conversions
+        unit = bounds.to_unit(action)
+        if sample is not None and np.abs(bounds.to_unit(bounds.to_env(sample)) - unit).max() < 1e-5:
+            return sample
+        if not self._learner.keeps_replay:
+            raise ElevonError(
+                "PPO learns only from its own exploring actions. Pass observe the one that act just gave."
+            )
+        return unit
+
+
+def _signature(action: Any) -> object:
+    return isinstance(action, np.ndarray) and (action.dtype, action.shape, action.tobytes())
+
+
+def _as_only_env(leaves: Leaves) -> Leaves:
+    return {name: value[None] for name, value in leaves.items()}
+
+
+def _newest(window: Leaves) -> Leaves:
+    """With an env axis."""
+    return {name: frames[-1:] for name, frames in window.items()}

@@ -1,0 +1,168 @@
+"""Stepping envs for a learner, with an env axis on every array."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from elevon.envs.pools import Pool
+from elevon.envs.steps import BadValue, Observations
+from elevon.errors import EnvError
+from elevon.learning.learner import Learner
+from elevon.randomness import Stream, derived_seed
+from elevon.runs.restoring import EnvRestorer, Note
+from elevon.spaces.observations import Leaves
+from elevon.storage import Tree
+
+LARGEST_REWARD = 1e30
+
+
+class Ended(NamedTuple):
+    env: int
+    total: float
+    length: int
+    success: bool | None
+    info: Mapping[str, float]
+
+
+class _Seeds(Mapping[int, int]):
+    """Those of the idle envs' next episodes, worked out only on demand, since a vector env wants just its first."""
+
+    def __init__(self, seed: int, idle: set[int], begun: list[int]) -> None:
+        self._seed, self._idle, self._begun = seed, idle, begun
+
+    def __getitem__(self, env: int) -> int:
+        if env not in self._idle:
+            raise KeyError(env)
+        return derived_seed(self._seed, Stream.EPISODES, env, self._begun[env])
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._idle)
+
+    def __len__(self) -> int:
+        return len(self._idle)
+
+
+def check_reward(reward: float) -> None:
+    if not -LARGEST_REWARD < reward < LARGEST_REWARD:
+        raise EnvError(f"the reward is {reward}")
+
+
+class Collector:
+    """An env is reset only when its next action is wanted, so there are no spare resets.
+
+    Actions are chosen for all envs, also for one that is idle, which a vector env is while it resets itself.
+    `resumable` keeps what it takes to put the envs back mid-episode.
+    """
+
+    def __init__(self, pool: Pool, learner: Learner, *, resumable: bool) -> None:
+        self._pool, self._learner, self._spec = pool, learner, learner.spec
+        spec, size = learner.spec, pool.size
+        self.restorer = EnvRestorer(pool, spec, enabled=resumable)
+        self._idle = set(range(size))
+        self._windows = {leaf.name: np.zeros((size, spec.history, *leaf.shape), leaf.dtype) for leaf in spec.inputs}
+        self._totals = np.zeros(size)
+        self._rounds = 0  # steps of the pool. A running env takes part in each
+        self._first_rounds = np.zeros(size, np.int64)
+        self._begun = [0] * size
+        self._unsent: np.ndarray | None = None  # chosen, but not yet recorded: a step that fails draws no new noise
+        self.in_env = False  # while this is set, the learner is whole whatever happens to the env
+
+    @property
+    def between_episodes(self) -> bool:
+        return len(self._idle) == self._pool.size
+
+    def step(self) -> list[Ended]:
+        """One step of every env that is ready."""
+        memory = self._learner.memory
+        if self._idle:
+            self._begin_episodes()
+        if self._unsent is None:
+            self._unsent = self._learner.explore(self._windows)
+        chosen = self._unsent
+        sent = self._spec.bounds.to_packed(chosen)
+        self.in_env = True
+        steps = self._pool.step(sent)
+        envs, frames = steps.observations.envs, self._checked(steps.observations, steps.reward)
+        self.in_env, self._unsent = False, None
+        self._rounds += 1
+        if not len(envs):
+            return []
+        rows = envs if self._idle else slice(None)
+        self.restorer.stepped(sent, frames, steps)
+        if leaf := self._spec.last_actions:
+            frames[leaf.name] = self._spec.next_actions(self._windows[leaf.name][rows, -1], chosen[rows])
+        memory.record(envs, chosen[rows], steps.reward, frames, steps.terminated)
+        if memory.backlog_is_full:
+            memory.store_backlog()
+        self._totals[rows] += steps.reward
+        for name, window in self._windows.items():
+            if self._spec.history > 1:
+                window[:, :-1] = window[:, 1:]
+            window[rows, -1] = frames[name]
+        if not steps.ended:
+            return []
+        self._idle.update(steps.ended)
+        outcomes = {env: steps[env] for env in steps.ended}
+        return [Ended(env, self._totals.item(env), self._length(env), x.success, x.info) for env, x in outcomes.items()]
+
+    def state(self, failure: BaseException | None = None) -> Tree:
+        """`failure` is what has stopped the run, if anything has."""
+        episodes = {
+            env: self.restorer.log(env) | {"total": self._totals.item(env), "length": self._length(env)}
+            for env in range(self._pool.size)
+            if env not in self._idle
+        }
+        windows = {name: window.copy() for name, window in self._windows.items()}
+        state = {"begun": list(self._begun), "episodes": episodes, "windows": windows, "unsent": self._unsent}
+        return state | self.restorer.env_states(failure, self.in_env)
+
+    def restore(self, state: Tree) -> list[Note]:
+        """Put each env back where it was, or leave it to start afresh. Returns what to tell the user."""
+        self._begun = list(state["begun"])
+        restored, notes = self.restorer.restore(state)
+        for env in restored:
+            episode = state["episodes"][env]
+            self._idle.remove(env)
+            self._totals[env], self._first_rounds[env] = episode["total"], -episode["length"]
+        for name, window in state["windows"].items():
+            self._windows[name][...] = window
+        if len(restored) == len(state["episodes"]) > 0:
+            self._unsent = state["unsent"]
+        return notes
+
+    def _length(self, env: int) -> int:
+        return self._rounds - self._first_rounds.item(env)
+
+    def _begin_episodes(self) -> None:
+        learner = self._learner
+        seeds = _Seeds(learner.seed, self._idle, self._begun)
+        self.in_env = True
+        observations = self._pool.reset(seeds)
+        envs, frames = observations.envs, self._checked(observations) if observations else {}
+        self.in_env = False
+        if not observations:
+            return
+        self.restorer.began(seeds, envs, frames)
+        if leaf := self._spec.last_actions:
+            frames[leaf.name] = self._spec.first_actions(len(envs))
+        learner.memory.begin(envs, frames)
+        learner.noise.restart(envs)
+        self._totals[envs], self._first_rounds[envs] = 0, self._rounds
+        for name, window in self._windows.items():
+            window[envs] = frames[name][:, None]
+        for env in observations:
+            self._idle.remove(env)
+            self._begun[env] += 1
+
+    def _checked(self, observations: Observations, reward: np.ndarray | None = None) -> Leaves:
+        try:
+            if reward is not None and not math.sqrt(np.vdot(reward, reward)) < LARGEST_REWARD:
+                for row in np.flatnonzero(~(np.abs(reward) < LARGEST_REWARD)):
+                    raise BadValue(observations.envs[row], f"the reward is {reward[row]}")
+            return observations.frames(self._spec.leaves)
+        except BadValue as error:
+            moment = "the reset before step" if reward is None else "step"
+            place = 0 if reward is None else observations.envs.searchsorted(error.env)
+            raise EnvError(f"At {moment} {self._learner.steps + 1 + place:,}, {error}.") from error

@@ -1,1 +1,0 @@
-"""The learners, the collector, the loop, checkpoints and `Agent`."""
