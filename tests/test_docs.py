@@ -17,11 +17,14 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SMALLER = {r"(--steps |steps=)(\d0_?000|5000)\b": r"\g<1>300", r"(seeds[ =]|--trials )\d+": r"\g<1>1"}
 # Their env, their cluster or their screen.
 NEEDS_THE_READER = re.compile(r"(?<!examples/arm)\.py:|--ray |^elevon play (?!.*--video)")
+NOT_RUN = ("python3 -m venv ", "ray start ")  # CI itself installs with the first, and the second needs a cluster
+COMPILERS = ("cc", "arm-none-eabi-gcc")
 NEEDS_A_SIMULATOR = re.compile(r"^(import|from) (envpool|mujoco_playground)\b", re.MULTILINE)  # which CI lacks
 
 
 def blocks(page):
-    return re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return [(language, text) for language, text in found if language not in ("text", "c", "mermaid")]
 
 
 def shrink(text):
@@ -37,8 +40,17 @@ def run_command(line):
     elif program == "elevon":
         budget = ["--steps", "300"] if arguments[0] == "train" and "--steps" not in arguments else []
         assert cli.main(arguments + budget) == 0, line
-    elif program == "build/pendulum" or (program in ("cc", "arm-none-eabi-gcc") and shutil.which(program)):
+    elif program in COMPILERS and not shutil.which(program):
+        pytest.skip(f"the rest of the page needs {program}")
+    elif program in (*COMPILERS, "build/pendulum"):
         subprocess.run([program, *arguments], check=True)
+    elif not line.startswith(NOT_RUN):
+        pytest.fail(f"This test does not know how to run: {line}")
+
+
+def test_a_command_that_is_not_known_fails():
+    with pytest.raises(pytest.fail.Exception, match="elevn train"):
+        run_command("elevn train Pendulum-v1")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
@@ -55,6 +67,8 @@ def test_a_pages_examples_work(page, tmp_path, monkeypatch):
         elif language == "sh":
             for line in shrink(text).splitlines():
                 run_command(line)
+        elif language != "toml":
+            pytest.fail(f"This test does not know how to run a block of {language!r}.")
         elif "low =" not in text:  # a search space is no config
             Path("page.toml").write_text(text, "utf-8")
             load_config("page.toml")
