@@ -14,7 +14,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from elevon.data.recordings import read_data
-from elevon.envs.clipping import limit_resumed_actions
+from elevon.envs.fit import check_fit
 from elevon.envs.names import is_code
 from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
@@ -50,7 +50,7 @@ from elevon.runs.report import Callback
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike
 from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
-from elevon.spaces.observations import read_space, split
+from elevon.spaces.observations import split
 from elevon.storage import PathLike, reading
 from elevon.storage.folders import Folder
 
@@ -134,7 +134,6 @@ def train(
         del recordings  # or their memory would be held for the whole run
         learner = new_learner(resolved, spec, UserCode(noise, networks, implementation), start, pool)
         resolved = resolved.replace(threads=learner.engine.threads)
-        _warn_of_lost_context(learner)
         collector, history = Collector(pool, learner, resumable=out is not None), History(eval_env is not None)
         if evaluator:
             evaluator.check(learner.policy())
@@ -263,10 +262,7 @@ def _refuse_smaller_budget(run: PathLike, config: Config, steps: int, history: H
 
 
 def _check_same_task(run: PathLike, stored: Stored, pool: Pool, eval_env: EnvLike) -> None:
-    leaves = read_space(pool.description.observation_space, stored.config.observation.read_as)
-    if cause := stored.spec.mismatch(leaves, pool.description.action_space):
-        raise EnvError(f"{run} does not fit this env: {cause}.")
-    limit_resumed_actions(pool, stored.spec.bounds, stored.config.env)
+    check_fit(stored.spec, pool, str(run))
     if pool.size != stored.config.env.n_envs:
         raise EnvError(f"{run} was trained on {stored.config.env.n_envs} envs, not {pool.size}.")
     if stored.tree.get("eval_env") and eval_env is None:
@@ -330,16 +326,6 @@ def _run(
         )
     tell(closing_line(loop))
     return Run(loop)
-
-
-def _warn_of_lost_context(learner: Learner) -> None:
-    if "NormalizeObservation" in learner.spec.wrappers:
-        warnings.warn(
-            "The env is wrapped in NormalizeObservation, whose statistics no policy file holds. Remove it and use "
-            "Elevon's own scaling, scale_inputs, which travels with the policy.",
-            ElevonWarning,
-            stacklevel=3,
-        )
 
 
 def _speaker(progress: bool) -> Callable[[str], None]:

@@ -9,7 +9,6 @@ from elevon.envs.pools import HostPool, Pool
 from elevon.envs.protocols import OwnVectorWrapper
 from elevon.envs.vector import VectorPool
 from elevon.errors import ElevonWarning
-from elevon.settings.tables import EnvSettings
 from elevon.spaces.actions import ActionBounds, Packing, describe_ranges, read_packing
 
 
@@ -28,12 +27,6 @@ def limit_actions(pool: Pool, bounds: ActionBounds) -> None:
         pool.call("clip_actions", dict.fromkeys(range(pool.size), ()))
     elif isinstance(pool, VectorPool) and not isinstance(pool.env, _Clipped):
         pool.env = _Clipped(pool.env, packing)
-
-
-def limit_resumed_actions(pool: Pool, bounds: ActionBounds, settings: EnvSettings) -> None:
-    """Checkpoints of version 1 do not say which bounds the user's settings replaced, so there the settings stand."""
-    if bounds.declared is not None or not (settings.action_low or settings.action_high):
-        limit_actions(pool, bounds)
 
 
 class _Clipped(OwnVectorWrapper):

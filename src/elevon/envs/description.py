@@ -69,6 +69,13 @@ def describe_vector(env: VectorEnv) -> Description:
 
 
 def warn_of_scaled_rewards(description: Description) -> None:
+    if "NormalizeObservation" in description.wrappers:
+        warnings.warn(
+            "The env is wrapped in NormalizeObservation, whose statistics no policy file holds. Remove it and use "
+            "Elevon's own scaling, scale_inputs, which travels with the policy.",
+            ElevonWarning,
+            stacklevel=3,
+        )
     if description.reward_scaler:
         warnings.warn(
             f"The env is wrapped in {description.reward_scaler}, whose statistics drift and are not saved. So scores "

@@ -15,7 +15,7 @@ from elevon.envs.info import InfoMeans, read_success
 from elevon.envs.rendering import prepare_headless, render_frame, shrink
 from elevon.envs.seeding import GlobalDraws, Seeder
 from elevon.envs.snapshots import Snapshots
-from elevon.errors import EnvError, SettingError
+from elevon.errors import SettingError
 from elevon.settings.tables import EnvSettings, ObservationSettings
 from elevon.spaces.actions import Packing, read_packing
 from elevon.storage import Tree
@@ -28,13 +28,6 @@ class Outcome(NamedTuple):
     truncated: bool
     success: bool | None  # None if the env does not say
     info: Mapping[str, float] = {}  # on an episode's last step, its means
-
-
-def read_reward(reward: Any) -> float:
-    try:
-        return float(reward if isinstance(reward, float) else np.asarray(reward).item())
-    except (TypeError, ValueError) as error:
-        raise EnvError(f"A reward must be one number, not {reward!r}.") from error
 
 
 class Host:
@@ -98,7 +91,7 @@ class Host:
             observation, reward, terminated, truncated, info = self._draws.call(
                 protocols.step, self.env, self._packing.unpack(sent), self._elapsed == self._limit
             )
-            total += read_reward(reward)
+            total += protocols.read_reward(reward)
             if info:
                 self._means.add(info)
             if self.after_step:

@@ -74,6 +74,13 @@ def _space_nesting(space: spaces.Space[Any]) -> int:
     return 1 + _space_nesting(space[0]) if isinstance(space, spaces.Tuple) and len(space) else 0
 
 
+def read_reward(reward: Any) -> float:
+    try:
+        return float(reward if isinstance(reward, float) else np.asarray(reward).item())
+    except (TypeError, ValueError) as error:
+        raise EnvError(f"A reward must be one number, not {reward!r}.") from error
+
+
 def step(env: Any, action: Any, at_limit: bool) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
     """Gymnasium's five values. A lone `done` on the last allowed step is taken for the time limit."""
     try:

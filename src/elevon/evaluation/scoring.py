@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from elevon.data.traces import TraceWriter
-from elevon.envs.clipping import limit_actions
+from elevon.envs.fit import check_fit
 from elevon.envs.identity import inherited_settings
 from elevon.envs.listening import listen_to_info
 from elevon.envs.pools import HostPool, Pool
@@ -124,14 +124,6 @@ def score(actor: Actor, source: Source, episodes: int, seed: int, trace: Path | 
         return run_episodes(actor, pool, episodes, seed, trace)
 
 
-def check_fit(policy: Policy, pool: Pool) -> None:
-    """Refuse an env with other spaces, and protect one with narrower action bounds."""
-    description = pool.description
-    if cause := policy.spec.mismatch(read_space(description.observation_space), description.action_space):
-        raise EnvError(f"The policy does not fit this env: {cause}.")
-    limit_actions(pool, policy.spec.bounds)
-
-
 @dataclass
 class _Episode:
     number: int
@@ -205,7 +197,7 @@ def _controller_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Policy 
     """What acts, and the bounds that its packed actions meet."""
     if not isinstance(actor, Policy):
         return Controller(actor, packing, pool.size), packing.space
-    check_fit(actor, pool)
+    check_fit(actor.spec, pool)
     return actor, actor.spec.bounds.reach(packing.space)
 
 

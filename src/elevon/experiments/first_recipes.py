@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from elevon.envs.host import Description
+from elevon.envs.description import Description
 from elevon.settings.config import Config
 from elevon.settings.files import read_toml
 from elevon.spaces.actions import read_action_space

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from elevon.data.recordings import Data
-from elevon.envs.host import Description
+from elevon.envs.description import Description
 from elevon.envs.names import is_recipe
 from elevon.envs.source import EnvLike, Source
 from elevon.errors import EnvError, SettingError

@@ -10,8 +10,8 @@ import numpy as np
 
 from elevon import storage
 from elevon.data.recordings import read_data
-from elevon.envs.host import Description, read_reward
-from elevon.envs.protocols import as_gymnasium_space
+from elevon.envs.description import Description
+from elevon.envs.protocols import as_gymnasium_space, read_reward
 from elevon.errors import ElevonError, EnvError, SettingError
 from elevon.experience.noise import NoiseFunction
 from elevon.experience.recorded_steps import recorded_steps, restore_recorded

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from elevon.data.recordings import Data
-from elevon.envs.host import Description
+from elevon.envs.description import Description
 from elevon.errors import EnvError, SettingError
 from elevon.policy.spec import PolicySpec
 from elevon.runs.checkpoint import Stored

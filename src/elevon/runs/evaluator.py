@@ -4,11 +4,12 @@ import math
 import warnings
 
 from elevon.envs import protocols
+from elevon.envs.fit import check_fit
 from elevon.envs.pools import LocalPool, Pool
 from elevon.envs.source import EnvLike, Source
 from elevon.envs.vector import VectorPool
 from elevon.errors import ElevonWarning
-from elevon.evaluation.scoring import STEP_LIMIT, Evaluation, check_fit, run_episodes
+from elevon.evaluation.scoring import STEP_LIMIT, Evaluation, run_episodes
 from elevon.policy import Policy
 from elevon.randomness import Stream, derived_seed
 from elevon.settings.tables import RunSettings
@@ -50,7 +51,7 @@ class Evaluator:
 
     def check(self, policy: Policy) -> None:
         if self._pool:
-            check_fit(policy, self._pool)
+            check_fit(policy.spec, self._pool)
 
     def __call__(self, policy: Policy) -> Evaluation:
         assert self._pool
