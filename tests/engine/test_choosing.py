@@ -33,6 +33,10 @@ def start(asked, width=8, threads=None):
 
 @pytest.mark.usefixtures("native")
 def test_threads_follow_the_size_and_the_cores_that_may_be_used(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # as in a sweep's process
+    assert start("auto", 1024).threads == 1
     monkeypatch.setattr(runtime, "usable_cores", lambda: 3)
     assert [start("auto", width)[1:3] for width in (8, 1024)] == [("native", 1), ("native", 3)]
     assert start("auto", threads=5).threads == 5

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from elevon.processes import Worker, WorkerDied, close_workers, machine, usable_cores, usable_memory, workers
+from elevon.processes import Worker, WorkerDied, close_workers, machine, usable_memory, workers
 
 
 def simulator():
@@ -83,23 +83,17 @@ def test_workers_that_hang_share_one_wait(monkeypatch):
 @pytest.mark.parametrize(
     ("memberships", "files", "expected"),
     [
-        ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, (64, psutil.virtual_memory().total)),
-        ("0::/", {"cpu.max": "150000 100000", "memory.max": "5000"}, (2, 5000)),
-        ("0::/job/step", {"job/cpu.max": "300 100", "job/memory.max": "70", "job/step/memory.max": "90"}, (3, 70)),
-        (
-            "4:memory:/docker/ab\n2:cpu,cpuacct:/docker/ab",
-            {"cpu/cpu.cfs_quota_us": "50", "cpu/cpu.cfs_period_us": "100", "memory/memory.limit_in_bytes": "800"},
-            (1, 800),
-        ),
-        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "9"}, (64, psutil.virtual_memory().total)),
+        ("0::/", {"memory.max": "max"}, psutil.virtual_memory().total),
+        ("0::/", {"memory.max": "5000"}, 5000),
+        ("0::/job/step", {"job/memory.max": "70", "job/step/memory.max": "90"}, 70),
+        ("4:memory:/docker/ab\n2:cpu,cpuacct:/docker/ab", {"memory/memory.limit_in_bytes": "800"}, 800),
     ],
-    ids=["no-limit", "container", "scheduler", "version-1", "version-1-no-limit"],
+    ids=["no-limit", "container", "scheduler", "version-1"],
 )
-def test_a_control_group_limits_cores_and_memory(memberships, files, expected, tmp_path, monkeypatch):
+def test_a_control_group_limits_memory(memberships, files, expected, tmp_path, monkeypatch):
     for name, text in {"cgroup": memberships, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr(machine, "_MEMBERSHIPS", tmp_path / "cgroup")
     monkeypatch.setattr(machine, "_GROUPS", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert (usable_cores(), usable_memory()) == expected
+    assert usable_memory() == expected

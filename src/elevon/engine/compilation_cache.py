@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import jax
+import platformdirs
 
 CHECKED = "checked-by-elevon"  # entries older than this file were whole
 SETTLED_SECONDS = 60  # a younger entry may not have reached the disk, and is checked again
@@ -16,7 +17,7 @@ SETTLED_SECONDS = 60  # a younger entry may not have reached the disk, and is ch
 def open_cache() -> None:
     """Use Elevon's own folder unless one is set, and drop damaged entries, which JAX would never replace."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "elevon" / "jax"
+        folder = platformdirs.user_cache_path("elevon", appauthor=False) / "jax"
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     if setting := jax.config.values["jax_compilation_cache_dir"]:
@@ -25,7 +26,8 @@ def open_cache() -> None:
 
 
 def drop_damaged(folder: Path) -> None:
-    mark, settled = folder / CHECKED, time.time() - SETTLED_SECONDS
+    mark = folder / CHECKED
+    settled = time.time() - SETTLED_SECONDS
     since = mark.stat().st_mtime if mark.exists() else 0
     for entry in folder.glob("*-cache"):
         with suppress(FileNotFoundError):

@@ -100,7 +100,8 @@ class LocalRun:
         shares = {"OMP_NUM_THREADS": str(threads)}
         if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # the older name, and JAX refuses to have both
             shares["XLA_CLIENT_MEM_FRACTION"] = f"{0.9 / neighbours:.4f}"
-        self._worker = Worker(job.name, partial(_Performer, job, threads), shares | dict(os.environ), saves_itself=True)
+        environment = shares | dict(os.environ) | {"LOKY_MAX_CPU_COUNT": str(threads)}  # which `usable_cores` obeys
+        self._worker = Worker(job.name, partial(_Performer, job), environment, saves_itself=True)
         self._worker.send("perform")
         self._waiter = threading.Thread(target=self._wait, daemon=True)
         self._waiter.start()
@@ -149,8 +150,8 @@ class LocalRun:
 class _Performer:
     """The side of a job that is in its own process."""
 
-    def __init__(self, job: Job, threads: int) -> None:
-        self._job, self._threads = job, threads
+    def __init__(self, job: Job) -> None:
+        self._job = job
 
     def perform(self) -> tuple[str | None, list[str]]:
         """Gives the error that ended the run, if any, and its warnings."""
@@ -168,10 +169,8 @@ class _Performer:
 
     def _train_and_score(self) -> None:
         from elevon import api
-        from elevon.engine import runtime
 
         job, settings, began_in = self._job, self._job.config.env, Path.cwd()
-        runtime.MOST_THREADS = min(runtime.MOST_THREADS, self._threads)  # the process is this run's alone
         code: dict[str, Any] = {"networks": job.arguments.networks, "implementation": job.arguments.implementation}
         if (job.folder / STATE_FILE).exists():
             run = api.resume(job.folder, env=job.env, env_kwargs=settings.env_kwargs, **code)

@@ -1,41 +1,30 @@
 """The cores and memory of the machine, or of the container or scheduler's job that this process is in."""
 
-import math
-import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import psutil
 
-_MEMBERSHIPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIPS = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller; version 2 names none
 
 
 def usable_cores() -> int:
-    """A quota of 1.5 cores counts as 2."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
+    """A quota of 1.5 cores counts as 2. LOKY_MAX_CPU_COUNT lowers the count, as a sweep does for each of its runs."""
+    from loky import cpu_count  # here, since importing it renames multiprocessing's semaphores
+
+    return cpu_count()
 
 
 def usable_memory() -> int:
-    """In bytes."""
-    limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
-    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
-
-
-def _limits(controller: str, *files: str) -> Iterator[list[int]]:
-    """The numbers in these files, for each Linux control group around this process that sets a limit.
-
-    Version 2 of control groups names no controller, and writes `max` for no limit, where version 1 writes -1.
-    """
-    for line in _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else ():
-        _, controllers, path = line.split(":", 2)
-        if controller not in controllers.split(","):
-            continue
+    """In bytes: the least that the machine and each Linux control group around this process allow."""
+    limits = [psutil.virtual_memory().total]
+    memberships = _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else []
+    for line in memberships:
+        _, controller, path = line.split(":", 2)
         own = PurePosixPath(path.lstrip("/"))
         for group in (own, *own.parents):  # a container may see only its own group, as the root
-            with suppress(OSError, ValueError):
-                words = " ".join((_GROUPS / controller / group / file).read_text() for file in files).split()
-                if int(words[0]) > 0:
-                    yield list(map(int, words))
+            with suppress(KeyError, OSError, ValueError):  # another controller, no such file, or `max` for no limit
+                limits.append(int((_GROUPS / controller / group / _LIMIT_FILES[controller]).read_text()))
+    return min(limits)
