@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from algorithms.harness import intercept_batches
+from gymnasium.spaces import MultiDiscrete
 from probe_envs import UNIT, networks
 
 import elevon
@@ -102,3 +103,14 @@ def test_random_actions_fill_some_episodes_within_limits(length, random_steps):
         random.append(abs(action - agent.policy([0])).item() > 1e-5)
         agent.observe([0], action, 0.0, [0], False, step % length == 0)
     assert random == [step < random_steps for step in range(49)]
+
+
+def test_the_stored_scores_choose_the_option_that_was_sent():
+    agent = elevon.Agent(UNIT, MultiDiscrete([3, 2, 4]), "td3", hidden=(4,), random_steps=0, noise_sigma=2)
+    sent = []
+    for _ in range(100):
+        sent.append(agent.act([0]))
+        agent.observe([0], sent[-1], 0.0, [0], False, False)
+    stored = agent._learner.replay_buffer.action[:100]
+    assert np.abs(stored).max() == 1
+    np.testing.assert_array_equal(agent.policy.spec.bounds.to_env(stored), sent)

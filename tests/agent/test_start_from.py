@@ -141,3 +141,15 @@ def test_under_other_bounds_the_user_chooses_between_size_and_share():
         assert tuned.policy([0.4]) == pytest.approx(source.policy([0.4]) * bound / 2)
     with pytest.raises(elevon.ElevonError, match=r"\[-1, 1\]. For the same share"):
         elevon.Agent(UNIT, UNIT, start_from=source)
+
+
+def test_a_run_with_policy_lag_is_taken_over_exactly():
+    run = train(Drift(), "ddpg", 400, policy_lag=1, policy_average=0.5, **SCALED)
+    np.testing.assert_equal(elevon.Agent(UNIT, UNIT, start_from=run).policy.weights, run.policy.weights)
+
+
+@pytest.mark.parametrize("name", ["history", "action_history"])
+def test_another_history_is_named(earlier, name):
+    for start in (earlier["run"], earlier["run"].policy):
+        with pytest.raises(elevon.ElevonError, match=f"a {name} of ., and not of 3"):
+            elevon.Agent(UNIT, UNIT, start_from=start, **{name: 3})

@@ -9,7 +9,7 @@ from elevon.experience.scaling import InputScaling, RewardScaling
 class Feeder(Memory):
     def __init__(self, buffer, leaves=(), gamma=0.0):
         rewards = RewardScaling(buffer.n_envs, gamma, enabled=True)
-        super().__init__(buffer, InputScaling(leaves, running=True), rewards, clips=False)
+        super().__init__(buffer, InputScaling(leaves, running=True), rewards)
 
     def begin(self, env, frame):
         super().begin(np.array([env]), as_row(frame))

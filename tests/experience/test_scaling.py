@@ -136,15 +136,16 @@ def test_the_reward_unit_is_one_when_off_or_when_nothing_was_paid(enabled, rewar
     assert scaling.unit == 1
 
 
-@pytest.mark.parametrize(("enabled", "learnt"), [(True, -20), (False, -1e6)])
-def test_a_lone_huge_reward_is_named_and_a_second_is_taken_in_full(enabled, learnt):
+@pytest.mark.parametrize("enabled", [True, False])
+@pytest.mark.parametrize(("usual", "learnt"), [(-2, -20), (-0.001, -0.01), (0, 0)])
+def test_a_lone_huge_reward_is_named_and_a_second_is_taken_in_full(enabled, usual, learnt):
     scaling = RewardScaling(1, 0, enabled)
     with pytest.warns(ElevonWarning, match=r"step 51 the reward is -1e\+06") as warned:
-        taken = pay(scaling, [-2] * 50 + [-1e6, -1, -1e6])
+        taken = pay(scaling, [usual] * 50 + [-1e6, -1, -1e6])
     assert (taken[-3:].tolist(), len(warned)) == ([learnt, -1, -1e6], 1)
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("rewards", [[0] * 50 + [100], [-0.1] * 50 + [100], [1e-9, 5]])
+@pytest.mark.parametrize("rewards", [[0] * 50 + [1e6], [-0.001] * 50 + [100], [0.001] * 50 + [-100], [1e-9, 5]])
 def test_a_sparse_reward_is_no_outlier(rewards):
     assert pay(RewardScaling(1, 0, enabled=True), rewards).tolist() == rewards

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from exporters.cases import STRICT, Case, actions_from
 from exporters.needs import TARGETS
+from exporters.test_safe_action import EXPORTS, start_episode
 from gymnasium import spaces
 from probe_envs import UNIT, Aim, small_agent
 
@@ -40,7 +41,7 @@ class Drawn:
         return spaces.unflatten(self.space, np.float32(values))
 
     def trained(self, algorithm, **settings):
-        agent = small_agent(algorithm, self.space, UNIT, **settings)
+        agent = small_agent(algorithm, self.space, UNIT, safe_action=0.25, **settings)
         observation = self.observation(self.values(0))
         for step in range(1, STEPS + 1):
             action, following = agent.act(observation), self.observation(self.values(step))
@@ -67,6 +68,16 @@ def test_moving_a_constant_moves_no_action_while_every_other_input_does(trained,
     case = Case(agent, [[drawn.observation(each)] for each in (values, *moved)])
     first, *others = actions_from(target, case, tmp_path, STRICT)
     assert [action != first for action in others] == [kind in KINDS[2:] for kind in drawn.kinds]
+
+
+@pytest.mark.parametrize("target", EXPORTS[:2])
+def test_a_nan_or_an_infinity_in_any_place_gives_the_safe_action_and_says_so(trained, target, tmp_path):
+    drawn, agent = trained
+    act, values = start_episode(agent.policy, target, tmp_path), drawn.values()
+    for place in range(8):
+        for fault in (np.nan, np.inf, -np.inf):
+            assert act(np.where(np.arange(8) == place, fault, values)) == ([0.25], False)
+    assert act(values) == (pytest.approx(agent.policy(drawn.observation(values)), abs=1e-4), True)
 
 
 def test_a_policy_that_holds_constants_acts_as_its_networks_do_and_is_a_start(trained):

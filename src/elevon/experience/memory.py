@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP, Arrivals, ReplayBuffer
+from elevon.experience.clipping import Clipping
 from elevon.experience.reward_profile import RewardProfile
 from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.spaces.observations import Leaves
@@ -35,11 +36,10 @@ class Memory:
         inputs: InputScaling,
         rewards: RewardScaling,
         profile: RewardProfile | None = None,
-        *,
-        clips: bool,
+        clip: Clipping | None = None,
     ) -> None:
-        """With `clips`, actions are stored as the env got them, within [-1, 1]."""
-        self._clips = clips
+        """Without `clip`, actions are stored as they were sampled."""
+        self._clip = clip
         self._buffer, self._inputs, self._rewards, self._profile = buffer, inputs, rewards, profile
         self.steps, self.episodes_begun, self.row_bytes = 0, 0, buffer.row_bytes
         self._backlog: deque[_Waiting | Leaves] = deque()
@@ -128,7 +128,7 @@ class Memory:
 
     def _store(self, new: _Waiting) -> None:
         kind = new.terminated + STEP
-        action = np.minimum(np.maximum(new.action, -1), 1) if self._clips else new.action
+        action = self._clip(new.action) if self._clip else new.action
         self._inputs.add(new.frames)
         reward = self._rewards.add(new.env, new.reward, kind != NO_STEP)
         self._count_in_profile(reward, kind)

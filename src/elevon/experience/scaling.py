@@ -15,6 +15,7 @@ from elevon.storage import Tree
 
 ASSUMED_COUNT = 50_000  # frames behind a policy's scaling
 OUTLIER, TAMED = 1e4, 10.0  # times the largest reward so far
+WRITTEN_REWARD = 1e4  # up to this size a reward is one that a task's author chose, however small the others are
 USUAL_AFTER = 20  # steps, before which too little is known of the rewards' size
 
 
@@ -114,14 +115,14 @@ class RewardScaling:
             return reward
         largest = np.maximum.accumulate(np.concatenate([[self._largest], sizes]))
         self._largest, before, steps = float(largest[-1]), largest[:-1], self._count + stepped.cumsum()
-        outliers = (sizes > OUTLIER * before) & (before > 0) & (steps > USUAL_AFTER)
-        tamed = np.where(outliers & self._enabled, np.sign(reward) * TAMED * before, reward)
+        outliers = (sizes > np.maximum(OUTLIER * before, WRITTEN_REWARD)) & (steps > USUAL_AFTER)
+        outliers &= (before > 0) | (reward < 0)  # the first reward of all may be a prize of any size
+        tamed = np.where(outliers, np.sign(reward) * TAMED * before, reward)
         for row in np.flatnonzero(outliers):
-            effect = f"It is learnt from as {tamed[row]:.3g}, and any later one in full"
             warnings.warn(
                 f"At step {steps[row]:,} the reward is {reward[row]:.3g}, and no earlier one was beyond "
-                f"±{before[row]:.3g}. {effect if self._enabled else 'It may swamp the critic'}. If the env is at "
-                "fault, mend it or clip its rewards.",
+                f"±{before[row]:.3g}. It is learnt from as {tamed[row]:.3g}, and any later one in full. If the env "
+                "is at fault, mend it or clip its rewards.",
                 ElevonWarning,
                 stacklevel=2,
             )

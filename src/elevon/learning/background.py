@@ -5,9 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TypeVar
 
-from elevon.errors import SettingError
 from elevon.learning.learner import Learner
-from elevon.learning.off_policy import OffPolicyLearner
 from elevon.networks.layers import Weights
 from elevon.processes.interrupts import signals_deferred
 
@@ -50,8 +48,6 @@ class Background(Foreground):
     """
 
     def __init__(self, learner: Learner) -> None:
-        if not isinstance(learner, OffPolicyLearner):
-            raise SettingError("background is for DDPG and SAC. PPO must stop acting while it learns.")
         super().__init__(learner)
         learner.compile()
         self._weights = learner.policy_weights()

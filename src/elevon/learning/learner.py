@@ -1,6 +1,7 @@
 """What `train` and `Agent` share: an actor, a memory and an updater, and when the three meet."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import zip_longest
@@ -55,6 +56,7 @@ class Learner(ABC):
     first_update_step: int
     most_random_steps = 0  # in which it acts at random, over the whole range
     keeps_replay: bool  # whether `buffer` is large, and so left out of `state` to be saved piece by piece
+    in_env = False  # while this is set, it waits for an env's function, and is whole whatever that does
     recorded: ReplayBuffer | None = None  # the steps of `data`, if it goes on learning from them. They are left out too
 
     def __init__(self, algorithm: Algorithm, parts: Parts, memory: Memory) -> None:
@@ -79,6 +81,11 @@ class Learner(ABC):
         return self.memory.buffer
 
     @property
+    def replay_buffer(self) -> ReplayBuffer | None:
+        """It is large, and so is left out of `state` to be saved piece by piece."""
+        return None
+
+    @property
     @abstractmethod
     def due(self) -> bool: ...
 
@@ -94,8 +101,9 @@ class Learner(ABC):
         while self.learn_block():
             pass
 
-    def learn_from(self, recorded: ReplayBuffer) -> None:
-        """Before the first step: scale the inputs by these steps, and imitate their actions."""
+    def learn_from(self, recorded: ReplayBuffer, seconds: float = math.inf) -> None:
+        """Before the first step: scale the inputs by these steps, and imitate their actions, for at most so long."""
+        end = time.monotonic() + seconds
         settings, replay = self.algorithm.settings, Replay(recorded, 0, 1)
         self.memory.count_inputs(recorded)
         self._rescale(self.memory.inputs.weights())
@@ -110,12 +118,24 @@ class Learner(ABC):
             self.losses = updater.start(Examples(steps.obs, steps.action))().losses
             if updater.divergence:
                 raise diverged(0, updater.divergence)
+            if time.monotonic() >= end:
+                break
         self.updater.updates = updater.updates
         self._restart_from(updater.weights())
 
     def learn_offline(self) -> bool:
         """Make a block of updates on recorded steps alone, if there are some and no live ones."""
         return False
+
+    def keep_recorded(self, recorded: ReplayBuffer) -> None:  # noqa: B027
+        """Go on replaying these steps, if it can."""
+
+    def forget_replay(self) -> None:  # noqa: B027
+        """Hear that the replay buffer was lost, wholly or in part."""
+
+    def compile(self) -> None:
+        """Get ready to learn in the background."""
+        raise SettingError("background is for DDPG and SAC. PPO must stop acting while it learns.")
 
     def policy_weights(self) -> Weights:
         if "policy" not in self._pulled:
@@ -152,17 +172,18 @@ class Learner(ABC):
         self.updater.adopt(self.algorithm.layout.from_tree(state["networks"], self.updater.state))
         self._load_scaling(state)
 
-    def start_from(self, state: Tree) -> None:
-        """Take over another learner's networks and scaling. Optimisers and counters start afresh."""
+    def start_from(self, state: Tree, spec: PolicySpec) -> None:
+        """Take over the networks and scaling of a learner that had this spec. Optimisers and counters start afresh."""
         if "policy" in state:
             self._start_from_policy(state["policy"])
             return
-        average = state.get("average", {})  # it is the policy, and so the actor to go on from
-        ours, theirs = self.updater.weights(), state["networks"]["online"] | average | state["scaling"]
+        average = state.get("average", {})  # it is the policy, and so the actor and the scaling to go on from
+        ours, theirs = self.updater.weights(), state["networks"]["online"] | state["scaling"] | average
         differences = {key for key in ours.keys() & theirs.keys() if ours[key].shape != theirs[key].shape}
         differences |= ours.keys() ^ theirs.keys()
         differences |= self.memory.inputs.state()["moments"].keys() ^ state["inputs"]["moments"].keys()
         if differences:
+            self._refuse_other_history(spec)
             raise SettingError(
                 f"start_from has other networks than these settings describe (they differ at {min(differences)}). Keep "
                 "its algorithm, widths, norms, encoders and scale_inputs; with no preset named, all of them carry over."
@@ -171,7 +192,17 @@ class Learner(ABC):
         # The targets carry over too, since an averaged policy is the target actor.
         targets = self.algorithm.layout.values(theirs | state["networks"]["target"] | average, fresh.target)
         self.updater.adopt(fresh._replace(target=targets))
-        self._load_scaling(state)
+        self._load_scaling(state | {"scaling": theirs})
+
+    def _refuse_other_history(self, theirs: PolicySpec) -> None:
+        """The likeliest reason why networks differ, though a recurrent encoder fits any length."""
+        for name in ("history", "action_history", "critic_action_history"):
+            before, now = getattr(theirs.observation, name), getattr(self.spec.observation, name)
+            if before != now and (name != "critic_action_history" or theirs.private):
+                raise SettingError(
+                    f"start_from has other networks: they read a {name} of {before}, and not of {now}. "
+                    f"Set {name} to {before}, or train afresh."
+                )
 
     def _start_from_policy(self, policy: Policy) -> None:
         """The critic is fresh. Layers are matched by place, since folding batch norm leaves gaps in their names."""
@@ -184,6 +215,7 @@ class Learner(ABC):
             if not (mine and other and _unnamed(mine.layer) == _unnamed(other.layer)) or any(
                 weights[key].shape != policy.weights[source].shape for key, source in zip(*keys, strict=True)
             ):
+                self._refuse_other_history(policy.spec)
                 raise SettingError(
                     f"start_from has other networks than these settings describe (they differ at {(other or mine)[0]})."
                     " Name no preset, and give the encoders that it was trained with, or else start from its run."

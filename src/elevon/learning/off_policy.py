@@ -1,8 +1,9 @@
 """Learning from replay."""
 
 import math
+import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from elevon.engine.backend import Native
 from elevon.engine.shifts import move_natively
 from elevon.errors import SettingError
 from elevon.experience.buffer import NO_STEP, STEP, Arrivals, ReplayBuffer
+from elevon.experience.clipping import Clipping
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.memory import Memory
 from elevon.experience.replay import PrioritisedReplay, Replay
@@ -48,7 +50,9 @@ class OffPolicyLearner(Learner):
         buffer = ReplayBuffer(spec.inputs, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
         inputs = InputScaling(spec.inputs, settings.scale_inputs)
         profile = RewardProfile() if adapts(settings) else None
-        memory = Memory(buffer, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), profile, clips=True)
+        memory = Memory(
+            buffer, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), profile, Clipping(spec.bounds)
+        )
         super().__init__(algorithm, parts, memory)
         self.settings = settings
         self._goals = parts.goals
@@ -69,6 +73,10 @@ class OffPolicyLearner(Learner):
         self._recorded_replay: Replay | None = None
         self._average: Weights = {}  # with `policy_average`, from the first update on
         self._offline_updates = 0  # those made before the first step
+
+    @property
+    def replay_buffer(self) -> ReplayBuffer:
+        return self.memory.buffer
 
     @property
     def due(self) -> bool:
@@ -103,14 +111,17 @@ class OffPolicyLearner(Learner):
             self.replay.reprioritise(started.slots, block.errors[:, :live])
         return True
 
-    def learn_from(self, recorded: ReplayBuffer) -> None:
+    def learn_from(self, recorded: ReplayBuffer, seconds: float = math.inf) -> None:
         """The critic then learns the imitation's values, and the steps stay to be replayed."""
-        super().learn_from(recorded)
+        end = time.monotonic() + seconds
+        super().learn_from(recorded, seconds)
         self.memory.count_rewards(recorded)
         self.keep_recorded(recorded)
         self.updater.reward_unit, self._offline_updates = self._reward_unit(), self.updates
         if self.settings.imitation_updates:
             for _ in range(math.ceil(self.settings.imitation_updates / self._per_call)):
+                if time.monotonic() >= end:
+                    break
                 self.learn_offline(critic_only=True)
             self._restart_from(self.updater.weights())
 
@@ -154,6 +165,11 @@ class OffPolicyLearner(Learner):
         if self._lagging:
             self._finish(self._lagging.finish)
         return self._average or super().policy_weights()
+
+    def value(self, window: Leaves, action: np.ndarray | None) -> float:
+        if action is None:
+            raise SettingError("This critic values an observation together with an action. Pass both.")
+        return super().value(window, action)
 
     def state(self) -> Tree:
         lagging = None
@@ -202,7 +218,14 @@ class OffPolicyLearner(Learner):
 
     def _hindsight(self, buffer: ReplayBuffer) -> Hindsight | None:
         share = self.settings.hindsight
-        return Hindsight(buffer, share, self._goals, self.settings.farthest_of) if share and self._goals else None
+        return Hindsight(buffer, share, self._ask_env, self.settings.farthest_of) if share and self._goals else None
+
+    def _ask_env(self, *arguments: Any) -> Any:
+        assert self._goals
+        self.in_env = True
+        answer = self._goals(*arguments)
+        self.in_env = False
+        return answer
 
     def _sample(self, replay: Replay) -> tuple[Batch, np.ndarray]:
         """Recorded steps have their share of all steps so far, but at most half. The slots are the live samples'."""

@@ -29,7 +29,7 @@ class OnPolicyLearner(Learner):
         buffer = ReplayBuffer(spec.inputs, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
         inputs = InputScaling(spec.inputs, settings.scale_inputs)
         rewards = RewardScaling(n_envs, settings.gamma, settings.scale_rewards)
-        memory = Memory(buffer, inputs, rewards, clips=False)  # the ratio needs each action as it was sampled
+        memory = Memory(buffer, inputs, rewards)  # the ratio needs each action as it was sampled
         super().__init__(algorithm, parts, memory)
         self.settings = settings
         self._assess = compiled(algorithm.assess)

@@ -31,7 +31,7 @@ def new_learner(config: Config, spec: PolicySpec, code: UserCode, start: Stored 
     if faults := faults_of_modules(config.algorithm, learner.algorithm.networks):
         raise SettingError(faults[0])
     if start:
-        learner.start_from(start.tree["learner"])
+        learner.start_from(start.tree["learner"], start.spec)
     return learner
 
 
