@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elevon.errors import ElevonWarning
+from elevon.errors import ElevonError, ElevonWarning
 from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP, ReplayBuffer
 from elevon.storage import Tree
 
@@ -124,6 +124,8 @@ class Hindsight:
             # Goals that are met are in the trial too, since early on every real reward may be the same.
             trial = np.concatenate([achieved] * 2), np.concatenate([buffer.frames[DESIRED][slots], achieved])
             terminates = self._function("compute_terminated", *trial, False) is not None
+        except ElevonError:
+            raise
         except Exception as error:
             warnings.warn(
                 f"Hindsight replay stays off: compute_reward(achieved_goal, desired_goal, {{}}) does not give the "

@@ -102,6 +102,7 @@ class OffPolicyLearner(Learner):
             return False
         self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), self._reward_unit()
         batches, slots = self._sample(self.replay)
+        self.in_env = False
         started: _Started | None = _Started(self._start(self._adapted(batches), self._steps_of_learning), slots)
         if self.settings.policy_lag:
             started, self._lagging = self._lagging, started

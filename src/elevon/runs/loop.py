@@ -105,8 +105,15 @@ class Loop:
         while not (self.finished or stop or interrupts.pending):
             self._whole = False
             ended = self.collector.step()
-            if learner.due:
-                learner.learn()
+            try:
+                if learner.due:
+                    learner.learn()
+            except BaseException:
+                if learner.in_env:  # the run is saved, so it must not lack these episodes
+                    for episode in ended:
+                        self._announce(episode)
+                    self._whole = True
+                raise
             reports = [self._announce(episode) for episode in ended] if ended else ()
             self._whole = True
             if hook:
