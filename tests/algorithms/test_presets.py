@@ -85,7 +85,8 @@ VALUES = {
     | {"actor_last_init": 3e-3, "critic_last_init": 3e-3, "action_layer": 2},
     "ddpg-paper-pixels": DDPG
     | {"batch_size": 16, "critic_l2": 0.01, "actor_last_init": 3e-4, "critic_last_init": 3e-4}
-    | {"pixels": True, "image_size": 64, "action_repeat": 3, "stack_repeats": True, "history": 1},
+    | {"pixels": True, "image_size": 64, "action_repeat": 3, "stack_repeats": True, "history": 1}
+    | {"input_batch_norm": True, "actor_norm": "batch", "warmup_steps": 2000, "random_steps": 2000},
     "ddpg-additive": DDPG
     | {"init": "glorot", "action_layer": 2, "action_join": "add", "actor_lr": 1e-3, "noise_sigma": 0.3}
     | {"actor_l2": 0.01, "critic_l2": 0.01, "actor_clip_value": 40},
@@ -193,11 +194,11 @@ def test_the_papers_first_weights():
 
 def test_the_papers_pixel_network():
     algorithm, weights = build_algorithm(elevon.preset("ddpg-paper-pixels"), Box(0, 255, (3, 64, 64, 3), np.uint8), 1)
-    assert outline(algorithm.encoder) == "obs 31x31x32 relu 14x14x32 relu 5x5x32 relu"
-    assert outline(algorithm.actor) == "200 relu 200 relu 1"
-    assert outline(algorithm.critics[0]) == "action join 200 relu 200 relu 1"
+    assert outline(algorithm.encoder) == "obs 16x16x32 relu 7x7x32 relu 5x5x32 relu"
+    assert outline(algorithm.actor) == "batch_norm affine 200 batch_norm affine relu 200 batch_norm affine relu 1"
+    assert outline(algorithm.critics[0]) == "batch_norm affine action join 200 relu 200 relu 1"
     assert next(array for array in weights.values() if array.ndim == 4).shape[2] == 9
-    assert sum(map(algorithm.layout.size, algorithm.layout.shapes)) == pytest.approx(430_000, rel=0.05)
+    assert sum(map(algorithm.layout.size, algorithm.layout.shapes)) == pytest.approx(430_000, rel=0.01)
 
 
 def test_the_depth_network_layer_for_layer():
