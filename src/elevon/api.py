@@ -38,7 +38,6 @@ from elevon.runs.checkpoint import Checkpoints, Stored, read_stored
 from elevon.runs.collector import Collector
 from elevon.runs.config_file import CONFIG_FILE, edited_budget
 from elevon.runs.configuration import complete_config, gather_config
-from elevon.runs.episode import first_window
 from elevon.runs.evaluator import Evaluator
 from elevon.runs.factory import new_learner, revive
 from elevon.runs.fine_tuning import read_start
@@ -50,7 +49,7 @@ from elevon.runs.report import Callback
 from elevon.settings.config import Config
 from elevon.settings.files import AlgorithmLike
 from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
-from elevon.spaces.observations import split
+from elevon.spaces.observations import as_batch, split
 from elevon.storage import PathLike, reading
 from elevon.storage.folders import Folder
 
@@ -74,8 +73,7 @@ class Run:
     def value(self, observation: Any, action: Any = None) -> float:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
         spec = self._learner.spec
-        window = first_window(spec, split(spec.leaves, observation))
-        return estimate_value(self._learner, window, action)
+        return estimate_value(self._learner, spec.first_carry(as_batch(split(spec.leaves, observation))), action)
 
     def __repr__(self) -> str:
         return f"<Run of {self.steps:,} steps, evaluation {self.evaluation}>"

@@ -100,7 +100,7 @@ def test_ppo_takes_only_its_own_action():
 
 @pytest.mark.parametrize("announced", [False, True])
 def test_an_abandoned_episode_is_kept_as_if_at_a_time_limit(monkeypatch, announced):
-    blocks, agent = intercept_batches(monkeypatch), small_agent("ddpg", n_step=3)
+    blocks, agent = intercept_batches(monkeypatch), small_agent("ddpg", n_step=3, detect_resets=not announced)
     for start in range(0, 1250, 10):
         for x in (start, start + 1):
             agent.observe([x], [0], 1, [x + 1], False, False)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from algorithms.harness import column, intercept_batches
 from probe_envs import SMALL, UNIT, Drift, drive, networks, small_agent
+from runs.records import transitions
 
 import elevon
 from elevon.errors import DivergenceError
@@ -76,18 +77,34 @@ def read_anew(agent, steps):
         agent.observe([step + 0.25], agent.act([step + 0.25]), 0, [step + 1], False, step % 50 == 49)
 
 
-def test_sensors_that_are_read_anew_get_one_warning():
-    with pytest.warns(elevon.ElevonWarning, match="detect_resets=False") as warned:
-        read_anew(small_agent("ddpg"), 100)
-    assert len(warned) == 1
-
-
 @pytest.mark.filterwarnings("error")
-def test_without_detect_resets_only_the_caller_ends_an_episode(monkeypatch, tmp_path):
+def test_only_the_caller_ends_an_episode(monkeypatch, tmp_path):
     blocks = intercept_batches(monkeypatch)
-    elevon.Agent(UNIT, UNIT, SMALL["ddpg"], n_step=3, history=2, detect_resets=False).save(tmp_path / "agent")
+    elevon.Agent(UNIT, UNIT, SMALL["ddpg"], n_step=3, history=2).save(tmp_path / "agent")
     read_anew(elevon.Agent.load(tmp_path / "agent"), 250)
     obs = column(blocks, "obs")
     end = np.minimum(obs + 3, obs // 50 * 50 + 50)
     np.testing.assert_array_equal(column(blocks, "next_obs"), end)
     np.testing.assert_array_equal(blocks[0].obs["obs"][:, :, 0].ravel(), np.maximum(obs - 1, obs // 50 * 50 + 0.25))
+
+
+@pytest.mark.parametrize("has_acted", [False, True])
+def test_a_step_that_was_refused_or_never_passed_is_not_stored_as_part_of_another(has_acted):
+    agent = small_agent("ddpg")
+    agent.observe([0], [0], 0, [1], False, False)
+    if has_acted:
+        agent.act([1.25])
+        agent.act([2.25])
+    else:
+        with pytest.raises(elevon.ElevonError):
+            agent.observe([1.25], [0], 0, [np.nan], False, False)
+    agent.observe([2.25], [0], 0, [3], False, False)
+    assert [(step[0], step[2]) for step in transitions(agent)] == [(0, 1), (2.25, 3)]
+
+
+def test_acting_alone_in_the_middle_of_an_episode_moves_the_history_on():
+    agent = small_agent("ddpg", history=3)
+    policy = agent.policy
+    agent.observe([0.1], policy([0.1]), 0, [0.2], False, False)
+    for x in (0.25, 0.5, -0.9, 0.3):
+        assert agent.act([x], explore=False) == policy([x])

@@ -12,7 +12,7 @@ from elevon.algorithms.backend import JAX
 from elevon.envs.source import Source
 from elevon.exporters.agreement import largest_difference
 from elevon.exporters.runners import CRunner, OnnxRunner
-from elevon.spaces.observations import begin_window, split
+from elevon.spaces.observations import as_batch, split
 
 STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion", "-Wdouble-promotion")
 SANITISED = (*STRICT, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -64,9 +64,9 @@ def _disturbed(agent, episodes):
     learner, generator = agent._learner, np.random.default_rng(0)
     for observation in (observation for episode in episodes for observation in episode):
         frame = split(learner.spec.leaves, observation)
-        if kept := learner.spec.last_actions:
+        for kept in learner.spec.carried:
             frame[kept.name] = np.float32(generator.uniform(-1, 1, kept.shape))
-        learner.memory.inputs.add(begin_window(frame, 1))
+        learner.memory.inputs.add(as_batch(frame))
     state = learner.state() | {"scaling": learner.memory.inputs.weights()}
     for weights in (state["networks"]["online"], state["networks"]["target"]):
         for key, value in weights.items():
@@ -88,9 +88,9 @@ def jax_actions(case):
     network = jax.jit(lambda weights, inputs: algorithm.acting_network()(JAX, weights, inputs))
     on_device, unit = jax.device_put(weights), []
     for episode in case.episodes:
-        frames, last = [], spec.first_actions()
+        frames, last = [], np.zeros(spec.carried[0].shape if spec.carried else (0, spec.bounds.size), np.float32)
         for step, observation in enumerate(episode):
-            frames.append(split(spec.leaves, observation) | ({spec.last_actions.name: last} if last.size else {}))
+            frames.append(split(spec.leaves, observation) | {leaf.name: last for leaf in spec.carried})
             window = [frames[max(step - back, 0)] for back in reversed(range(spec.history))]
             inputs = {name: np.array([[frame[name] for frame in window]]) for name in frames[0]}
             output = np.asarray(network(on_device, inputs))

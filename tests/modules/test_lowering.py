@@ -136,7 +136,9 @@ def test_the_layers_do_what_the_module_does(name, target, tmp_path):
             outputs = list(map(runner, episode))
     np.testing.assert_allclose(outputs, expected, rtol=1e-5, atol=2e-5)
     if target == "onnx":
-        batch = {name: blank.repeat(3, axis=0) for name, blank in runner._blank.items()} | {"obs": episode[::-1]}
+        batch = {name: np.zeros_like(kept).repeat(3, axis=0) for name, kept in runner._kept.items()} | {
+            "obs": episode[::-1]
+        }
         np.testing.assert_allclose(runner._session.run(["action"], batch)[0][-1], outputs[0], rtol=1e-5, atol=2e-5)
 
 

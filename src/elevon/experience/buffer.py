@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elevon.spaces.observations import Leaf, Leaves, window_offsets
+from elevon.spaces.carry import window_offsets
+from elevon.spaces.observations import Leaf, Leaves
 from elevon.storage import Tree
 
 # What followed a row's observation. An episode's final observation, and the newest one, have NO_STEP.

@@ -13,6 +13,7 @@ from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP, Arrivals, Rep
 from elevon.policy.spec import PolicySpec
 from elevon.spaces.actions import ActionBounds
 from elevon.spaces.actions.packing import part_name
+from elevon.spaces.carry import carried_along
 from elevon.spaces.observations import Leaf
 from elevon.storage import Tree
 
@@ -110,8 +111,8 @@ def _arrivals(recording: Recording, spec: PolicySpec) -> Arrivals:
     kind = np.roll(kind, 1)
     action = np.roll(action[rows], 1, axis=0)
     reward = np.roll(np.where(stepped, reward, 0)[rows], 1)
-    if leaf := spec.last_actions:
-        frames[leaf.name] = _last_actions(action, kind != NO_STEP, spec.kept_actions)
+    for leaf in spec.carried:
+        frames[leaf.name] = carried_along(leaf, frames, action, kind != NO_STEP)
     return Arrivals(np.zeros(len(kind), np.int64), frames, action, reward, kind)
 
 
@@ -167,11 +168,3 @@ def _unit_actions(columns: _Columns, action: np.ndarray, stepped: np.ndarray, bo
     moves = stepped[:, None] & (bounds.half_range > 0)
     unit = np.divide(sent - bounds.centre, bounds.half_range, out=np.zeros(action.shape), where=moves)
     return unit.clip(-1, 1).astype(np.float32)
-
-
-def _last_actions(action: np.ndarray, goes_on: np.ndarray, count: int) -> np.ndarray:
-    """From the action that led to each row: the `count` before it, oldest first, and zeros before its episode."""
-    rows = np.arange(len(action))
-    began = np.maximum.accumulate(np.where(goes_on, 0, rows))
-    sources = rows[:, None] - np.arange(count - 1, -1, -1)
-    return np.where((sources > began[:, None])[..., None], action[np.maximum(sources, 0)], np.float32(0))

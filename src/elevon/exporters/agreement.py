@@ -18,13 +18,13 @@ def compare_with_numpy(policy: Policy, other: Policy) -> float:
     """The largest difference over two episodes of random observations at the scale that the policy has met."""
     spec, bounds = policy.spec, policy.spec.bounds
     generator, units, actions = np.random.default_rng(0), [], []
-    for steps in (min(spec.history + spec.observation.action_history, LONGEST_FILL) + EPISODE_STEPS, 2):
+    for steps in (min(spec.history + sum(leaf.shape[0] for leaf in spec.carried), LONGEST_FILL) + EPISODE_STEPS, 2):
         state = None
         other.reset()
         for _ in range(steps):
             observation = _random_observation(policy, generator)
-            unit, state = policy.step_in_units(observation, state)
-            units.append(unit)
+            _, state = policy.step(observation, state)
+            units.append(state.action[0])
             actions.append(bounds.packing.pack(other(observation)).ravel())
     gaps = [_gap(part.map, np.array(actions)[:, part.columns], np.array(units)[:, part.units]) for part in bounds.parts]
     return float(np.max(gaps))

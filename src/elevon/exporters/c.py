@@ -12,12 +12,9 @@ from elevon.exporters import c_layers
 from elevon.exporters.c_actions import write_action
 from elevon.exporters.c_memory import GRU_BLOCKS, IN_PLACE, Memory, plan_memory
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
-from elevon.exporters.streaming import PRODUCTS, Remember, remembered_size, streaming_network
-from elevon.networks.graph import Node, to_nodes
+from elevon.exporters.step import PRODUCTS, Remember, Step, offsets, remembered_size
 from elevon.networks.layers import GRU, Input, Norm, Reshape
-from elevon.networks.network import Network
 from elevon.policy import Policy
-from elevon.policy.spec import PolicySpec
 from elevon.spaces.actions.packing import part_name
 
 BANNER = "/* A policy exported by Elevon."
@@ -61,7 +58,7 @@ static int all_finite(const float *x, size_t n) {{
 
 _ENTRY_POINTS = """\
 void {name}_reset({name}_state *s) {{
-    s->started = 0;{forget_actions}
+    {forget}
 }}
 
 static int give_safe_action(float *action) {{
@@ -80,16 +77,6 @@ int {name}_act({name}_state *s, const float *obs, float *action) {{
     return 0;
 }}
 """
-
-_FORGET_ACTIONS = """
-    memset(s->actions, 0, sizeof s->actions);"""
-
-_KEEP_ACTION = """\
-memmove(s->actions, s->actions + {size}, {older} * sizeof(float));
-for (size_t i = 0; i < {size}; i++) {{
-    const float unit = s->scratch[{output} + i];
-    s->actions[{older} + i] = unit < -1.0f ? -1.0f : unit > 1.0f ? 1.0f : unit;
-}}"""
 
 _HEADER = """\
 {banner} Compile it as C99 or later, or as C++, and link with libm.
@@ -141,20 +128,20 @@ def generate(policy: Policy, stem: str) -> tuple[bytes, bytes]:
             f"C cannot #include a header named {stem + '.h'!r}. "
             "Choose a name without double quotes, backslashes, '??' or control characters."
         )
-    name, network = identifier(stem), streaming_network(policy)
-    nodes = to_nodes(network)
-    memory = plan_memory(nodes)
-    body = _body(policy, nodes, memory, name)
+    name, step = identifier(stem), Step(policy)
+    memory = plan_memory(step.nodes)
+    body = _body(step, memory, name)
     checksum = f"0x{zlib.crc32(body.encode()):08x}u"
     source = _SOURCE.format(banner=BANNER, stem=stem, macro=name.upper(), checksum=checksum, body=body)
-    return source.encode(), _header(policy, network, memory, name, checksum).encode()
+    return source.encode(), _header(step, memory, name, checksum).encode()
 
 
-def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
-    spec, bounds = policy.spec, policy.spec.bounds
-    leaf_offsets = _leaf_offsets(spec)
-    functions, calls, history = c_layers.Functions(policy.weights), [], 0
-    remember = ["s->started = 1;"]
+def _body(step: Step, memory: Memory, name: str) -> str:
+    spec, nodes = step.spec, step.nodes
+    places = {leaf: f"obs + {start}" for leaf, start in offsets(spec.leaves).items()}
+    places |= {leaf: f"s->carried + {start}" for leaf, start in offsets(spec.carried).items()}
+    functions, calls, history = c_layers.Functions(step.weights), [], 0
+    forget, remember = ["s->started = 0;"], ["s->started = 1;"]
     for node in nodes:
         layer = node.layer
         output, *sources = (f"s->scratch + {memory.offsets[each]}" for each in (node, *node.inputs))
@@ -162,7 +149,7 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
             calls.append(f"memcpy({output}, {sources[0]}, {math.prod(node.shape)} * sizeof(float));")
         arguments = [output] if isinstance(layer, c_layers.WITHOUT_SOURCES) else [output, *sources]
         if isinstance(layer, Input):
-            arguments.append(f"obs + {leaf_offsets[layer.source]}" if layer.source in leaf_offsets else "s->actions")
+            arguments.append(places[layer.source])
         elif isinstance(layer, Remember):
             arguments += [f"s->history + {history}", "s->started"]
             kept = remembered_size(node.placed)
@@ -181,32 +168,33 @@ def _body(policy: Policy, nodes: list[Node], memory: Memory, name: str) -> str:
             calls.append(f"sound &= all_finite({output}, {blocks * math.prod(node.shape)});")
     unit = memory.offsets[nodes[-1]]
     definitions, action_loop = write_action(spec, unit)
-    if actions := spec.last_actions:
-        remember.append(_KEEP_ACTION.format(older=actions.size - bounds.size, size=bounds.size, output=unit))
+    if spec.carried:
+        forget.append("memset(s->carried, 0, sizeof s->carried);")
+        remember.append(f"memcpy(s->carried, s->scratch + {unit + spec.bounds.size}, sizeof s->carried);")
     entry_points = _ENTRY_POINTS.format(
         name=name,
         macro=name.upper(),
         calls=textwrap.indent("\n".join(calls), "    "),
-        forget_actions=_FORGET_ACTIONS if actions else "",
+        forget="\n    ".join(forget),
         remember=textwrap.indent("\n".join(remember), "    "),
         write_action=action_loop,
     )
     return "\n".join([*functions.parts, *definitions, entry_points])
 
 
-def _header(policy: Policy, network: Network, memory: Memory, name: str, checksum: str) -> str:
-    spec, macro = policy.spec, name.upper()
+def _header(step: Step, memory: Memory, name: str, checksum: str) -> str:
+    spec, network, macro = step.spec, step.network, name.upper()
     history = sum(math.prod(placed.output) for placed in network.placed if isinstance(placed.layer, Remember))
-    arrays = {"scratch": memory.size, "history": history, "actions": spec.first_actions().size}
+    arrays = {"scratch": memory.size, "history": history, "carried": step.carried_size}
     weights = sum(map(math.prod, (network.shapes(trained=True) | network.shapes(trained=False)).values()))
     defines: dict[str, object] = {
         "OBS_SIZE": sum(leaf.size for leaf in spec.leaves),
         "ACTION_SIZE": spec.bounds.low.size,
-        "ACTION_REPEAT": policy.action_repeat,
+        "ACTION_REPEAT": spec.observation.action_repeat,
         "CHECKSUM": checksum,
     }
     notes = ["Observation: these leaves, one after another, each in row-major order", "    offset      size  leaf"]
-    for leaf, offset in zip(spec.leaves, _leaf_offsets(spec).values(), strict=True):
+    for leaf, offset in zip(spec.leaves, offsets(spec.leaves).values(), strict=True):
         notes.append(f"{offset:10}{leaf.size:10}  {quoted(leaf.name)}: {describe_leaf(leaf)}")
         _define_place(defines, "", leaf.name, offset, leaf.size)
     for part in spec.bounds.parts:
@@ -229,11 +217,6 @@ def _define_place(defines: dict[str, object], prefix: str, name: str, offset: in
     word = _words(name).upper()[:32] or "LEAF"
     word = next(each for each in _numbered(word) if f"{prefix}OFFSET_{each}" not in defines)
     defines |= {f"{prefix}OFFSET_{word}": offset, f"{prefix}SIZE_{word}": size}
-
-
-def _leaf_offsets(spec: PolicySpec) -> dict[str, int]:
-    starts = itertools.accumulate((leaf.size for leaf in spec.leaves), initial=0)
-    return {leaf.name: start for leaf, start in zip(spec.leaves, starts, strict=False)}
 
 
 def _words(text: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from elevon.exporters.c_memory import IN_PLACE
 from elevon.exporters.c_text import array, block, literal, loop, loops, position
-from elevon.exporters.streaming import Remember, remembered_size
+from elevon.exporters.step import Remember, remembered_size
 from elevon.networks import layers, operations
 from elevon.networks.backend import NORM_EPSILON
 from elevon.networks.layers import Shape, Weights

@@ -9,10 +9,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
-from elevon.exporters.streaming import PRODUCTS, Remember, remembered_size, streaming_network
+from elevon.exporters.step import PRODUCTS, Remember, Step, offsets, remembered_size
 from elevon.networks import layers, operations
 from elevon.networks.backend import NORM_EPSILON
-from elevon.networks.graph import Node, to_nodes
+from elevon.networks.graph import Node
 from elevon.networks.layers import Shape
 from elevon.networks.network import Placed
 from elevon.policy import Policy
@@ -29,11 +29,11 @@ _OPERATORS |= {"maximum": "Max", "minimum": "Min", "less_equal": "LessOrEqual"}
 
 
 def generate(policy: Policy) -> bytes:
-    spec, network = policy.spec, streaming_network(policy)
+    spec, step = policy.spec, Step(policy)
     bounds, names = spec.bounds, input_names(spec)
-    graph = _Graph(policy)
+    graph = _Graph(step)
     values: dict[Node, str] = {}
-    for node in to_nodes(network):
+    for node in step.nodes:
         values[node] = graph.layer(node.placed, *(values[source] for source in node.inputs))
         if isinstance(node.layer, PRODUCTS):
             graph.watch(values[node], math.prod(node.shape))
@@ -62,7 +62,7 @@ def generate(policy: Policy) -> bytes:
 
 def input_names(spec: PolicySpec) -> dict[str, str]:
     """Each leaf's input has the leaf's name, with underscores after it if that is taken."""
-    taken = {*output_names(spec), VALID, *((STATE, NEXT_STATE) if spec.history > 1 or spec.last_actions else ())}
+    taken = {*output_names(spec), VALID, *((STATE, NEXT_STATE) if spec.history > 1 or spec.carried else ())}
     return {leaf.name: _claim(leaf.name, taken) for leaf in spec.leaves}
 
 
@@ -94,20 +94,19 @@ def _working_type(bounds: ActionBounds) -> type:
 
 
 class _Graph:
-    """The state's first column is 1 once an episode has begun. Any last actions follow it, and then the frames."""
+    """The state's first column is 1 once an episode has begun. Any carried leaves follow it, and then the frames."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self._inputs = policy, input_names(policy.spec)
+    def __init__(self, step: Step) -> None:
+        self._step, self._inputs = step, input_names(step.spec)
         taken = set(self._inputs.values())
         self._fresh_names = (name for number in itertools.count() if (name := f"t{number}") not in taken)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._constant_names: dict[bytes, str] = {}
         self.kept: list[str] = []
-        self._actions_size = policy.spec.first_actions().size
-        self.state_size = 1 + self._actions_size
+        self.state_size = 1 + step.carried_size
         self._faults: list[str] = []  # each of shape (batch, 1): 0, or NaN if a watched value is not finite
-        for leaf in policy.spec.leaves:
+        for leaf in step.spec.leaves:
             if leaf.dtype != "uint8":
                 self.watch(self._inputs[leaf.name], leaf.size)
 
@@ -125,10 +124,11 @@ class _Graph:
     def layer(self, placed: Placed, *inputs: str) -> str:
         (layer, shapes, output), node = placed, self._node
         x = inputs[0] if inputs else ""
-        weights = {role: self._policy.weights[key] for key, role, _ in placed.weights()}
+        weights = {role: self._step.weights[key] for key, role, _ in placed.weights()}
         match layer:
             case layers.Input() if layer.source not in self._inputs:
-                return self._reshape(self._columns(STATE, 1, self._actions_size), *output)
+                start = 1 + offsets(self._step.spec.carried)[layer.source]
+                return self._reshape(self._columns(STATE, start, math.prod(output)), *output)
             case layers.Input():
                 return self._reshape(node("Cast", self._inputs[layer.source], to=onnx.TensorProto.FLOAT), *output)
             case layers.Latest():
@@ -186,19 +186,17 @@ class _Graph:
         raise TypeError(f"There is no ONNX for a {layer.kind} layer.")
 
     def action(self, unit: str) -> None:
-        bounds, node = self._policy.spec.bounds, self._node
-        self.watch(unit, bounds.size)
+        bounds, node = self._step.spec.bounds, self._node
+        self.watch(unit, self._step.network.size)
         self._fault = node("Sum", *self._faults)
         node("Equal", self._reshape(self._fault), np.float32(0), outputs=[VALID])
-        if self._actions_size:
-            older = self._actions_size - bounds.size
-            newest = node("Clip", unit, np.float32(-1), np.float32(1))
-            self.kept[:0] = [self._columns(STATE, 1 + bounds.size, older), newest] if older else [newest]
-        for name, (_, own, units, columns) in zip(output_names(self._policy.spec), bounds.parts, strict=True):
-            x = unit if own.size == bounds.size else self._columns(unit, units.start, own.size)
+        if carried := self._step.carried_size:
+            self.kept.insert(0, self._columns(unit, bounds.size, carried))
+        for name, (_, own, units, columns) in zip(output_names(self._step.spec), bounds.parts, strict=True):
+            x = unit if own.size == self._step.network.size else self._columns(unit, units.start, own.size)
             value = self._choose(own, x) if isinstance(own, Choices) else self._scale(own, x)
             dtype = np.int64 if isinstance(own, Choices) else _working_type(own)
-            safe: np.ndarray = self._policy.spec.safe_values[columns].astype(dtype)
+            safe: np.ndarray = self._step.spec.safe_values[columns].astype(dtype)
             value = self._if_valid(value, safe, safe.size)
             node("Cast", self._reshape(value, *own.shape), outputs=[name], to=_element_type(own.dtype))
 

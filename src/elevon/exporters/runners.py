@@ -15,7 +15,8 @@ import numpy as np
 from elevon.errors import ElevonError
 from elevon.exporters.c import identifier
 from elevon.policy import Policy
-from elevon.spaces.observations import Leaves, split
+from elevon.spaces.carry import Carry
+from elevon.spaces.observations import Leaves
 
 # Each request is a flag that begins an episode, and then an observation.
 _DRIVER = """\
@@ -48,6 +49,8 @@ def find_compiler() -> str | None:
 
 
 class Runner(Policy):
+    """The export holds its own state, so it serves one batch of episodes at a time, and leaves the carry alone."""
+
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy.spec, policy.network, policy.weights)
         self._resources = ExitStack()
@@ -77,19 +80,21 @@ class OnnxRunner(Runner):
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
         inputs, count = self._session.get_inputs(), len(self.spec.leaves)
-        self._names = [each.name for each in inputs[:count]]
-        self._blank = {each.name: np.zeros((1, each.shape[1]), np.float32) for each in inputs[count:]}
+        self._names = {leaf.name: each.name for leaf, each in zip(self.spec.leaves, inputs, strict=False)}
+        self._kept = {each.name: np.zeros((1, each.shape[1]), np.float32) for each in inputs[count:]}
 
-    def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
-        frames = (value[None] for value in split(self.spec.leaves, observation).values())
-        outputs = self._session.run(None, dict(zip(self._names, frames, strict=True)) | (state or self._blank))
+    def act(self, carry: Carry, frames: Leaves, first: np.ndarray) -> tuple[np.ndarray, Carry]:
         bounds, count = self.spec.bounds, len(self.spec.bounds.parts)
-        packed = np.concatenate([part.ravel().astype(bounds.dtype) for part in outputs[:count]]).reshape(bounds.shape)
-        return bounds.packing.unpack(packed), dict(zip(self._blank, outputs[count:-1], strict=True))
+        inputs = {name: frames[leaf] for leaf, name in self._names.items()}
+        inputs |= {name: np.where(first[:, None], np.float32(0), kept) for name, kept in self._kept.items()}
+        outputs = self._session.run(None, inputs)
+        self._kept = dict(zip(self._kept, outputs[count:-1], strict=True))
+        parts = [part.reshape(len(first), -1).astype(bounds.dtype) for part in outputs[:count]]
+        return np.hstack(parts).reshape(len(first), *bounds.shape), carry
 
 
 class CRunner(Runner):
-    """The compiled policy in a process of its own. That holds the history, so it runs one episode at a time."""
+    """The compiled policy in a process of its own. It serves one env."""
 
     def __init__(self, policy: Policy, path: Path, flags: Sequence[str] = ("-O2",)) -> None:
         super().__init__(policy)
@@ -113,12 +118,12 @@ class CRunner(Runner):
             resources.enter_context(self._process)
             self._resources = resources.pop_all()
 
-    def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
+    def act(self, carry: Carry, frames: Leaves, first: np.ndarray) -> tuple[np.ndarray, Carry]:
         process, bounds = self._process, self.spec.bounds
         assert process.stdin and process.stdout
-        values = [value.ravel() for value in split(self.spec.leaves, observation).values()]
+        values = [frames[leaf.name].ravel() for leaf in self.spec.leaves]
         with suppress(BrokenPipeError):  # the missing answer reports it
-            process.stdin.write(np.concatenate([[state is None], *values], dtype=np.float32).tobytes())
+            process.stdin.write(np.concatenate([[first.item()], *values], dtype=np.float32).tobytes())
             process.stdin.flush()
         answer = process.stdout.read(4 * bounds.low.size)
         if len(answer) < 4 * bounds.low.size:
@@ -126,4 +131,4 @@ class CRunner(Runner):
         action = np.frombuffer(answer, np.float32).astype(np.float64)
         if bounds.dtype.kind in "iu":  # the float that is nearest to the type's largest number lies past it
             action = np.minimum(action, np.iinfo(bounds.dtype).max)
-        return bounds.packing.unpack(action.astype(bounds.dtype).reshape(bounds.shape)), {}
+        return action.astype(bounds.dtype).reshape(1, *bounds.shape), carry

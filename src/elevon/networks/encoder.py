@@ -11,6 +11,7 @@ from elevon.networks.layers import GRU, Activation, Conv, Input, Join, Latest, M
 from elevon.networks.network import Network
 from elevon.settings.fields import Range, read_count
 from elevon.settings.tables import ObservationSettings
+from elevon.spaces.carry import CarriedLeaf
 from elevon.spaces.observations import Leaf
 
 INPUT_LIMIT = 10.0  # standard deviations
@@ -22,21 +23,14 @@ _PLAIN = ("relu", "tanh", "elu", "pool", "latest", "layer_norm", "rms_norm", "af
 Step = tuple[str, dict[str, Any]]
 
 
-class LastActions(Leaf):
-    """The leaf that no env gives, since a policy keeps it itself."""
-
-    def describe(self) -> str:
-        return f"its last {self.shape[0]} actions"
-
-
 def scaling_name(index: int) -> str:
     """The name of the layer that scales the leaf at `index`."""
     return f"scaling.{index}"
 
 
 def as_observation(leaves: tuple[Leaf, ...], values: Mapping[str, Any]) -> Any:
-    """The leaves' values, nested as the env nests them, and paired with any last actions."""
-    if isinstance(leaves[-1], LastActions):
+    """The leaves' values, nested as the env nests them, and paired with any that the policy carries."""
+    if isinstance(leaves[-1], CarriedLeaf):
         return as_observation(leaves[:-1], values), values[leaves[-1].name]
 
     def nest(group: list[Leaf], depth: int) -> Any:

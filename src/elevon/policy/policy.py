@@ -10,22 +10,24 @@ from elevon.networks.frame_sharing import bind
 from elevon.networks.network import Network
 from elevon.policy.file import read_policy, write_policy
 from elevon.policy.spec import PolicySpec
-from elevon.spaces.observations import Leaves, advance_window, begin_window, split
+from elevon.spaces.carry import Carry
+from elevon.spaces.observations import Leaves, as_batch, split
 from elevon.storage import PathLike
 
-_COMING = ""  # in a state, the key of the last actions that the next frame will have. No leaf has this name
+_FIRST, _LATER = np.array([True]), np.array([False])
 
 
 class Policy:
     """A trained controller: a raw observation in, a noise-free action for the env out."""
 
     def __init__(self, spec: PolicySpec, network: Network, weights: Mapping[str, np.ndarray]) -> None:
-        # These three, and `step_in_units`, are for the rest of Elevon. They are no part of the public interface.
+        # These three, and `act`, are for the rest of Elevon. They are no part of the public interface.
         self.spec = spec.for_policy()
         self.network = network
         self.weights = weights
         self._forward = bind(network, weights)
-        self._state: Leaves | None = None
+        self._blank = self.spec.new_carry()
+        self._state: Carry | None = None
 
     @property
     def action_repeat(self) -> int:
@@ -45,25 +47,22 @@ class Policy:
         action, self._state = self.step(observation, self._state)
         return action
 
-    def step(self, observation: Any, state: Leaves | None = None) -> tuple[Any, Leaves]:
+    def step(self, observation: Any, state: Carry | None = None) -> tuple[Any, Carry]:
         """The action, and the state to pass with the next observation. `state=None` starts an episode."""
-        unit, state = self.step_in_units(observation, state)
-        return self.spec.bounds.to_env(unit), state
-
-    def step_in_units(self, observation: Any, state: Leaves | None) -> tuple[np.ndarray, Leaves]:
         try:
-            frame = split(self.spec.leaves, observation)
+            frames = as_batch(split(self.spec.leaves, observation))
         except EnvError as error:
             raise EnvError(f"The policy cannot act: {error}.") from error
-        if kept := self.spec.last_actions:
-            frame[kept.name] = self.spec.first_actions() if state is None else state[_COMING]
-        window = begin_window(frame, self.spec.history) if state is None else advance_window(state, frame)
-        unit = self._forward({name: frames[None] for name, frames in window.items()})[0]
-        if not np.isfinite(unit).all():
+        packed, state = self.act(state or self._blank, frames, _LATER if state else _FIRST)
+        return self.spec.bounds.packing.unpack(packed[0, ...]), state
+
+    def act(self, carry: Carry, frames: Leaves, first: np.ndarray) -> tuple[np.ndarray, Carry]:
+        """A packed action for each env, and the next carry. `first` marks the envs that begin an episode."""
+        carry = carry.observe(frames, first)
+        carry.action = self._forward(carry.windows)
+        if not np.isfinite(carry.action).all():
             raise EnvError("The policy cannot act: the observation is so large that the network overflows.")
-        if kept:
-            window[_COMING] = self.spec.next_actions(frame[kept.name], unit)
-        return unit, window
+        return self.spec.bounds.to_packed(carry.action), carry
 
     def save(self, path: PathLike) -> None:
         """Write a self-contained policy file."""

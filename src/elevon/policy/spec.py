@@ -9,15 +9,15 @@ import numpy as np
 from gymnasium import spaces
 
 from elevon.errors import SettingError, nearest
-from elevon.networks.encoder import LastActions
 from elevon.settings.env_kwargs import plain_env_kwargs
 from elevon.settings.tables import EnvSettings, ObservationSettings
 from elevon.spaces.actions import ActionBounds, bounds_from_tree, nearest_to_zero
-from elevon.spaces.observations import MAX_LEAVES, MAX_NESTING, Leaf
+from elevon.spaces.carry import ALL_ENVS, CarriedLeaf, Carry, LastActions
+from elevon.spaces.observations import MAX_LEAVES, MAX_NESTING, Leaf, Leaves
 from elevon.storage import Tree
 
 _FRAME_SETTINGS = ("pixels", "image_size", "action_repeat", "stack_repeats", "history", "camera")
-_OBSERVATION_SETTINGS = (*_FRAME_SETTINGS, "action_history", "critic_only")
+_OBSERVATION_SETTINGS = (*_FRAME_SETTINGS, "action_history", "critic_action_history", "critic_only")
 _ENV_SETTINGS = ("max_episode_steps", "seed_episodes", "action_delay", "sensor_noise")
 
 
@@ -41,28 +41,25 @@ class PolicySpec:
         return np.array(self.safe_action or nearest_to_zero(self.bounds.low, self.bounds.high))
 
     @cached_property
-    def private(self) -> tuple[Leaf, ...]:
-        """The leaves that only the critic sees."""
-        actions = None if self.observation.action_history else self.last_actions
-        return (*filter(self._is_private, self.leaves), *filter(None, [actions]))
-
-    @property
-    def kept_actions(self) -> int:
-        return self.observation.action_history or self.observation.critic_action_history
-
-    @cached_property
-    def last_actions(self) -> Leaf | None:
-        """The leaf that holds the last actions, if any are kept: oldest first, and in [-1, 1]."""
-        name, taken = "action_history", {*(leaf.name for leaf in self.leaves), *self.observation.critic_only}
-        while name in taken:
+    def carried(self) -> tuple[CarriedLeaf, ...]:
+        """The leaves that no env gives."""
+        seen = self.observation
+        count = seen.action_history or seen.critic_action_history
+        name = "action_history"
+        while name in {*(leaf.name for leaf in self.leaves), *seen.critic_only}:
             name += "_"
-        return LastActions(name, (), (self.kept_actions, self.bounds.size)) if self.kept_actions else None
+        actions = LastActions(name, (), (count, self.bounds.size), critic_only=not seen.action_history)
+        return (actions,) if count else ()
 
     @cached_property
     def public(self) -> tuple[Leaf, ...]:
         """What the policy's network sees."""
-        actions = self.last_actions if self.observation.action_history else None
-        return (*filterfalse(self._is_private, self.leaves), *filter(None, [actions]))
+        return tuple(filterfalse(self._is_private, self.leaves + self.carried))
+
+    @cached_property
+    def private(self) -> tuple[Leaf, ...]:
+        """What only the critic sees."""
+        return tuple(filter(self._is_private, self.leaves + self.carried))
 
     @property
     def inputs(self) -> tuple[Leaf, ...]:
@@ -75,18 +72,19 @@ class PolicySpec:
         observation = replace(self.observation, critic_action_history=0)
         return replace(self, leaves=tuple(filterfalse(self._is_private, self.leaves)), observation=observation)
 
-    def first_actions(self, *leading: int) -> np.ndarray:
-        """The last actions at an episode's start."""
-        return np.zeros((*leading, self.kept_actions, self.bounds.size), np.float32)
+    def new_carry(self, envs: int = 1) -> Carry:
+        return Carry(self.inputs, self.history, envs)
 
-    @staticmethod
-    def next_actions(last: np.ndarray, unit: np.ndarray) -> np.ndarray:
-        newest = np.minimum(np.maximum(unit, -1), 1)[..., None, :]
-        return np.concatenate([last[..., 1:, :], newest], axis=-2, dtype=np.float32)
+    def first_carry(self, frames: Leaves) -> Carry:
+        """That of one env, whose episode begins with these frames."""
+        carry = self.new_carry()
+        carry.begin(ALL_ENVS, frames)
+        return carry
 
     def check_critic_only(self) -> None:
         known = {name for leaf in self.leaves for name in _names(leaf)}
-        for name in sorted(set(self.observation.critic_only) - known):
+        if unknown := set(self.observation.critic_only) - known:
+            name = min(unknown)
             raise SettingError(
                 f"critic_only names {name!r}, which is no leaf of the observation.{nearest(name, known)}"
             )
@@ -95,11 +93,10 @@ class PolicySpec:
 
     def to_tree(self) -> Tree:
         env = {"id": self.env.id, **{name: getattr(self.env, name) for name in _ENV_SETTINGS}}
-        names = (*_OBSERVATION_SETTINGS, *["critic_action_history"] * bool(self.observation.critic_action_history))
         return {
             "leaves": [asdict(leaf) for leaf in self.leaves],
             "bounds": self.bounds.to_tree(),
-            "observation": {name: getattr(self.observation, name) for name in names},
+            "observation": {name: getattr(self.observation, name) for name in _OBSERVATION_SETTINGS},
             "env": env | {"env_kwargs": plain_env_kwargs(self.env.env_kwargs)},
             "wrappers": self.wrappers,
             "maker": self.maker,
@@ -131,6 +128,8 @@ class PolicySpec:
         return self.bounds.mismatch(action_space)
 
     def _is_private(self, leaf: Leaf) -> bool:
+        if isinstance(leaf, CarriedLeaf):
+            return leaf.critic_only
         return not _names(leaf).isdisjoint(self.observation.critic_only)
 
 

@@ -24,29 +24,30 @@ from elevon.policy import Policy
 from elevon.runs.checkpoint import describe_learner, read_stored
 from elevon.runs.collector import check_reward
 from elevon.runs.configuration import complete_config, gather_config
-from elevon.runs.episode import Episode, ends_with, first_window
+from elevon.runs.episode import Episode
 from elevon.runs.factory import new_learner, revive
 from elevon.runs.fine_tuning import read_start
 from elevon.runs.footprint import check_size
 from elevon.settings.config import Config
 from elevon.settings.fields import COUNT_OR_ZERO, read_count
 from elevon.settings.files import AlgorithmLike
-from elevon.spaces.observations import Leaves, split
+from elevon.spaces.carry import ALL_ENVS, Carry
+from elevon.spaces.observations import Leaves, as_batch, split
 from elevon.storage import PathLike
 
 _ONLY_ENV = np.zeros(1, np.int64)
 
 
-def estimate_value(learner: Learner, window: Leaves, action: Any) -> float:
+def estimate_value(learner: Learner, carry: Carry, action: Any) -> float:
     if action is None and learner.keeps_replay:
         raise SettingError("This critic values an observation together with an action. Pass both.")
-    return learner.value(_as_only_env(window), None if action is None else learner.spec.bounds.to_unit(action)[None])
+    return learner.value(carry.windows, None if action is None else learner.spec.bounds.to_unit(action)[None])
 
 
 class Agent:
     """Call `act` for an action, and `observe` with what came of it. Any setting can be given by name.
 
-    An `observation` that is not the last `next_observation` starts a new episode, unless `detect_resets` is false.
+    Only the caller ends an episode. With `detect_resets`, so does an `observation` that is not the last one stored.
     With `background`, the agent learns in a thread of its own until it is closed, as at the end of a `with` block.
     With `data`, it has imitated those recorded steps by the time that it is made.
     """
@@ -66,7 +67,7 @@ class Agent:
         noise: NoiseFunction | None = None,
         networks: Networks | None = None,
         implementation: type | None = None,
-        detect_resets: bool = True,
+        detect_resets: bool = False,
         background: bool = False,
         progress: bool = True,
         **settings: Any,
@@ -124,13 +125,14 @@ class Agent:
         """A member of the action space. It is computed in NumPy, so it never waits for a compiler."""
         learner, episode = self._learner, self._episode
         self._runner.check()
-        episode.window = window = episode.window_for(self._frame(observation))
-        if not explore:
-            unit = learner.actor.exploit(self._runner.policy_weights(), _as_only_env(window), learner.steps)[0]
+        carry = episode.carry_to_act(self._frames(observation))
+        if explore:
+            carry.action = learner.explore(carry.windows, begins=episode.stored is None)
+            episode.sample = carry.action[0]
         else:
-            episode.sample = unit = learner.explore(_as_only_env(window), begins=episode.stored is None)[0]
-        episode.acted = unit
-        action = learner.spec.bounds.to_env(unit)
+            carry.action = learner.actor.exploit(self._runner.policy_weights(), carry.windows, learner.steps)
+        episode.acted = carry
+        action = learner.spec.bounds.to_env(carry.action[0])
         if explore:
             self._explored = _signature(action)
         return action
@@ -149,23 +151,29 @@ class Agent:
         """Store a step, and make the updates that are due unless `learn` is false."""
         learner, episode = self._learner, self._episode
         self._runner.check()
-        reward = read_reward(reward)
-        frame, next_frame = self._frame(observation), self._frame(next_observation, reward)
-        unit = self._unit_action(action)
-        memory, window = learner.memory, episode.stored_at(frame)
-        episode.count(goes_on=window is not None)
+        try:
+            reward = read_reward(reward)
+            frames = self._frames(observation)
+            next_frames = self._frames(next_observation, reward)
+            unit = self._unit_action(action)[None]
+        except ElevonError:
+            episode.has_gap = True
+            raise
+        memory, carry = learner.memory, episode.stored_at(frames)
         with self._runner.recording():
-            if window is None:
-                window = first_window(learner.spec, frame)
-                memory.begin(_ONLY_ENV, _newest(window))
-            elif window is not episode.stored:
-                memory.revise(_newest(window))
-            window, episode.stored = episode.after(window, unit, next_frame), None
-            memory.record(_ONLY_ENV, unit[None], np.array([reward]), _newest(window), np.array([bool(terminated)]))
+            if carry is None:
+                carry = learner.spec.first_carry(frames)
+                memory.begin(_ONLY_ENV, carry.newest)
+            elif carry is not episode.stored:
+                memory.revise(carry.newest)
+            episode.stored = None
+            carry = carry.copy()
+            next_frames = carry.advance(ALL_ENVS, unit, next_frames)
+            memory.record(_ONLY_ENV, unit, np.array([reward]), next_frames, np.array([bool(terminated)]))
             if terminated or truncated:
                 self.reset()
             else:
-                episode.window, episode.stored, episode.sample, episode.acted = window, window, None, None
+                episode.go_on_from(carry)
         self._runner.keep_up(learn=learn)
 
     def learn(self, *, updates: int | None = None, seconds: float | None = None) -> int:
@@ -197,9 +205,9 @@ class Agent:
 
     def value(self, observation: Any, action: Any = None) -> float:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
-        frame, episode = self._frame(observation), self._episode
-        window = episode.window if episode.window and ends_with(episode.window, frame) else episode.window_for(frame)
-        return self._call(lambda: estimate_value(self._learner, window, action))
+        frames, acted = self._frames(observation), self._episode.acted
+        carry = acted if acted and acted.ends_with(frames) else self._episode.carry_at(frames)
+        return self._call(lambda: estimate_value(self._learner, carry, action))
 
     def save(self, path: PathLike) -> None:
         """Write one file with all that is needed to go on learning, replay included."""
@@ -232,17 +240,17 @@ class Agent:
                 agent._learner.buffer.restore(piece)
             if "recorded" in stored.tree and isinstance(agent._learner, OffPolicyLearner):
                 agent._learner.keep_recorded(restore_recorded(stored.tree["recorded"], stored.spec))
-            agent._episode = Episode(stored.spec, **stored.tree["episode"])
+            agent._episode = Episode.from_tree(stored.spec, stored.tree["episode"])
         agent._runner = (Background if background else Foreground)(agent._learner)
         return agent
 
     def _call(self, work: Callable[[], Result]) -> Result:
         return self._runner.call(work)
 
-    def _frame(self, observation: Any, reward: float = 0.0) -> Leaves:
+    def _frames(self, observation: Any, reward: float = 0.0) -> Leaves:
         try:
             check_reward(reward)
-            return split(self._learner.spec.leaves, observation)
+            return as_batch(split(self._learner.spec.leaves, observation))
         except EnvError as error:
             raise EnvError(f"At step {self.steps + 1:,}, {error}.") from error
 
@@ -262,12 +270,3 @@ class Agent:
 
 def _signature(action: Any) -> object:
     return isinstance(action, np.ndarray) and (action.dtype, action.shape, action.tobytes())
-
-
-def _as_only_env(leaves: Leaves) -> Leaves:
-    return {name: value[None] for name, value in leaves.items()}
-
-
-def _newest(window: Leaves) -> Leaves:
-    """With an env axis."""
-    return {name: frames[-1:] for name, frames in window.items()}

@@ -61,7 +61,7 @@ class Collector:
         spec, size = learner.spec, pool.size
         self.restorer = EnvRestorer(pool, spec, enabled=resumable)
         self._idle = set(range(size))
-        self._windows = {leaf.name: np.zeros((size, spec.history, *leaf.shape), leaf.dtype) for leaf in spec.inputs}
+        self._carry = spec.new_carry(size)
         self._totals = np.zeros(size)
         self._rounds = 0  # steps of the pool. A running env takes part in each
         self._first_rounds = np.zeros(size, np.int64)
@@ -79,7 +79,7 @@ class Collector:
         if self._idle:
             self._begin_episodes()
         if self._unsent is None:
-            self._unsent = self._learner.explore(self._windows)
+            self._unsent = self._learner.explore(self._carry.windows)
         chosen = self._unsent
         sent = self._spec.bounds.to_packed(chosen)
         self.in_env = True
@@ -91,16 +91,11 @@ class Collector:
             return []
         rows = envs if self._idle else slice(None)
         self.restorer.stepped(sent, frames, steps)
-        if leaf := self._spec.last_actions:
-            frames[leaf.name] = self._spec.next_actions(self._windows[leaf.name][rows, -1], chosen[rows])
-        memory.record(envs, chosen[rows], steps.reward, frames, steps.terminated)
+        taken = chosen[rows]
+        memory.record(envs, taken, steps.reward, self._carry.advance(rows, taken, frames), steps.terminated)
         if memory.backlog_is_full:
             memory.store_backlog()
         self._totals[rows] += steps.reward
-        for name, window in self._windows.items():
-            if self._spec.history > 1:
-                window[:, :-1] = window[:, 1:]
-            window[rows, -1] = frames[name]
         if not steps.ended:
             return []
         self._idle.update(steps.ended)
@@ -114,7 +109,7 @@ class Collector:
             for env in range(self._pool.size)
             if env not in self._idle
         }
-        windows = {name: window.copy() for name, window in self._windows.items()}
+        windows = self._carry.copy().windows
         state = {"begun": list(self._begun), "episodes": episodes, "windows": windows, "unsent": self._unsent}
         return state | self.restorer.env_states(failure, self.in_env)
 
@@ -126,8 +121,7 @@ class Collector:
             episode = state["episodes"][env]
             self._idle.remove(env)
             self._totals[env], self._first_rounds[env] = episode["total"], -episode["length"]
-        for name, window in state["windows"].items():
-            self._windows[name][...] = window
+        self._carry.load(state["windows"])
         if len(restored) == len(state["episodes"]) > 0:
             self._unsent = state["unsent"]
         return notes
@@ -145,13 +139,9 @@ class Collector:
         if not observations:
             return
         self.restorer.began(seeds, envs, frames)
-        if leaf := self._spec.last_actions:
-            frames[leaf.name] = self._spec.first_actions(len(envs))
-        learner.memory.begin(envs, frames)
+        learner.memory.begin(envs, self._carry.begin(envs, frames))
         learner.noise.restart(envs)
         self._totals[envs], self._first_rounds[envs] = 0, self._rounds
-        for name, window in self._windows.items():
-            window[envs] = frames[name][:, None]
         for env in observations:
             self._idle.remove(env)
             self._begun[env] += 1

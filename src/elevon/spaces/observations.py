@@ -1,4 +1,4 @@
-"""Observation spaces as named leaves, and the one rule for history."""
+"""Observation spaces as named leaves."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -88,21 +88,9 @@ def split(leaves: tuple[Leaf, ...], observation: Any) -> Leaves:
     return {leaf.name: leaf.take(observation) for leaf in leaves}
 
 
-def begin_window(frame: Leaves, history: int) -> Leaves:
-    """The history at an episode's start: its first observation, repeated. Oldest comes first."""
-    return {name: value[None].repeat(history, axis=0) for name, value in frame.items()}
-
-
-def advance_window(window: Leaves, frame: Leaves) -> Leaves:
-    return {
-        name: np.concatenate([window[name][1:], value[None]]) if len(window[name]) > 1 else value[None]
-        for name, value in frame.items()
-    }
-
-
-def window_offsets(age: np.ndarray, history: int) -> np.ndarray:
-    """The same rule for stored steps: how far back each frame lies, `age` steps into an episode."""
-    return np.minimum(np.arange(history - 1, -1, -1), age[..., None])
+def as_batch(frame: Leaves) -> Leaves:
+    """With an env axis, of length one."""
+    return {name: value[None] for name, value in frame.items()}
 
 
 def read_space(space: spaces.Space[Any], read_as: Mapping[str, str] | None = None) -> tuple[Leaf, ...]:

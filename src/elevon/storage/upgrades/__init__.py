@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from elevon.storage.upgrades import airframes, constant_inputs, safe_action, version_2
+from elevon.storage.upgrades import airframes, carry, constant_inputs, safe_action, version_2
 
 Tree = dict[str, Any]
 
@@ -22,7 +22,7 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     ],
     "agent": [
         [version_2.agent],
-        [safe_action.interface, constant_inputs.learner],
+        [safe_action.interface, constant_inputs.learner, carry.agent],
     ],
     "config": [
         [version_2.config],

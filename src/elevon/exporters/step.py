@@ -1,0 +1,103 @@
+"""One step of a policy as one network, from which each exporter writes its own form.
+
+The policy reads a whole history at every step. An export does the work that concerns a single frame once, when the
+frame arrives, and remembers the result. With a GRU over five images that is a fifth of the arithmetic.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from elevon.errors import SettingError
+from elevon.networks.frames import for_one_frame
+from elevon.networks.graph import Node, to_network, to_nodes
+from elevon.networks.layers import Conv, Dense, Input, Join, Latest, Layer, Reshape, Shape
+from elevon.networks.network import Network, Placed
+from elevon.networks.operations import Constant, Elementwise, MatMul, Take
+from elevon.policy import Policy
+from elevon.spaces.carry import CarriedLeaf, LastActions
+from elevon.spaces.observations import Leaf
+
+# An overflow shows in these layers' outputs. A later tanh or ReLU could pass it off as an ordinary value.
+PRODUCTS = (Dense, Conv, MatMul)
+
+
+@dataclass(frozen=True)
+class Remember(Layer):
+    """Takes the newest frame and leaves the last `frames`, oldest first. An episode's first frame fills them all."""
+
+    kind = "remember"
+    frames: int
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        return (self.frames, *inputs[0][1:])
+
+
+class Step:
+    """Each input has one frame. The output is the action's units, and then the carried leaves' next values."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.spec = spec = policy.spec
+        self.weights = dict(policy.weights)
+        self.carried_size = sum(leaf.size for leaf in spec.carried)
+        unit = _streaming(policy.network, spec.history)
+        self.network = to_network(_joined(unit, *(self._advance(leaf, unit) for leaf in spec.carried)))
+        self.nodes = to_nodes(self.network)
+
+    def _advance(self, leaf: CarriedLeaf, unit: Node) -> Node:
+        """The leaf's own `advance`, as layers."""
+        if not isinstance(leaf, LastActions):
+            raise SettingError(f"A policy that carries {leaf.name!r} cannot be exported.")
+        newest = self._apply("minimum", self._apply("maximum", unit, -1), 1)
+        older = tuple(range(unit.shape[0], leaf.size))
+        return _joined(Node(Take(0, older), (_values(leaf),)), newest) if older else newest
+
+    def _apply(self, function: str, *operands: Node | float) -> Node:
+        name = f"export.{len(self.weights)}"
+        for place, operand in enumerate(operands):
+            if not isinstance(operand, Node):
+                self.weights[f"{name}.{place}"] = np.array([operand], np.float32)
+        shapes = tuple(None if isinstance(operand, Node) else (1,) for operand in operands)
+        return Node(Elementwise(name, function, shapes), tuple(x for x in operands if isinstance(x, Node)))
+
+
+def offsets(leaves: tuple[Leaf, ...]) -> dict[str, int]:
+    """Where each leaf starts, when they lie one after another."""
+    starts = np.cumsum([0, *(leaf.size for leaf in leaves)]).tolist()
+    return {leaf.name: start for leaf, start in zip(leaves, starts, strict=False)}
+
+
+def remembered_size(placed: Placed) -> int:
+    """The values that a `Remember` keeps from one step to the next: all but the oldest frame."""
+    return math.prod(placed.output) - math.prod(placed.inputs[0])
+
+
+def _values(leaf: Leaf) -> Node:
+    return Node(Reshape((leaf.size,)), (Node(Input(leaf.name, (1, *leaf.shape))),))
+
+
+def _joined(*parts: Node) -> Node:
+    return Node(Join(len(parts)), parts) if len(parts) > 1 else parts[0]
+
+
+def _streaming(network: Network, history: int) -> Node:
+    """The output of a like network in which `Remember` stands wherever earlier frames are first needed."""
+    nodes = to_nodes(network)
+    if history == 1:
+        return nodes[-1]
+    frame = for_one_frame(nodes)
+    whole: dict[Node, Node] = {}
+
+    def with_history(node: Node) -> Node:
+        if node not in whole:
+            whole[node] = Node(Remember(history), (frame[node],))
+        return whole[node]
+
+    for node in (node for node in nodes if node not in frame):
+        layer = node.layer
+        if isinstance(layer, Latest | Constant) and all(source in frame for source in node.inputs):
+            whole[node] = Node(layer, (frame[node.inputs[0]],))
+        else:
+            whole[node] = Node(layer, tuple(map(with_history, node.inputs)))
+    return with_history(nodes[-1])
