@@ -103,7 +103,7 @@ class ActorCritic:
             )
             for name in ("actor", "critic")
         }
-        self.pessimism, self.aids, self.reach, self.stretch = getattr(settings, "pessimism", 0), 1, 1, 0
+        self.pessimism, self.aids, self.reach, self.reward_centring = getattr(settings, "pessimism", 0), 1, 1, 0
         self.seen = slice(None)  # the columns of a state that the actor reads
         self.input_norm = "batch" if getattr(settings, "input_batch_norm", False) else "none"
 
@@ -166,7 +166,7 @@ class ActorCritic:
     def next_value(self, state, action):
         """By atom and sample. Equations 10 to 12 of Kuznetsov et al., where there are quantiles."""
         values = self.low_q(self.target, state, action, {})
-        values += self.stretch * (values.mean((0, 2))[:, None] - values.mean())
+        values += self.reward_centring * (values.mean((0, 2))[:, None] - values.mean())
         if not self.s.dropped_quantiles:
             return values.mean(0).T
         return np.sort(np.hstack(values)).T[: (self.s.quantiles - self.s.dropped_quantiles) * self.s.critics]

@@ -115,7 +115,7 @@ def test_off_policy_updates_match_the_reference(case):
         batch = Batch(window(obs), action, reward, discount, window(next_obs), noise, window(following))
         if case == "adapted":
             factors, theirs = Adapted(*generator.uniform(0, [1, 0.3, 3, 0.5])), pair.reference
-            theirs.pessimism, theirs.aids, theirs.reach, theirs.stretch = factors
+            theirs.pessimism, theirs.aids, theirs.reach, theirs.reward_centring = factors
             batch = batch._replace(adapted=np.float32(factors))
         pair.check_update(batch, (obs, action, reward, discount, next_obs, noise, following))
 

@@ -1,5 +1,7 @@
 """Relabelled samples against a plain list of episodes, and goal envs as users write them."""
 
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -13,8 +15,7 @@ from elevon.algorithms.algorithm import Batch
 from elevon.experience.buffer import ReplayBuffer
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.replay import Replay
-from elevon.experience.reward_profile import RewardProfile
-from elevon.learning.adaptation import adapt
+from elevon.learning.adaptation import Adaptation
 from elevon.spaces.observations import Leaf
 
 LEAVES = (Leaf("achieved_goal", ("achieved_goal",), ()), Leaf("desired_goal", ("desired_goal",), ()))
@@ -31,7 +32,7 @@ def test_samples_are_exactly_those_of_a_plain_list(seed, terminates):
     def function(name, achieved, desired, batched):
         return desired - achieved if name == "compute_reward" else achieved == desired if terminates else None
 
-    replay = Replay(memory.buffer, 0.5, n_step, hindsight=Hindsight(memory.buffer, 1.0, function))
+    replay = Hindsight(Replay(memory.buffer, 0.5, n_step), 1.0, function)
     episodes, running, held = [], {}, [[] for _ in range(n_envs)]
     for number in range(1, 121):
         env, frame = int(random.integers(n_envs)), {"achieved_goal": np.float32(number), "desired_goal": np.float32(0)}
@@ -55,7 +56,7 @@ def test_samples_are_exactly_those_of_a_plain_list(seed, terminates):
                     discount = 0 if terminates and end == later else 0.5 ** (end - time)
                     expected.add((seen[time], seen[later], total, discount, seen[end]))
         memory.store_backlog()
-        (obs, _, reward, discount, next_obs), _ = replay.sample(random, (4, 1500))
+        (obs, _, reward, discount, next_obs, *_), _ = replay.sample(random, (4, 1500))
         assert (obs["desired_goal"] == next_obs["desired_goal"][..., :1]).all()
         columns = obs["achieved_goal"][..., -1], obs["desired_goal"][..., 0], reward, discount
         assert (
@@ -75,7 +76,7 @@ def test_the_farthest_of_many_draws_moves_its_goal_and_an_episode_that_moves_non
     def function(name, achieved, desired, batched):
         return (achieved == desired) - 1.0 if name == "compute_reward" else None
 
-    replay = Replay(memory.buffer, 0.5, 1, hindsight=Hindsight(memory.buffer, 1.0, function, farthest_of=4))
+    replay = Hindsight(Replay(memory.buffer, 0.5, 1), 1.0, function, farthest_of=4)
     (obs, _, reward, *_), _ = replay.sample(np.random.default_rng(0), (5000,))
     start, goal = obs["achieved_goal"][:, 0], obs["desired_goal"][:, 0]
     pushed = np.isin(start, (5, 12))
@@ -88,8 +89,8 @@ def test_a_step_that_neither_moves_nor_meets_the_goal_costs_the_idle_penalty():
     before, after, reward = np.float32([[[0, 5, 9]], [[1, 5, 9]], [[-1, -1, 0]]])
     batch = Batch({"achieved_goal": before[..., None]}, None, reward, None, {"achieved_goal": after[..., None]}, None)
     settings = elevon.DDPG(hindsight=0.5, idle_penalty=0.5, bonus_decay_steps=100)
-    assert adapt(batch, settings, None, RewardProfile(), 1, 50).reward.tolist() == [[-1, -1.25, 0]]
-    assert adapt(batch, settings, None, RewardProfile(), 1, 100).reward.tolist() == [[-1, -1, 0]]
+    for steps, expected in ((50, [-1, -1.25, 0]), (100, [-1, -1, 0])):
+        assert Adaptation(settings, ()).apply(batch, SimpleNamespace(steps=steps), 1).reward.tolist() == [expected]
 
 
 class Reach(gymnasium.Env):

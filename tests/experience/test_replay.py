@@ -73,7 +73,7 @@ class World:
 
 
 def draw(replay, seed=0, shape=(4, 250)):
-    (obs, action, reward, discount, next_obs), slots = replay.sample(np.random.default_rng(seed), shape)
+    (obs, action, reward, discount, next_obs, *_), slots = replay.sample(np.random.default_rng(seed), shape)
     for window in (obs, next_obs):
         assert window["camera"].dtype == np.uint8
         np.testing.assert_array_equal(window["camera"][..., 1, 1], window["id"] % 256)
@@ -82,7 +82,11 @@ def draw(replay, seed=0, shape=(4, 250)):
 
 
 def build(world, buffer, prioritised):
-    return PrioritisedReplay(buffer, GAMMA, world.n_step, 0.5) if prioritised else Replay(buffer, GAMMA, world.n_step)
+    return (
+        PrioritisedReplay(buffer, GAMMA, world.n_step, exponent=0.5)
+        if prioritised
+        else Replay(buffer, GAMMA, world.n_step)
+    )
 
 
 @pytest.mark.parametrize("prioritised", [False, True])
@@ -113,7 +117,7 @@ def test_the_newest_of_three_draws_has_a_cubic_distribution_in_each_env(prioriti
         for age in reversed(range(count)):
             memory.record(env, np.float32([env]), 0.0, frame(-age), False)
     buffer = memory.buffer
-    replay = PrioritisedReplay(buffer, GAMMA, 1, 0.5, 3) if prioritised else Replay(buffer, GAMMA, 1, 3)
+    replay = PrioritisedReplay(buffer, GAMMA, 1, 3, exponent=0.5) if prioritised else Replay(buffer, GAMMA, 1, 3)
     batch, _ = replay.sample(np.random.default_rng(0), (40_000,))
     for env in range(2):
         ages = -batch.obs["id"][batch.action[:, 0] == env]

@@ -14,7 +14,7 @@ def test_a_shift_is_a_crop_of_the_padded_image_and_moves_a_history_together(axes
     random, leaves = np.random.default_rng(0), (Leaf("image", (), shape, axes=axes), Leaf("vector", (), (4,)))
     before = {"image": random.random((3, 40, 2, *shape)), "vector": random.random((3, 40, 2, 4))}
     after = {name: array.copy() for name, array in before.items()}
-    shift_images(after, leaves, 1, random, move)
+    shift_images(after, random, leaves, 1, move)
     np.testing.assert_array_equal(after["vector"], before["vector"])
 
     old, new = (np.moveaxis(x["image"], [3 + axes.index(a) for a in "hw"], [-2, -1]) for x in (before, after))
@@ -27,5 +27,5 @@ def test_a_shift_is_a_crop_of_the_padded_image_and_moves_a_history_together(axes
 
 def test_a_reach_past_the_image_leaves_its_edge():
     windows = {"image": np.tile(np.arange(4.0).reshape(2, 2), (1, 20, 1, 1, 1))}
-    shift_images(windows, (Leaf("image", (), (2, 2), axes="hw"),), 64, np.random.default_rng(0), move)
+    shift_images(windows, np.random.default_rng(0), (Leaf("image", (), (2, 2), axes="hw"),), 64, move)
     assert set(windows["image"][..., 0, 0].ravel()) == {0, 1, 2, 3}

@@ -79,8 +79,13 @@ def test_the_data_stays_in_the_batches_while_its_pull_fades(trace, monkeypatch):
         agent.observe([100], [0], 1.0, [100], True, False)
     recorded = [block.reward < 0 for block in blocks]
     assert [rows.sum(axis=1).max() for rows in recorded] == [16, 16, 16, 15, 13, 12, 11, 10, 10, 9, 8]
-    assert [set(block.pull[rows]) for block, rows in zip(blocks, recorded, strict=True)][:4] == [{20}, {5}, {0}, {0}]
-    assert not any(block.pull[~rows].any() for block, rows in zip(blocks, recorded, strict=True))
+    assert [set(block.bc_weight[rows]) for block, rows in zip(blocks, recorded, strict=True)][:4] == [
+        {20},
+        {5},
+        {0},
+        {0},
+    ]
+    assert not any(block.bc_weight[~rows].any() for block, rows in zip(blocks, recorded, strict=True))
 
 
 def test_an_agents_file_holds_its_data(trace, tmp_path):

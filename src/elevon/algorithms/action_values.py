@@ -49,7 +49,7 @@ class ActionValues:
         value = _pessimistic(values, settings.pessimism * batch.factors.pessimism)
         if batch.adapted is not None:
             # A longer horizon for the differences alone, which spares the critic a huge common part (Naik et al. 2024).
-            value += batch.factors.stretch * (value - value.mean())
+            value += batch.factors.reward_centring * (value - value.mean())
         if not settings.quantiles:
             return value
         atoms: Array = sum(estimates) / len(estimates)

@@ -13,15 +13,11 @@ from elevon.algorithms.state import Moments, ParameterLayout, State, Values
 from elevon.algorithms.views import same_view
 from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
+from elevon.settings.schedules import linear_schedule
 
 EPSILON = 1e-8
 
 Found = TypeVar("Found")
-
-
-def falling_scale(steps: Array, final: float, decay_steps: float) -> Array:
-    """A straight line from 1 to `final`, where it stays."""
-    return 1 if final == 1 else 1 + (final - 1) * jnp.minimum(steps / decay_steps, 1)
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ class Adam:
         # The bias correction is folded into two scalars, which leaves one division for each parameter.
         root = jnp.sqrt(-jnp.expm1(steps * np.float32(np.log(BETA_2))))
         rate = self.rate * root / -jnp.expm1(steps * np.float32(np.log(BETA_1)))
-        rate *= falling_scale(steps, self.final_scale, self.decay_steps)
+        rate *= linear_schedule(steps, self.final_scale, self.decay_steps, jnp.minimum)
         for group, pieces in self._clipped(gradients).items():
             target = None if tau is None else targets.get(group)
             old = Trained(online[group].parameters, first[group], second[group], target and target.parameters)

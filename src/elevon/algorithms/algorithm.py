@@ -27,7 +27,7 @@ class Adapted(NamedTuple):
     pessimism: Array = 1
     auxiliary: Array = 1
     huber_reach: Array = 1  # the error up to which the quantile loss is a square
-    stretch: Array = 0  # by which a next value's distance from the batch's mean counts for more
+    reward_centring: Array = 0  # by which a next value's distance from the batch's mean counts for more
 
 
 class Batch(NamedTuple):
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
     next_obs: dict[str, Array]  # n steps on
     noise: Array  # standard normal, (batch, noise_draws, actions)
     following_obs: Any = None  # like obs, one step on. It is there only with `smoothness`
-    pull: Array = None  # how strongly the actor is drawn to each sample's action. It is there only with `data`
+    bc_weight: Array = None  # how strongly the actor is drawn to each sample's action. It is there only with `data`
     adapted: Array = None  # the fields of `Adapted`, in one array
 
     @property

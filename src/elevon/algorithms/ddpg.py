@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from elevon.algorithms.action_values import ActionValues
-from elevon.algorithms.adam import falling_scale
 from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics
 from elevon.algorithms.backend import Jax
-from elevon.algorithms.imitation import pulled
+from elevon.algorithms.imitation import with_bc_term
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import Weights
 from elevon.settings.algorithms import DDPG
+from elevon.settings.schedules import linear_schedule
 
 
 class DDPGAlgorithm(Algorithm):
@@ -51,7 +51,7 @@ class DDPGAlgorithm(Algorithm):
         """-Q(s, mu(s))."""
         settings = self.settings
         statistics: dict[str, Array] = {}
-        output = pulled(self.actor(self.backend, weights, {"features": features}, statistics), batch)
+        output = with_bc_term(self.actor(self.backend, weights, {"features": features}, statistics), batch)
         action = jnp.tanh(output)
         loss = -self.q(weights, batch.obs, features, action).mean()
         if settings.saturation_penalty:
@@ -100,9 +100,10 @@ class DDPGAlgorithm(Algorithm):
 
     def auxiliary_scale(self, state: State, batch: Batch) -> Array:
         """The factor on the saturation penalty and the prediction's error, after the critic's updates so far."""
+        final = self.settings.auxiliary_final_scale
         updates = self.settings.auxiliary_decay_steps * self.settings.updates_per_step
-        scale = falling_scale(state.moments["critic"].steps, self.settings.auxiliary_final_scale, updates)
-        return jnp.maximum(scale * batch.factors.auxiliary, jnp.minimum(scale, self.settings.auxiliary_final_scale))
+        scale = linear_schedule(state.moments["critic"].steps, final, updates, jnp.minimum)
+        return jnp.maximum(scale * batch.factors.auxiliary, jnp.minimum(scale, final))
 
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return np.tanh(output + noise) if self.settings.exploration == "squashed" else np.tanh(output) + noise

@@ -44,27 +44,27 @@ class Imitation:
         return self._adam.step(state, gradients, statistics), {"actor_loss": loss}, loss
 
 
-def pulled(output: Array, batch: Batch) -> Array:
+def with_bc_term(output: Array, batch: Batch) -> Array:
     """The actor's output, unchanged. Its gradient gains a pull towards the batch's recorded actions.
 
     This is TD3+BC's term (Fujimoto and Gu 2021), but weighed against the size of the gradient, and not of the value.
-    The two then balance about 1 / pull from the recorded action, whatever the rewards' scale and offset.
+    The two then balance about 1 / bc_weight from the recorded action, whatever the rewards' scale and offset.
     """
-    if batch.pull is None:
+    if batch.bc_weight is None:
         return output
     means = output[:, : batch.action.shape[1]]
-    return _with_pull(output, jax.lax.stop_gradient(batch.pull[:, None] * (jnp.tanh(means) - batch.action)))
+    return _add_to_gradient(output, jax.lax.stop_gradient(batch.bc_weight[:, None] * (jnp.tanh(means) - batch.action)))
 
 
 @jax.custom_vjp
-def _with_pull(output: Array, pull: Array) -> Array:
+def _add_to_gradient(output: Array, term: Array) -> Array:
     return output
 
 
-def _with_pull_backward(pull: Array, gradient: Array) -> tuple[Array, None]:
-    n_actions = pull.shape[1]
+def _add_to_gradient_backward(term: Array, gradient: Array) -> tuple[Array, None]:
+    n_actions = term.shape[1]
     size = jnp.sqrt(jnp.mean(gradient[:, :n_actions] ** 2))
-    return gradient.at[:, :n_actions].add(size * pull), None
+    return gradient.at[:, :n_actions].add(size * term), None
 
 
-_with_pull.defvjp(lambda output, pull: (output, pull), _with_pull_backward)
+_add_to_gradient.defvjp(lambda output, term: (output, term), _add_to_gradient_backward)

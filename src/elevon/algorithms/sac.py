@@ -11,7 +11,7 @@ from elevon.algorithms.action_values import ActionValues
 from elevon.algorithms.adam import Adam
 from elevon.algorithms.algorithm import SATURATED, ActorPass, Algorithm, Batch, CriticPass, Metrics
 from elevon.algorithms.backend import Jax
-from elevon.algorithms.imitation import pulled
+from elevon.algorithms.imitation import with_bc_term
 from elevon.algorithms.networks import NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
 from elevon.networks.backend import Array, Backend
@@ -70,7 +70,7 @@ class SACAlgorithm(Algorithm):
     def actor_loss(self, weights: Weights, batch: Batch, features: Array) -> tuple[Array, ActorPass]:
         """temperature * log pi(a | s) - Q(s, a), with a from the actor."""
         statistics: dict[str, Array] = {}
-        output = pulled(self.actor(self.backend, weights, {"features": features}, statistics), batch)
+        output = with_bc_term(self.actor(self.backend, weights, {"features": features}, statistics), batch)
         action, log_probability = self.sample(output, batch.noise[:, 1])
         temperature = jnp.exp(weights["log_temperature"])
         value = self.q.clipped_double_q(weights, batch.obs, features, action)

@@ -1,13 +1,15 @@
 """Hindsight replay (Andrychowicz et al. 2017): sampled steps get a goal that their episode went on to achieve."""
 
+import math
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from elevon.errors import ElevonError, ElevonWarning
-from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP, ReplayBuffer
+from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP
+from elevon.experience.replay import Replay, Transitions
 from elevon.storage import Tree
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
@@ -18,15 +20,6 @@ _ENV_STRIDE = 2**44  # keys of rows: env * this + index
 
 # From an env's method's name, achieved and desired goals, and whether to make one call: its values, or None without it.
 GoalFunction = Callable[[str, np.ndarray, np.ndarray, bool], Any]
-
-
-class Relabelled(NamedTuple):
-    """For the samples in `rows` of the flat batch: the goal, and the rewards and kinds of the next n steps."""
-
-    rows: np.ndarray
-    goal: np.ndarray
-    reward: np.ndarray  # (n, samples)
-    kind: np.ndarray
 
 
 def has_moved(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -41,52 +34,68 @@ def _squared_distance(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 class Hindsight:
     """Before the first use, it checks that the env's functions give what the env gave."""
 
-    def __init__(self, buffer: ReplayBuffer, share: float, function: GoalFunction, farthest_of: int = 1) -> None:
-        self._buffer, self._share, self._function, self.farthest_of = buffer, share, function, farthest_of
-        self._verdict: Tree | None = None
+    def __init__(self, replay: Replay, share: float, function: GoalFunction, farthest_of: int = 1) -> None:
+        self._replay = replay
+        self._buffer = replay.buffer
+        self._share = share
+        self._function = function
+        self._farthest_of = farthest_of
+        self.verdict: Tree | None = None
         self._ends = np.zeros(0, np.int64)  # the sorted keys of episodes' final rows
-        self._scanned = np.zeros(buffer.n_envs, np.int64)
+        self._scanned = np.zeros(self._buffer.n_envs, np.int64)
 
-    def farthest(self, env: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
+        """As the replay's, with a share of the samples relabelled."""
+        self.verdict = self.verdict or self._check()
+        if not self.verdict["usable"]:
+            return self._replay.sample(generator, shape)
+        env, index = self._farthest(*self._replay.pick(generator, math.prod(shape) * self._farthest_of))
+        rewards, kinds = self._replay.outcomes(env, index)
+        rows, goal = self._new_goals(generator, env, index)
+        if rows.size:
+            rewards[:, rows], kinds[:, rows] = self._outcomes(env[rows], index[rows], goal, kinds[:, rows])
+        rewards, kinds = rewards.reshape(-1, *shape), kinds.reshape(-1, *shape)
+        steps, slots = self._replay.transitions(env.reshape(shape), index.reshape(shape), rewards, kinds)
+        for windows in (steps.obs, steps.next_obs):
+            windows[DESIRED].reshape(slots.size, -1, *goal.shape[1:])[rows] = goal[:, None]
+        if steps.following_obs:
+            steps.following_obs[DESIRED] = steps.obs[DESIRED]
+        return steps, slots
+
+    def _farthest(self, env: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of each `farthest_of` steps, the one whose achieved goal is furthest from where its episode leaves it."""
         _, end = self._episodes(env, index)
-        distance = _squared_distance(self._achieved(env, index), self._achieved(env, end)).reshape(-1, self.farthest_of)
-        chosen = np.arange(0, len(env), self.farthest_of) + distance.argmax(axis=1)
+        distance = _squared_distance(self._achieved(env, index), self._achieved(env, end))
+        chosen = np.arange(0, len(env), self._farthest_of) + distance.reshape(-1, self._farthest_of).argmax(axis=1)
         return env[chosen], index[chosen]
 
-    def relabel(
-        self, generator: np.random.Generator, env: np.ndarray, index: np.ndarray, n_step: int
-    ) -> Relabelled | None:
-        buffer, verdict = self._buffer, self._verdict or self._check()
+    def _new_goals(
+        self, generator: np.random.Generator, env: np.ndarray, index: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which of these steps are relabelled, and a goal for each of those."""
         rows = np.flatnonzero(generator.random(env.size) < self._share)
-        if not (verdict["usable"] and rows.size):
-            return None
-        env, index = env.ravel()[rows], index.ravel()[rows]
+        env, index = env[rows], index[rows]
         start, end = self._episodes(env, index)
         goal = self._achieved(env, generator.integers(index, end) + 1)
-        if self.farthest_of > 1:  # a goal that was met from the start would teach an arm to touch nothing
-            moved = has_moved(self._achieved(env, start), goal)
-            if not moved.any():
-                return None
-            rows, env, index, end, goal = (array[moved] for array in (rows, env, index, end, goal))
-        steps = index + np.arange(n_step)[:, None]
-        inside = steps < end
-        achieved = buffer.frames[ACHIEVED].take(buffer.slots(env, steps + 1)[inside], axis=0)
-        desired = goal.take(inside.nonzero()[1], axis=0)
-        reward, kind = np.zeros(steps.shape, np.float32), np.full(steps.shape, NO_STEP, np.uint8)
-        reward[inside] = self._function("compute_reward", achieved, desired, verdict["batched"])
-        if verdict["terminates"]:
-            over = self._function("compute_terminated", achieved, desired, verdict["batched"])
-            kind[inside] = np.where(over, TERMINAL_STEP, STEP)
-        else:
-            kind[inside] = buffer.kind.take(buffer.slots(env, steps)[inside])
-        return Relabelled(rows, goal, reward, kind)
+        if self._farthest_of == 1 or not rows.size:
+            return rows, goal
+        moved = has_moved(self._achieved(env, start), goal)  # a goal met from the start teaches an arm to touch nothing
+        return rows[moved], goal[moved]
 
-    def state(self) -> Tree | None:
-        return self._verdict
-
-    def load_state(self, state: Tree | None) -> None:
-        self._verdict = state
+    def _outcomes(
+        self, env: np.ndarray, index: np.ndarray, goal: np.ndarray, kinds: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As the replay's, had these been the goals. `kinds` are the stored ones."""
+        assert self.verdict
+        inside = np.logical_and.accumulate(kinds != NO_STEP)
+        later, sample = inside.nonzero()
+        goals = self._achieved(env[sample], index[sample] + later + 1), goal[sample]
+        rewards = np.zeros(kinds.shape, np.float32)
+        rewards[inside] = self._function("compute_reward", *goals, self.verdict["batched"])
+        if self.verdict["terminates"]:
+            over = self._function("compute_terminated", *goals, self.verdict["batched"])
+            kinds[inside] = np.where(over, TERMINAL_STEP, STEP)
+        return rewards, kinds
 
     def _achieved(self, env: np.ndarray, index: np.ndarray) -> np.ndarray:
         return self._buffer.frames[ACHIEVED].take(self._buffer.slots(env, index), axis=0)
@@ -113,7 +122,6 @@ class Hindsight:
         steps = steps[:: max(len(steps) // CHECKED_STEPS, 1)]
         slots = buffer.slots(env[steps], index[steps])
         achieved = buffer.frames[ACHIEVED][buffer.slots(env[steps], index[steps] + 1)]
-        self._verdict = {"usable": False, "batched": False, "terminates": False}
         try:
             given = self._function("compute_reward", achieved, buffer.frames[DESIRED][slots], False)
             wrong = np.flatnonzero(~np.isclose(given, buffer.reward[slots], rtol=1e-3, atol=1e-4))
@@ -134,11 +142,10 @@ class Hindsight:
                 ElevonWarning,
                 stacklevel=2,
             )
-            return self._verdict
+            return {"usable": False, "batched": False, "terminates": False}
         names = ["compute_reward", *["compute_terminated"] * terminates]
         batched = all(self._takes_batches(name, *trial) for name in names)
-        self._verdict = {"usable": True, "batched": batched, "terminates": terminates}
-        return self._verdict
+        return {"usable": True, "batched": batched, "terminates": terminates}
 
     def _takes_batches(self, name: str, achieved: np.ndarray, desired: np.ndarray) -> bool:
         try:

@@ -92,11 +92,6 @@ class Memory:
         self.store_backlog()
         return self._rewards
 
-    @property
-    def profile(self) -> RewardProfile | None:
-        self.store_backlog()
-        return self._profile
-
     def count_inputs(self, recorded: ReplayBuffer) -> None:
         """Take recorded observations into the statistics."""
         rows, at_a_time = recorded.counts.item(), max(BACKLOG_BYTES // self.row_bytes, 1)

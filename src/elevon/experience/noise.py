@@ -8,6 +8,7 @@ import numpy as np
 from elevon.errors import SettingError
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import DDPG, Algorithm
+from elevon.settings.schedules import linear_schedule
 from elevon.spaces.actions import per_dimension
 from elevon.storage import Tree
 
@@ -76,13 +77,13 @@ class ActionNoise(Noise):
             value = self._last[...] = np.array([self._from_user(self.custom, env) for env in range(self.n_envs)])
             self._draws += 1
         elif settings.exploration == "ou":
-            pull = settings.noise_theta * settings.noise_dt * (self._mu - self._last)
-            value = self._last[...] = self._last + pull + self._draw(Stream.EXPLORATION)
+            reversion = settings.noise_theta * settings.noise_dt * (self._mu - self._last)
+            value = self._last[...] = self._last + reversion + self._draw(Stream.EXPLORATION)
         else:
             value = self._draw(Stream.EXPLORATION)
         if settings.noise_final_scale == 1:
             return value
-        return value * (1 + (settings.noise_final_scale - 1) * min(steps / settings.noise_decay_steps, 1))
+        return value * linear_schedule(steps, settings.noise_final_scale, settings.noise_decay_steps)
 
     def _shaped(self, normal: np.ndarray) -> np.ndarray:
         if self._settings.exploration == "ou":

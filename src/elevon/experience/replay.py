@@ -1,12 +1,11 @@
 """Replay for off-policy learning. N-step returns and history are put together when sampling."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from elevon.experience.buffer import NO_STEP, STEP, ReplayBuffer
-from elevon.experience.hindsight import DESIRED, Hindsight, Relabelled
 from elevon.experience.priorities import SumTree
 from elevon.spaces.observations import Leaves
 from elevon.storage import Tree
@@ -18,46 +17,55 @@ class Transitions(NamedTuple):
     reward: np.ndarray  # the discounted sum over up to n steps
     discount: np.ndarray  # gamma to the number of those steps, or 0 after a termination
     next_obs: Leaves
+    following_obs: Leaves | None  # one step on, where `smoothness` needs it
 
 
 class Replay:
     """Draws every stored step with the same probability. A sample is the newest of `newest_of` draws."""
 
     def __init__(
-        self, buffer: ReplayBuffer, gamma: float, n_step: int, newest_of: int = 1, hindsight: Hindsight | None = None
+        self, buffer: ReplayBuffer, gamma: float, n_step: int, newest_of: int = 1, *, following: bool = False
     ) -> None:
-        self.buffer, self._gamma, self._n_step, self._newest_of = buffer, gamma, n_step, newest_of
-        self.hindsight, self._discounts = hindsight, np.array([1, gamma, 0], np.float32)  # by the kind of step
+        self.buffer = buffer
+        self._n_step = n_step
+        self._newest_of = newest_of
+        self._following = following
+        self._discounts = np.array([1, gamma, 0], np.float32)  # by the kind of step
 
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
         """Transitions with these leading axes, and their slots."""
-        buffer, draws = self.buffer, self.hindsight.farthest_of if self.hindsight else 1
-        env, index = self._pick(generator, math.prod(shape) * draws)
-        while (unusable := np.flatnonzero(~self._usable(env, index))).size:
-            env[unusable], index[unusable] = self._pick(generator, unusable.size)
-        if self.hindsight and draws > 1:
-            env, index = self.hindsight.farthest(env, index)
+        env, index = self.pick(generator, math.prod(shape))
         env, index = env.reshape(shape), index.reshape(shape)
-        slots = buffer.slots(env, index)
-        new = self.hindsight.relabel(generator, env, index, self._n_step) if self.hindsight else None
-        reward, kind = self._step(slots, new, 0)
-        discount, end, goes_on = self._discounts.take(kind), index + 1, kind == STEP
-        for later in range(1, self._n_step):
-            step_reward, kind = self._step(buffer.slots(env, end), new, later)
-            kind *= goes_on
-            reward += (kind != NO_STEP) * discount * step_reward
-            discount *= self._discounts.take(kind)
-            end, goes_on = end + (kind != NO_STEP), kind == STEP
-        obs, next_obs = buffer.windows(env, index), buffer.windows(env, end)
-        if new:
-            for windows in (obs, next_obs):
-                windows[DESIRED].reshape(slots.size, -1, *new.goal.shape[1:])[new.rows] = new.goal[:, None]
-        return Transitions(obs, buffer.action.take(slots, axis=0), reward, discount, next_obs), slots
+        return self.transitions(env, index, *self.outcomes(env, index))
 
-    def following(self, slots: np.ndarray, obs: Leaves) -> Leaves:
-        """The observations one step after those of a sample."""
-        env, index = self._rows(slots)
-        return self.buffer.windows(env, index + 1) | ({DESIRED: obs[DESIRED]} if self.hindsight else {})
+    def pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The env and the index of so many steps."""
+        env, index = self._newest(generator, count)
+        while (unusable := np.flatnonzero(~self._usable(env, index))).size:
+            env[unusable], index[unusable] = self._newest(generator, unusable.size)
+        return env, index
+
+    def outcomes(self, env: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rewards and kinds of n rows from each of these on, along a first axis. Some lie past their episode."""
+        slots = self.buffer.slots(env, np.add.outer(range(self._n_step), index) if self._n_step > 1 else index[None])
+        return self.buffer.reward.take(slots, mode="clip"), self.buffer.kind.take(slots, mode="clip")
+
+    def transitions(
+        self, env: np.ndarray, index: np.ndarray, rewards: np.ndarray, kinds: np.ndarray
+    ) -> tuple[Transitions, np.ndarray]:
+        """From these steps and their `outcomes`."""
+        buffer, reward, end = self.buffer, rewards[0], index + 1
+        discount = self._discounts.take(kinds[0])
+        for later in range(1, self._n_step):
+            kinds[later] *= kinds[later - 1] == STEP
+            stepped = kinds[later] != NO_STEP
+            reward += stepped * discount * rewards[later]
+            discount *= self._discounts.take(kinds[later])
+            end += stepped
+        slots = buffer.slots(env, index)
+        obs, next_obs = buffer.windows(env, index), buffer.windows(env, end)
+        following = buffer.windows(env, index + 1) if self._following else None
+        return Transitions(obs, buffer.action.take(slots, axis=0), reward, discount, next_obs, following), slots
 
     def has_steps(self) -> bool:
         """Whether anything can be sampled. Only a run of resets with no step between them can empty a buffer."""
@@ -70,21 +78,18 @@ class Replay:
     def reprioritise(self, slots: np.ndarray, errors: np.ndarray) -> None:
         """Hear of the critic's errors on sampled transitions."""
 
+    def forget_priorities(self) -> None:
+        """Hear that the buffer's rows have moved."""
+
     def state(self) -> Tree:
         """What a checkpoint must keep beside the rows."""
         return {}
 
     def load_state(self, state: Tree) -> None: ...
 
-    def _step(self, slots: np.ndarray, new: Relabelled | None, later: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rewards and kinds of the steps in these slots, which lie `later` steps into their samples."""
-        reward, kind = self.buffer.reward.take(slots), self.buffer.kind.take(slots)
-        if new:
-            reward.flat[new.rows], kind.flat[new.rows] = new.reward[later], new.kind[later]
-        return reward, kind
-
-    def _pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        (env, index), counts = self._draw(generator, count), self.buffer.counts
+    def _newest(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        env, index = self._draw(generator, count)
+        counts = self.buffer.counts
         for _ in range(self._newest_of - 1):
             other_env, other_index = self._draw(generator, count)
             newer = other_index - counts.take(other_env) > index - counts.take(env)
@@ -97,11 +102,6 @@ class Replay:
         picks = generator.integers(ends[-1], size=count)
         env = ends.searchsorted(picks, side="right") if len(ends) > 1 else np.zeros(count, np.int64)
         return env, picks + (counts - ends).take(env)
-
-    def _rows(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        row, env = np.divmod(slots, self.buffer.n_envs)
-        newest = self.buffer.counts.take(env) - 1
-        return env, newest - (newest - row) % self.buffer.capacity
 
     def _usable(self, env: np.ndarray | int, index: np.ndarray) -> np.ndarray:
         """Rows with a step whose history has not been overwritten."""
@@ -117,16 +117,8 @@ class Replay:
 class PrioritisedReplay(Replay):
     """Loss-adjusted priorities, max(|error|, 1) ** exponent (Fujimoto et al. 2020). New steps get the highest."""
 
-    def __init__(
-        self,
-        buffer: ReplayBuffer,
-        gamma: float,
-        n_step: int,
-        exponent: float,
-        newest_of: int = 1,
-        hindsight: Hindsight | None = None,
-    ) -> None:
-        super().__init__(buffer, gamma, n_step, newest_of, hindsight)
+    def __init__(self, *arguments: Any, exponent: float, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         self._exponent = exponent
         self.forget_priorities()
 
@@ -134,12 +126,12 @@ class PrioritisedReplay(Replay):
         self._tree, self._highest = SumTree(), 1.0
         self._entered = np.zeros(self.buffer.n_envs, np.int64)  # rows before these counts are in the tree
 
-    def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
+    def pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         buffer = self.buffer
         new = buffer.slots(*buffer.between(np.maximum(self._entered - 1, buffer.oldest), buffer.counts))
         self._tree.set(new, self._highest * (buffer.kind[new] != NO_STEP))
         self._entered = buffer.counts.copy()
-        return super().sample(generator, shape)
+        return super().pick(generator, count)
 
     def reprioritise(self, slots: np.ndarray, errors: np.ndarray) -> None:
         priorities = np.maximum(np.abs(errors), 1).astype(np.float32) ** np.float32(self._exponent)
@@ -155,4 +147,6 @@ class PrioritisedReplay(Replay):
         self._highest, self._entered = state["highest"], np.array(state["entered"], np.int64)
 
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._rows(self._tree.sample(generator.random(count)))
+        row, env = np.divmod(self._tree.sample(generator.random(count)), self.buffer.n_envs)
+        newest = self.buffer.counts.take(env) - 1
+        return env, newest - (newest - row) % self.buffer.capacity

@@ -7,13 +7,11 @@ import numpy as np
 
 from elevon.spaces.observations import Leaf, Leaves
 
+Mover = Callable[[np.ndarray, np.ndarray], None]
+
 
 def shift_images(
-    windows: Leaves,
-    leaves: tuple[Leaf, ...],
-    reach: int,
-    generator: np.random.Generator,
-    mover: Callable[[np.ndarray, np.ndarray], None],
+    windows: Leaves, generator: np.random.Generator, leaves: tuple[Leaf, ...], reach: int, mover: Mover
 ) -> None:
     """Move each (update, sample)'s frames together by up to `reach` pixels, repeating the edge. Works in place."""
     for leaf in filter(lambda leaf: leaf.axes, leaves):

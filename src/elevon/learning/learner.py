@@ -56,7 +56,7 @@ class Learner(ABC):
     first_update_step: int
     most_random_steps = 0  # in which it acts at random, over the whole range
     keeps_replay: bool  # whether `buffer` is large, and so left out of `state` to be saved piece by piece
-    in_env = False  # while this is set, it waits for an env's function, and is whole whatever that does
+    in_env = False  # while this is set it draws batches, which may ask the env, and is whole whatever happens
     recorded: ReplayBuffer | None = None  # the steps of `data`, if it goes on learning from them. They are left out too
 
     def __init__(self, algorithm: Algorithm, parts: Parts, memory: Memory) -> None:

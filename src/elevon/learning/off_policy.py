@@ -3,9 +3,9 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm, Batch
@@ -17,15 +17,15 @@ from elevon.experience.clipping import Clipping
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.memory import Memory
 from elevon.experience.replay import PrioritisedReplay, Replay
-from elevon.experience.reward_profile import RewardProfile
 from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.experience.shifts import move, shift_images
-from elevon.learning.adaptation import adapt, adapts
+from elevon.learning.adaptation import Adaptation
 from elevon.learning.learner import Learner, Parts
+from elevon.learning.sources import BatchSource, Imitated, Mixed, Replayed, Request
 from elevon.learning.updater import Block
 from elevon.networks.layers import Weights
 from elevon.randomness import Stream, generator
-from elevon.settings.algorithms import DDPG, OffPolicy
+from elevon.settings.algorithms import OffPolicy
 from elevon.spaces.observations import Leaves
 from elevon.storage import Tree
 
@@ -49,19 +49,18 @@ class OffPolicyLearner(Learner):
             raise SettingError(f"buffer_size must be at least {least} for this history and number of envs.")
         buffer = ReplayBuffer(spec.inputs, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
         inputs = InputScaling(spec.inputs, settings.scale_inputs)
-        profile = RewardProfile() if adapts(settings) else None
-        memory = Memory(
-            buffer, inputs, RewardScaling(n_envs, 0.0, settings.scale_rewards), profile, Clipping(spec.bounds)
-        )
-        super().__init__(algorithm, parts, memory)
+        rewards = RewardScaling(n_envs, 0.0, settings.scale_rewards)
+        self._adaptation = Adaptation.of(settings, spec.leaves)
+        profile = self._adaptation.profile if self._adaptation else None
+        super().__init__(algorithm, parts, Memory(buffer, inputs, rewards, profile, Clipping(spec.bounds)))
         self.settings = settings
         self._goals = parts.goals
-        hindsight = self._hindsight(buffer)
-        self.replay = (
-            PrioritisedReplay(buffer, settings.gamma, settings.n_step, settings.priority, settings.newest_of, hindsight)
-            if settings.priority
-            else Replay(buffer, settings.gamma, settings.n_step, settings.newest_of, hindsight)
-        )
+        self._smooths = bool(settings.smoothness)
+        kind = partial(PrioritisedReplay, exponent=settings.priority) if settings.priority else Replay
+        self.replay = kind(buffer, settings.gamma, settings.n_step, settings.newest_of, following=self._smooths)
+        self._hindsight = self._relabelled(self.replay)
+        self.source: BatchSource = self._replayed(self._hindsight or self.replay)
+        self._offline_source: BatchSource | None = None
         self._first_step = max(settings.warmup_steps, min(settings.batch_size, settings.buffer_size))
         self._per_block = settings.update_every * settings.updates_per_step
         self._per_call = self._updates_per_call(max(int(self._per_block), 1))
@@ -70,7 +69,6 @@ class OffPolicyLearner(Learner):
         self.most_random_steps = settings.random_steps * (LONGEST_RANDOM_PLAY if settings.random_episodes else 1)
         self._lagging: _Started | None = None
         self._idle_steps = 0  # for which no update is owed, since replay was being refilled
-        self._recorded_replay: Replay | None = None
         self._average: Weights = {}  # with `policy_average`, from the first update on
         self._offline_updates = 0  # those made before the first step
 
@@ -100,10 +98,10 @@ class OffPolicyLearner(Learner):
         self.memory.store_backlog()
         if not self.replay.has_steps():
             return False
-        self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), self._reward_unit()
-        batches, slots = self._sample(self.replay)
-        self.in_env = False
-        started: _Started | None = _Started(self._start(self._adapted(batches), self._steps_of_learning), slots)
+        unit = self._reward_unit()
+        batches, slots = self._draw(self.source, unit)
+        self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), unit
+        started: _Started | None = _Started(self._start(batches, self._steps_of_learning), slots)
         if self.settings.policy_lag:
             started, self._lagging = self._lagging, started
         if started:
@@ -118,7 +116,8 @@ class OffPolicyLearner(Learner):
         super().learn_from(recorded, seconds)
         self.memory.count_rewards(recorded)
         self.keep_recorded(recorded)
-        self.updater.reward_unit, self._offline_updates = self._reward_unit(), self.updates
+        self.updater.reward_unit = self._reward_unit()
+        self._offline_updates = self.updates
         if self.settings.imitation_updates:
             for _ in range(math.ceil(self.settings.imitation_updates / self._per_call)):
                 if time.monotonic() >= end:
@@ -128,16 +127,16 @@ class OffPolicyLearner(Learner):
 
     def keep_recorded(self, recorded: ReplayBuffer) -> None:
         self.recorded = recorded
-        self._recorded_replay = Replay(
-            recorded, self.settings.gamma, self.settings.n_step, 1, self._hindsight(recorded)
-        )
+        replay = Replay(recorded, self.settings.gamma, self.settings.n_step, following=self._smooths)
+        self._offline_source = Imitated(self._replayed(self._relabelled(replay) or replay), self.settings)
+        self.source = Mixed(self.source, self._offline_source, recorded.counts.item())
 
     def learn_offline(self, *, critic_only: bool = False) -> bool:
-        if self.steps or not self._recorded_replay:
+        if self.steps or not self._offline_source:
             return False
-        source, self._pulled = generator(self.seed, Stream.BATCHES, self.updates), {}
-        batches = self._recorded_batches(self._recorded_replay, source, self.settings.batch_size)
-        pending = self._sound().start(self._adapted(batches), critic_only=critic_only)
+        batches, _ = self._draw(self._offline_source, self.updater.reward_unit)
+        self._pulled = {}
+        pending = self._sound().start(batches, critic_only=critic_only)
         self._offline_updates = self.updates
         self._take(pending)
         return True
@@ -148,14 +147,14 @@ class OffPolicyLearner(Learner):
         frames = {leaf.name: np.zeros((2, *leaf.shape), leaf.dtype) for leaf in self.spec.inputs}
         kind = np.array([NO_STEP, STEP])
         buffer.extend(Arrivals(np.zeros(2, int), frames, np.zeros((2, self.spec.bounds.size)), np.zeros(2), kind))
-        batches, _ = self._sample(Replay(buffer, self.settings.gamma, 1))
+        source: BatchSource = self._replayed(Replay(buffer, self.settings.gamma, 1, following=self._smooths))
+        batches, _ = self._draw(Mixed(source, self._offline_source, 1) if self._offline_source else source, 1)
         for critic_only in {False, self.settings.actor_warmup_steps > 0}:
-            self.updater.compile(self._adapted(batches), critic_only=critic_only)
+            self.updater.compile(batches, critic_only=critic_only)
 
     def forget_replay(self) -> None:
         """Replay was lost, wholly or in part. The policy fills it again, to the size at which learning first began."""
-        if isinstance(self.replay, PrioritisedReplay):
-            self.replay.forget_priorities()
+        self.replay.forget_priorities()
         if self._lagging:
             self._lagging = self._lagging._replace(slots=np.zeros(0, np.int64))
         buffer = self.buffer
@@ -181,7 +180,7 @@ class OffPolicyLearner(Learner):
         own = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
         own |= {"offline_updates": self._offline_updates} if self._offline_updates else {}
         own |= {"average": dict(self._average)} if self._average else {}
-        return super().state() | own | {"hindsight": self.replay.hindsight and self.replay.hindsight.state()}
+        return super().state() | own | {"hindsight": self._hindsight and self._hindsight.verdict}
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
@@ -189,8 +188,8 @@ class OffPolicyLearner(Learner):
         self._idle_steps, self._offline_updates = state["idle"], state.get("offline_updates", 0)
         if average := state.get("average"):
             self._average = {key: average[key].reshape(x.shape) for key, x in self.actor.weights.items()}
-        if self.replay.hindsight:
-            self.replay.hindsight.load_state(state["hindsight"])
+        if self._hindsight:
+            self._hindsight.verdict = state["hindsight"]
         if lagging := state["lagging"]:
             block = Block(lagging["losses"], lagging["errors"], self.actor.weights)
             self._lagging = _Started(lambda: block, lagging["slots"])
@@ -208,49 +207,24 @@ class OffPolicyLearner(Learner):
         return block
 
     def _reward_unit(self) -> float:
-        settings, profile = self.settings, self.memory.profile
-        adapted = isinstance(settings, DDPG) and settings.adapt_to_rewards and settings.scale_rewards
-        return profile.unit if profile and adapted else self.memory.rewards.unit
+        adaptation, rewards = self._adaptation, self.memory.rewards
+        return adaptation.profile.unit if adaptation and adaptation.sets_unit else rewards.unit
 
-    def _adapted(self, batches: Batch) -> Batch:
-        if not (isinstance(self.settings, DDPG) and (profile := self.memory.profile)):
-            return batches
-        return adapt(batches, self.settings, self.spec, profile, self.updater.reward_unit, self.steps)
-
-    def _hindsight(self, buffer: ReplayBuffer) -> Hindsight | None:
-        share = self.settings.hindsight
-        return Hindsight(buffer, share, self._ask_env, self.settings.farthest_of) if share and self._goals else None
-
-    def _ask_env(self, *arguments: Any) -> Any:
-        assert self._goals
+    def _draw(self, source: BatchSource, unit: float) -> tuple[Batch, np.ndarray]:
+        """The next block's batches, with their rewards in this unit."""
+        random = generator(self.seed, Stream.BATCHES, self.updates)
+        request = Request(random, self._per_call, self.settings.batch_size, self.steps, self._steps_of_learning)
         self.in_env = True
-        answer = self._goals(*arguments)
+        batches, slots = source.draw(request)
         self.in_env = False
-        return answer
+        batches = batches._replace(reward=batches.reward / unit)
+        return self._adaptation.apply(batches, self.memory, unit) if self._adaptation else batches, slots
 
-    def _sample(self, replay: Replay) -> tuple[Batch, np.ndarray]:
-        """Recorded steps have their share of all steps so far, but at most half. The slots are the live samples'."""
-        source, size = generator(self.seed, Stream.BATCHES, self.updates), self.settings.batch_size
-        if not (recorded := self._recorded_replay) or size == 1:
-            return self._batches(replay, source, size)
-        rows = recorded.buffer.counts.item()
-        count = min(math.ceil(size * rows / (rows + self.steps)), size // 2)
-        live, slots = self._batches(replay, source, size - count)
-        parts = live._replace(pull=np.zeros_like(live.reward)), self._recorded_batches(recorded, source, count)
-        return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=1), *parts), slots
+    def _relabelled(self, replay: Replay) -> Hindsight | None:
+        share = self.settings.hindsight
+        return Hindsight(replay, share, self._goals, self.settings.farthest_of) if share and self._goals else None
 
-    def _recorded_batches(self, replay: Replay, source: np.random.Generator, size: int) -> Batch:
-        batches, _ = self._batches(replay, source, size)
-        left = max(1 - self._steps_of_learning / self.settings.imitation_decay_steps, 0)
-        return batches._replace(pull=np.full_like(batches.reward, self.settings.imitation_weight * left**2))
-
-    def _batches(self, replay: Replay, source: np.random.Generator, size: int) -> tuple[Batch, np.ndarray]:
-        shape = self._per_call, size
-        (obs, action, reward, discount, next_obs), slots = replay.sample(source, shape)
-        following = replay.following(slots, obs) if self.settings.smoothness else None
-        if self.settings.image_shift:
-            mover = move_natively if isinstance(self.algorithm.backend, Native) else move
-            for windows in filter(None, (obs, next_obs, following)):
-                shift_images(windows, self.spec.inputs, self.settings.image_shift, source, mover)
-        noise = source.standard_normal((*shape, self.algorithm.noise_draws, action.shape[-1]), np.float32)
-        return Batch(obs, action, reward / self.updater.reward_unit, discount, next_obs, noise, following), slots
+    def _replayed(self, replay: Replay | Hindsight) -> Replayed:
+        mover = move_natively if isinstance(self.algorithm.backend, Native) else move
+        shift = partial(shift_images, leaves=self.spec.inputs, reach=self.settings.image_shift, mover=mover)
+        return Replayed(replay, self.algorithm.noise_draws, shift if self.settings.image_shift else None)
