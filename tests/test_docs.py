@@ -10,7 +10,7 @@ import jax
 import pytest
 
 from elevon import cli
-from elevon.settings.files import load_config
+from elevon.recipes.request import load_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

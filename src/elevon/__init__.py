@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from elevon.exporters import export
     from elevon.networks.custom import Networks
     from elevon.policy import Policy, load_policy
+    from elevon.recipes.presets import preset
     from elevon.runs.agent import Agent
     from elevon.runs.report import Report
     from elevon.settings.algorithms import DDPG, PPO, SAC
     from elevon.settings.config import Config
-    from elevon.settings.files import preset
 
 __version__ = "0.2.0"
 __all__ = [
@@ -59,7 +59,7 @@ _MODULES = {
     "policy": ("Policy", "load_policy"),
     "settings.algorithms": ("DDPG", "PPO", "SAC"),
     "settings.config": ("Config",),
-    "settings.files": ("preset",),
+    "recipes.presets": ("preset",),
     "runs.agent": ("Agent",),
     "runs.report": ("Report",),
 }

@@ -17,6 +17,7 @@ from runs.records import assert_same_run, checkpoint, contents
 from elevon import cli, storage
 from elevon.reports.progress import ProgressCallback
 from elevon.runs.report import Progress
+from elevon.settings.files import read_toml
 from elevon.settings.tables import RunSettings
 
 POINT = shlex.quote(f"{sample_envs.__file__}:Point")
@@ -147,7 +148,7 @@ def test_a_runs_config_goes_back_in_and_gives_the_same_weights(elevon):
     elevon("train --config first/config.toml --out second")
     assert checkpoint("first")["learner"]["updates"] > 0
     assert_same_run("first", "second")
-    assert Path("first/config.toml").read_text() == Path("second/config.toml").read_text()
+    assert read_toml("first/config.toml") == read_toml("second/config.toml")
 
 
 def test_progress_off_a_terminal_is_plain_lines_now_and_then(capsys):

@@ -17,8 +17,11 @@ from elevon.experiments import runner, sweeps, tuning
 from elevon.experiments.jobs import Status
 from elevon.experiments.records import write_record
 from elevon.experiments.variants import check, list_variants
+from elevon.recipes import presets
+from elevon.recipes.request import load_config
+from elevon.runs.supplies import Supplies
 from elevon.settings import files
-from elevon.settings.files import load_config, to_toml
+from elevon.settings.files import to_toml
 
 FIRST, FIRST_RUN = Path(__file__).parent / "first", Path(samples.__file__).parent / "0.1.0/run-auto"
 RETUNED = {"gamma": 0.123, "actor_lr": 0.0456, "tau": 0.789, "history": 4}
@@ -27,15 +30,11 @@ RETUNED = {"gamma": 0.123, "actor_lr": 0.0456, "tau": 0.789, "history": 4}
 @pytest.fixture
 def retune(monkeypatch):
     def retune():
-        read = files.read_toml
-        monkeypatch.setattr(files, "read_toml", lambda path: changed(path, read(path)))
-        files.preset_values.cache_clear()
-
-    def changed(path, document):
-        return files._flatten(document) | RETUNED if Path(path).parent == files.PRESET_FOLDER else document
+        monkeypatch.setattr(presets, "read_toml", lambda path: files.flatten(files.read_toml(path)) | RETUNED)
+        presets.preset_values.cache_clear()
 
     yield retune
-    files.preset_values.cache_clear()
+    presets.preset_values.cache_clear()
 
 
 @pytest.fixture
@@ -55,7 +54,7 @@ def started(monkeypatch):
 
 
 def completed(config):
-    (variant,) = check(list_variants(samples.ENV, config, None, {}, {}))
+    (variant,) = check(list_variants(samples.ENV, config, None, {}, {}), Supplies())
     return variant.config.replace(seed=0, id="")
 
 

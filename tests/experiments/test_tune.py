@@ -13,7 +13,8 @@ from elevon.experiments import runner, tuning
 from elevon.experiments.jobs import Status
 from elevon.experiments.records import write_record
 from elevon.experiments.spaces import DEFAULT_SPACES, read_space
-from elevon.settings.files import load_config, preset_descriptions
+from elevon.recipes.presets import preset_descriptions
+from elevon.recipes.request import load_config
 
 pytest.importorskip("optuna")
 SPACE = {

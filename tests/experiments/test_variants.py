@@ -8,6 +8,7 @@ import elevon
 from elevon.cli import main
 from elevon.envs.remote import check_address
 from elevon.experiments.variants import check, list_variants
+from elevon.runs.supplies import Supplies
 
 
 def variants(env="Pendulum-v1", algorithm=None, files=None, vary=None, **settings):
@@ -86,8 +87,8 @@ def test_what_is_wrong_is_refused_before_anything_is_written(arguments, message,
 
 
 def test_a_vector_env_gets_the_recipe_for_its_number_of_envs():
-    (vector,) = check(variants(lambda: gymnasium.make_vec("Pendulum-v1", 64, "sync")))
-    several, one = check(variants(vary={"n_envs": [64, 1]}))
+    (vector,) = check(variants(lambda: gymnasium.make_vec("Pendulum-v1", 64, "sync")), Supplies())
+    several, one = check(variants(vary={"n_envs": [64, 1]}), Supplies())
     assert vector.config.algorithm == several.config.algorithm != one.config.algorithm
 
 

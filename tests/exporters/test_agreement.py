@@ -6,7 +6,7 @@ from exporters.cases import NESTED, STRICT, actions_from, difference, jax_action
 from exporters.needs import TARGETS
 from gymnasium import spaces
 
-from elevon.settings.files import preset_descriptions
+from elevon.recipes.presets import preset_descriptions
 
 # benchmarks/export_agreement.py takes these through all 1,000 steps too.
 FEWER_STEPS = {"ppo-depth-gru": 8, "ddpg-paper-pixels": 30, "ddpg-pixels": 120}

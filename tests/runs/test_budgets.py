@@ -55,7 +55,7 @@ def test_a_list_of_callbacks_is_refused_at_the_start(tmp_path):
     ids=["activations", "history"],
 )
 def test_an_update_that_cannot_fit_in_memory_is_refused_at_once(settings, monkeypatch):
-    monkeypatch.setattr("elevon.runs.footprint.usable_memory", lambda: 16 * 2**30)
+    monkeypatch.setattr("elevon.learning.footprint.usable_memory", lambda: 16 * 2**30)
     with pytest.raises(elevon.ElevonError, match=r"An update would take.*17\.2 GB of memory. Lower batch_size"):
         elevon.train(Point, "ddpg", **settings)
 

@@ -100,14 +100,14 @@ def test_an_edited_budget_is_applied_unless_the_call_gives_another(run):
 
 def test_a_new_budget_reaches_the_config_and_the_users_comments_are_kept(run):
     go_on(run, steps=45)
-    assert "\nsteps = 45\n" in (run / "config.toml").read_text()
+    assert "\nsteps = 45  # given\n" in (run / "config.toml").read_text()
     assert not list(run.glob("*kept*"))
     noted = change(run / "config.toml", lambda text: b"# with the heavy arm\r\n" + text)
     go_on(run, steps=None)
     assert (run / "config.toml").read_bytes() == noted
     go_on(run)
     assert (run / "config.kept-1.toml").read_bytes() == noted
-    assert "\nsteps = 60\n" in (run / "config.toml").read_text()
+    assert "\nsteps = 60  # given\n" in (run / "config.toml").read_text()
 
 
 def test_a_cut_best_policy_is_replaced(run):

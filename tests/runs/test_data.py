@@ -11,7 +11,7 @@ from sample_envs import resume, tiny, train
 
 import elevon
 from elevon import cli
-from elevon.settings.files import load_config
+from elevon.recipes.request import load_config
 
 
 class Guess(gymnasium.Env):

@@ -178,11 +178,12 @@ def test_a_policy_that_declares_the_impossible_is_refused(run, change):
         (lambda tree: tree["config"]["algorithm"].update(hidden=[9]), "damaged"),
         (lambda tree: tree["config"]["env"].update(n_envs=10**6), "at most 65536"),
         (lambda tree: tree.pop("collector"), "damaged"),
-        (lambda tree: tree.pop("custom_noise"), "damaged"),
+        (lambda tree: tree["code"].pop("noise"), "damaged"),
     ],
 )
 def test_a_checkpoint_that_declares_the_impossible_is_refused(run, change, message):
     edit(run / STATE, "checkpoint", change)
+    (run / "config.toml").unlink()
     with pytest.raises(elevon.ElevonError, match=message):
         resume(run, env=Point)
 
@@ -192,4 +193,5 @@ def test_a_run_that_is_older_than_a_setting_takes_its_default_and_not_its_preset
     tree = storage.load(tmp_path / STATE, "checkpoint")
     del tree["config"]["algorithm"]["target_noise"]
     storage.save(tmp_path / STATE, "checkpoint", tree)
+    (tmp_path / "config.toml").unlink()
     assert resume(tmp_path, env=Point).config.target_noise == 0 != elevon.preset("td3").target_noise

@@ -5,16 +5,11 @@ import pytest
 
 import elevon
 from elevon.errors import SettingError
+from elevon.recipes.presets import preset_descriptions
+from elevon.recipes.request import load_config
 from elevon.settings.config import TABLES
 from elevon.settings.fields import Range, Table, setting
-from elevon.settings.files import (
-    MAX_CONFIG_CHARACTERS,
-    from_record,
-    load_config,
-    preset_descriptions,
-    to_document,
-    to_toml,
-)
+from elevon.settings.files import MAX_CONFIG_CHARACTERS, from_record, to_record, to_toml
 
 
 @pytest.fixture
@@ -109,7 +104,7 @@ ARRAYS = [np.float32([[0.1, np.inf]]), np.array(True), {"gears": np.zeros((0, 3)
 )
 def test_an_env_argument_comes_back_as_it_was_given(load, value):
     config = elevon.preset("ddpg", id="Arm-v0", env_kwargs={"goal": value})
-    for stored in (load(to_toml(config)), from_record(to_document(config), "checkpoint")):
+    for stored in (load(to_toml(config)), from_record(to_record(config), "checkpoint")):
         assert (stored.id, repr(stored.env_kwargs)) == ("Arm-v0", repr({"goal": value}))
 
 

@@ -92,7 +92,7 @@ def add_setting_flags(parser: Parser, *left_out: str) -> None:
     group = functools.cache(parser.add_argument_group)
     for name in dict.fromkeys([*_MOST_CHANGED, *settings]):
         heading, kind, help = settings[name]
-        if name not in ("id", *left_out):
+        if name not in ("id", "started_from", *left_out):
             _add_flag(group("the settings most often changed" if name in _MOST_CHANGED else heading), name, kind, help)
 
 

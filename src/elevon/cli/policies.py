@@ -42,18 +42,19 @@ def _is_agent_file(path: str) -> bool:
 
 def _agents_policy(path: str) -> Policy:
     require_numpy_2()
-    from elevon.learning.user_code import UserCode
-    from elevon.runs.checkpoint import read_stored
-    from elevon.runs.factory import revive
+    from elevon.runs.assembly import restore
+    from elevon.runs.stored import read_stored
+    from elevon.runs.supplies import Supplies
 
     stored = read_stored(path, "agent")
-    if stored.tree["code"] != UserCode().to_tree()["code"]:
+    code = stored.tree["code"]
+    if code["networks"] or code["implementation"]:
         raise SettingError(
             f"{path} needs its own networks or implementation, which are code. A policy file needs none: write one "
             "with agent.policy.save(PATH)."
         )
-    noise = (lambda *_: np.zeros(stored.spec.bounds.size)) if stored.tree["custom_noise"] else None  # a policy has none
-    return revive(stored, stored.config, UserCode(noise), None).policy()
+    noise = (lambda *_: np.zeros(stored.spec.bounds.size)) if code["noise"] else None  # a policy has none
+    return restore(stored, Supplies(noise)).learner.policy()
 
 
 def export(options: Options) -> None:

@@ -10,7 +10,8 @@ import elevon
 from elevon import storage
 from elevon.cli import arguments
 from elevon.cli.arguments import ENV_HELP, Commands, Options, add_command, given, given_for_training, given_settings
-from elevon.settings.files import preset_descriptions, to_toml
+from elevon.recipes.presets import preset_descriptions
+from elevon.settings.files import to_toml
 
 
 def add_commands(commands: Commands) -> None:
@@ -56,7 +57,9 @@ def presets(options: Options) -> None:
     descriptions = preset_descriptions()
     if options.name:
         config = elevon.preset(options.name)
-        print(f"# {descriptions[config.preset]}\n{to_toml(config)}", end="")
+        print(f"# {descriptions[config.preset]}")
+        print("# In a template only the values that you change count as given. The rest are sized as the preset's are.")
+        print(to_toml(config), end="")
         return
     for name, description in descriptions.items():
         print(f"{name:19}{description}")

@@ -17,12 +17,12 @@ from elevon import storage
 from elevon.envs.source import EnvLike
 from elevon.errors import ElevonError, ElevonWarning, StorageError
 from elevon.evaluation.scoring import Evaluation, evaluate
-from elevon.experiments.arguments import RunArguments
 from elevon.experiments.records import read_record, record_file, write_record
 from elevon.metrics import MetricsReader
 from elevon.processes.workers import Worker, note_warnings
 from elevon.reports.progress import budget_share
 from elevon.runs.folder import STATE_FILE
+from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
 
 LOG_FILE = "log.txt"
@@ -36,7 +36,7 @@ class Job:
     config: Config
     folder: Path
     score_episodes: int
-    arguments: RunArguments = field(default_factory=RunArguments)
+    supplies: Supplies = field(default_factory=Supplies)
     watched: bool = False  # whether its status has its evaluations
 
 
@@ -171,11 +171,11 @@ class _Performer:
         from elevon import api
 
         job, settings, began_in = self._job, self._job.config.env, Path.cwd()
-        code: dict[str, Any] = {"networks": job.arguments.networks, "implementation": job.arguments.implementation}
+        code: dict[str, Any] = {"networks": job.supplies.networks, "implementation": job.supplies.implementation}
         if (job.folder / STATE_FILE).exists():
             run = api.resume(job.folder, env=job.env, env_kwargs=settings.env_kwargs, **code)
         else:
-            start, data = job.arguments.start, job.arguments.data
+            start, data = job.supplies.start, job.supplies.data
             run = api.train(job.env, job.config, out=job.folder, start_from=start, data=data, **code)
         assert run.out
         os.chdir(began_in)  # which the env may have left

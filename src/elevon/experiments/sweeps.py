@@ -10,14 +10,15 @@ from typing import Any
 from elevon import storage
 from elevon.errors import ElevonWarning, SettingError
 from elevon.experiments import records
-from elevon.experiments.arguments import RunArguments
 from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
 from elevon.experiments.recipes import describe_recipe, take_stored_recipe
 from elevon.experiments.results import RUNS_FILE, Sweep, SweepRun, summarise, write_runs, write_summaries
 from elevon.experiments.runner import Place, open_place, run_jobs
+from elevon.experiments.supplies import check_supplies, describe_supplies
 from elevon.experiments.variants import Variant, Variants, check, list_variants
 from elevon.networks.custom import Networks
 from elevon.reports.streams import say
+from elevon.runs.supplies import Supplies
 from elevon.settings.fields import Range, read_count
 from elevon.settings.tables import SEED
 from elevon.storage import PathLike
@@ -60,13 +61,13 @@ def sweep(
     numbers = range(first_seed, first_seed + read_count("seeds", seeds))
     read_count("The last seed", numbers[-1], SEED)
     episodes = read_count("score_episodes", score_episodes, SCORE_EPISODES)
-    arguments = RunArguments.read(networks, implementation, start_from, data)
-    variants = list_variants(env, algorithm, config, vary or {}, settings, arguments.start)
+    supplies = Supplies.read(None, networks, implementation, start_from, data)
+    variants = list_variants(env, algorithm, config, vary or {}, settings, supplies.start)
     if (count := len(variants) * len(numbers)) > MAX_RUNS:
         raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
-    variants = check(variants, arguments.start, arguments.data, here=ray is None)
+    variants = check(variants, supplies, here=ray is None)
     with open_place(processes, ray, variants) as place:
-        result = run_sweep(variants, arguments, numbers, episodes, folder, place, progress)
+        result = run_sweep(variants, supplies, numbers, episodes, folder, place, progress)
     if progress:
         say(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.")
     return result
@@ -74,17 +75,22 @@ def sweep(
 
 def run_sweep(
     variants: list[Variant],
-    arguments: RunArguments,
+    supplies: Supplies,
     seeds: range,
     episodes: int,
     out: Folder,
     place: Place,
     progress: bool,
 ) -> Sweep:
-    outline = {"first_seed": seeds.start, "seeds": len(seeds), "score_episodes": episodes, **arguments.describe()}
+    outline = {
+        "first_seed": seeds.start,
+        "seeds": len(seeds),
+        "score_episodes": episodes,
+        **describe_supplies(supplies),
+    }
     with records.claim_folder(out, "sweep") as stored:
         if stored is not None:
-            arguments.check(stored, out, "sweep")
+            check_supplies(supplies, stored, out, "sweep")
             variants = _continued(out, stored, variants, seeds, episodes)
         described = [
             {"env": each.env_label, "label": each.label, "folder": each.folder, **describe_recipe(each)}
@@ -96,7 +102,7 @@ def run_sweep(
             for seed in seeds:
                 name = f"{variant.env_label}, {variant.label}, seed {seed}"
                 folder = named / variant.folder / f"seed-{seed}"
-                job = Job(name, variant.env, variant.config.replace(seed=seed), folder.absolute(), episodes, arguments)
+                job = Job(name, variant.env, variant.config.replace(seed=seed), folder.absolute(), episodes, supplies)
                 runs[job] = _with_result(SweepRun(env=variant.env_label, variant=variant.label, seed=seed, out=folder))
 
         write_at = 0.0

@@ -10,19 +10,20 @@ from elevon import shell, storage
 from elevon.errors import ElevonError, SettingError, import_extra
 from elevon.evaluation.scoring import format_return
 from elevon.experiments import records
-from elevon.experiments.arguments import RunArguments
 from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
 from elevon.experiments.recipes import describe_recipe, take_stored_recipe
 from elevon.experiments.results import Sweep
 from elevon.experiments.runner import Place, open_place, run_jobs
 from elevon.experiments.search import Search, Trial
 from elevon.experiments.spaces import Space, describe_space, extremes, plain_value, read_space
+from elevon.experiments.supplies import check_supplies, describe_supplies
 from elevon.experiments.sweeps import SCORE_EPISODES, run_sweep
-from elevon.experiments.variants import Variant, VariantLike, check, list_variants, show_value
+from elevon.experiments.variants import Variant, VariantLike, check, list_variants
 from elevon.networks.custom import Networks
 from elevon.reports.streams import say
+from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
-from elevon.settings.fields import Range, read_count
+from elevon.settings.fields import Range, read_count, show_value
 from elevon.settings.files import to_toml
 from elevon.storage import PathLike
 from elevon.storage.folders import Folder
@@ -77,21 +78,19 @@ def tune(
     first_seed = read_count("first_seed", first_seed, Range(0, 2**52))
     fresh = range(first_seed + FRESH_SEEDS, first_seed + FRESH_SEEDS + read_count("seeds", seeds, FEW))
     episodes = read_count("score_episodes", score_episodes, SCORE_EPISODES)
-    arguments = RunArguments.read(networks, implementation, start_from, data)
-    start, *others = list_variants(env, algorithm, config, {}, settings, arguments.start)
+    supplies = Supplies.read(None, networks, implementation, start_from, data)
+    start, *others = list_variants(env, algorithm, config, {}, settings, supplies.start)
     if others:
         raise SettingError("tune takes one env and one algorithm.")
     searched = read_space(space, start.config, settings)
-    start = _with_enough_evaluations(check([start], arguments.start, arguments.data, here=ray is None)[0])
-    ends = check(
-        (_changed(start, values) for values in extremes(searched)), arguments.start, arguments.data, here=ray is None
-    )
+    start = _with_enough_evaluations(check([start], supplies, here=ray is None)[0])
+    ends = check((_changed(start, values) for values in extremes(searched)), supplies, here=ray is None)
     import_extra("optuna", "tune")
     with open_place(processes, ray, [start, *ends]) as place, records.claim_folder(folder, "study") as stored:
         if stored is not None:
-            arguments.check(stored, folder, "study")
+            check_supplies(supplies, stored, folder, "study")
             start = take_stored_recipe(start, stored, folder, "study")
-        study = _Ledger(folder, start, arguments, searched, first_seed, episodes, stored)
+        study = _Ledger(folder, start, supplies, searched, first_seed, episodes, stored)
         search = Search(searched, {name: plain_value(start.config, name) for name in searched})
         _run_trials(study, search, total, place, prune=prune, progress=progress)
         chosen = study.finalists(finalists)
@@ -101,7 +100,7 @@ def tune(
         ]
         if progress:
             say(f"\nChecking {', '.join(map(_name, chosen))} on fresh seeds.")
-        sweep = run_sweep(variants, arguments, fresh, episodes, study.check_folder(chosen), place, progress)
+        sweep = run_sweep(variants, supplies, fresh, episodes, study.check_folder(chosen), place, progress)
         ranks = [(-row.failed, row.iqm or 0.0) for row in sweep.summaries]
         best = ranks.index(max(ranks))
         if not sweep.summaries[best].finished:
@@ -123,7 +122,7 @@ class _Ledger:
         self,
         out: Folder,
         start: Variant,
-        arguments: RunArguments,
+        supplies: Supplies,
         space: Space,
         first_seed: int,
         episodes: int,
@@ -132,8 +131,8 @@ class _Ledger:
         self.out, self._start, self._space, self.first_seed, self._episodes = out, start, space, first_seed, episodes
         outline = {"env": start.env_label, "first_seed": first_seed, "score_episodes": episodes}
         outline["space"] = describe_space(space)
-        self._description = outline | describe_recipe(start) | arguments.describe()
-        self._arguments = arguments
+        self._description = outline | describe_recipe(start) | describe_supplies(supplies)
+        self._supplies = supplies
         self.trials: list[Trial] = []
         self._checks: list[list[int]] = []
         if stored is not None:
@@ -152,7 +151,7 @@ class _Ledger:
     def job(self, trial: Trial) -> Job:
         config = self._start.config.replace(**trial.values, seed=self.first_seed + trial.number)
         return Job(
-            _name(trial), self._start.env, config, self._folder(trial), self._episodes, self._arguments, watched=True
+            _name(trial), self._start.env, config, self._folder(trial), self._episodes, self._supplies, watched=True
         )
 
     def finalists(self, count: int) -> list[Trial]:

@@ -10,25 +10,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import chdir, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from elevon.data.recordings import Data
 from elevon.envs.description import Description
 from elevon.envs.names import is_recipe
 from elevon.envs.source import EnvLike, Source
 from elevon.errors import EnvError, SettingError
-from elevon.experience.noise import build_noise
-from elevon.experience.recorded_steps import recorded_steps
-from elevon.networks.encoder import build_encoder
+from elevon.recipes.plan import for_building
+from elevon.recipes.presets import differences
+from elevon.recipes.request import AlgorithmLike, as_config, load_config, read_request
+from elevon.recipes.starts import Start
+from elevon.recipes.task import Task
+from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
-from elevon.settings.files import AlgorithmLike, as_config, load_config, setting_values, settled
-from elevon.settings.sizing import choose_pixel_recipe, choose_schedule
+from elevon.settings.fields import show_value
 from elevon.storage import PathLike
-
-if TYPE_CHECKING:
-    from elevon.runs.checkpoint import Stored
 
 MAX_VARIANTS = 10_000
 
@@ -46,7 +44,7 @@ class Variant:
     config: Config
     folder: str  # within the sweep's
     given: frozenset[str] = frozenset()  # the settings that came from the user, and not from a preset
-    description: Description | None = None  # of the env, once the variant is checked
+    task: Task | None = None  # once the variant is checked
     memory: int = 0  # the least that a run needs, in bytes
 
 
@@ -56,10 +54,8 @@ def list_variants(
     files: Any,
     vary: Mapping[str, Any],
     settings: Mapping[str, Any],
-    start: "Stored | None" = None,
+    start: Start | None = None,
 ) -> list[Variant]:
-    from elevon.runs.configuration import gather_config  # which imports JAX, as a plot need not
-
     for name in {"seed", "id"} & {*vary, *settings}:
         raise SettingError(f"{name} cannot be set here: the runs' envs and seeds are given by their own arguments.")
     for name in vary.keys() & settings.keys() - {"env_kwargs"}:
@@ -72,13 +68,13 @@ def list_variants(
     configs = []
     for (name, base), (file_name, file) in itertools.product(algorithms, files):
         loaded = load_config(base) if _is_file(base) else base
-        config, afresh = (gather_config(loaded, file, settings, each) for each in (start, None))
+        config = read_request(loaded, file, settings, start)
         words = [name or (_describe(base) if base is not None else "")]
         words += [file_name or (Path(file).stem if file is not None else "")]
         for values in itertools.product(*choices):
             varied = dict(zip(vary, values, strict=True))
             changed = config.replace(**varied)
-            given = frozenset(changed_settings(afresh.replace(**varied)))
+            given = frozenset(changed.given | (differences(changed).keys() if changed.complete else set()))
             changes = [_show_change(setting, changed, value) for setting, value in varied.items()]
             configs.append((" ".join([*(list(filter(None, words)) or [config.preset]), *changes]), changed, given))
     env_labels = _distinct([label or _env_name(recipe) for label, recipe in envs], "envs")
@@ -90,20 +86,17 @@ def list_variants(
     ]
 
 
-def check(
-    variants: Iterable[Variant], start: "Stored | None" = None, data: Data = (), *, here: bool = True
-) -> list[Variant]:
-    """Refuse what only the env's spaces show to be wrong. Completes each config as `train` would.
+def check(variants: Iterable[Variant], supplies: Supplies, *, here: bool = True) -> list[Variant]:
+    """Plan each variant as `train` would, and so refuse what only the env's spaces show to be wrong.
 
     Runs that will be `here`, and not on a cluster, must also fit this machine's memory.
     """
-    from elevon.runs.configuration import complete_config
-    from elevon.runs.footprint import check_size
+    from elevon.runs.assembly import rehearse  # which imports JAX, as a plot need not
 
     described: dict[str, tuple[Description, int]] = {}
-    completed = []
+    planned = []
     for variant in variants:
-        config = choose_pixel_recipe(variant.config)
+        config = for_building(variant.config)
         settings = dataclasses.replace(config.env, n_envs=1, workers=False)
         key = repr((variant.env_label, settings, config.observation))
         if key not in described:
@@ -111,38 +104,10 @@ def check(
             with chdir("."), closing(Source(variant.env, settings, config.observation).open()) as pool:
                 described[key] = pool.description, pool.size
         description, size = described[key]
-        if config.env.n_envs == 1:  # a vector env brings its own number, by which the recipe is sized
-            config = config.replace(n_envs=size)
-        config, spec = complete_config(config.replace(id=_env_name(variant.env)), description, start, data)
-        if data:
-            recorded_steps(data, spec)
-        build_noise(config.algorithm, 0, 1, spec.bounds.size, None)
-        build_encoder(spec.leaves, config.observation, config.algorithm.scale_inputs)
-        config = choose_schedule(config.replace(id=""), spec.leaves, spec.bounds.size, description.episode_limit)
-        memory = check_size(config, spec, description.episode_limit) if here else 0
-        completed.append(dataclasses.replace(variant, config=settled(config), description=description, memory=memory))
-    return completed
-
-
-def changed_settings(config: Config) -> set[str]:
-    """Those that were named, and those that differ from the preset's, as in `DDPG(tau=0.1)`."""
-    return {*config.chosen, *_differences(config)}
-
-
-def _differences(config: Config) -> dict[str, Any]:
-    plain = setting_values(as_config(config.preset))
-    values = {name: value for name, value in setting_values(config).items() if name not in ("id", "seed")}
-    return {name: value for name, value in values.items() if repr(value) != repr(plain[name])}
-
-
-def show_value(value: Any) -> str:
-    if isinstance(value, tuple | list):
-        return "-".join(map(show_value, value))
-    if isinstance(value, Mapping):
-        return " ".join(f"{name}={show_value(item)}" for name, item in value.items())
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+        plan = supplies.plan(variant.config, description, size if config.env.n_envs == 1 else config.env.n_envs)
+        memory = rehearse(plan, supplies, here=here)
+        planned.append(dataclasses.replace(variant, config=plan.config, task=plan.task, memory=memory))
+    return planned
 
 
 def _labelled(given: Any, what: str) -> list[tuple[str, Any]]:
@@ -173,8 +138,8 @@ def _describe(variant: Any) -> str:
     if _is_file(variant):
         return Path(variant).stem
     config = as_config(variant)
-    changes = (_show_change(name, config, value) for name, value in _differences(config).items() if value != ())
-    return " ".join([config.preset, *changes])
+    changed = {name: value for name, value in differences(config).items() if name not in ("id", "seed") and value != ()}
+    return " ".join([config.preset, *(_show_change(name, config, value) for name, value in changed.items())])
 
 
 def _show_change(name: str, config: Config, given: Any) -> str:

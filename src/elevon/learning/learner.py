@@ -20,7 +20,6 @@ from elevon.experience.noise import Noise
 from elevon.experience.replay import Replay
 from elevon.learning.actor import Actor, diverged
 from elevon.learning.updater import ACTING_GROUPS, Block, Updater
-from elevon.learning.user_code import UserCode
 from elevon.networks.backend import NUMPY
 from elevon.networks.layers import Layer, Weights
 from elevon.policy import Policy
@@ -43,7 +42,6 @@ class Parts(NamedTuple):
 
     spec: PolicySpec
     engine: Engine
-    code: UserCode
     noise: Noise
     seed: int
     n_envs: int
@@ -61,7 +59,7 @@ class Learner(ABC):
 
     def __init__(self, algorithm: Algorithm, parts: Parts, memory: Memory) -> None:
         self.algorithm, self.memory = algorithm, memory
-        self.spec, self.engine, self.code, self.noise, self.seed, *_ = parts
+        self.spec, self.engine, self.noise, self.seed, *_ = parts
         weights = algorithm.initial_weights(generator(self.seed, Stream.WEIGHTS))
         self.updater = Updater(algorithm, algorithm.initial_state(weights), memory.inputs.weights())
         self.actor = Actor(algorithm, self.noise, self.updater.weights(ACTING_GROUPS))

@@ -9,7 +9,6 @@ from typing import Any
 from elevon.errors import SettingError
 from elevon.networks import pickling
 from elevon.networks.layers import Weights
-from elevon.storage import Tree
 
 Factory = Callable[..., Any]
 
@@ -59,42 +58,6 @@ def _unpickled(factories: bytes) -> Networks:
 
 def signature(part: str) -> str:
     return f"{part}({_ARGUMENTS[part]})"
-
-
-def describe_code(networks: Networks | None, implementation: type | None) -> Tree:
-    """What is stored about the code that a run was given."""
-    if not isinstance(networks, Networks | None):
-        raise SettingError(f"networks must be an elevon.Networks, not a {type(networks).__name__}.")
-    if not isinstance(implementation, type | None):
-        raise SettingError(f"implementation must be a class, not a {type(implementation).__name__}.")
-    parts = [part for part in _ARGUMENTS if getattr(networks, part, None) is not None]
-    return {"networks": parts, "implementation": implementation.__name__ if implementation else ""}
-
-
-def check_code(stored: Tree, networks: Networks | None, implementation: type | None) -> None:
-    """Refuse to go on with other code than `stored` describes."""
-    check_networks(stored, networks)
-    was, given = stored["implementation"], describe_code(None, implementation)["implementation"]
-    if was and was != given:
-        raise SettingError(
-            f"This was trained by the implementation {was}, which no file holds. To go on, pass "
-            f"implementation={was} (--implementation FILE.py:{was})."
-        )
-    if given and not was:
-        raise SettingError(f"This was trained by Elevon's own algorithm, not by {given}. Leave out implementation.")
-
-
-def check_networks(stored: Tree, networks: Networks | None) -> None:
-    was = list(stored["networks"])
-    if was == describe_code(networks, None)["networks"]:
-        return
-    if not was:
-        raise SettingError("This was trained with Elevon's own networks. Leave out networks.")
-    arguments = ", ".join(f"{part}=..." for part in was)
-    raise SettingError(
-        f"This was trained with your own {' and '.join(was)}, whose code no file holds. To go on, pass the same "
-        f"networks=elevon.Networks({arguments}) (--networks FILE.py:NAME)."
-    )
 
 
 def check_shapes(stored: Weights, ours: Weights) -> None:

@@ -2,19 +2,24 @@
 
 import textwrap
 
-from elevon.engine.runtime import device_name
+from elevon.engine.runtime import Engine, device_name
 from elevon.envs.names import is_code
 from elevon.envs.source import describe_env
 from elevon.evaluation.scoring import format_return
-from elevon.learning.learner import Learner
+from elevon.experience.buffer import NO_STEP, ReplayBuffer
 from elevon.networks.network import Network
+from elevon.recipes.presets import differences
+from elevon.runs.assembly import Assembly
 from elevon.runs.folder import STATE_FILE, command_for
 from elevon.runs.loop import Loop
-from elevon.settings.algorithms import PPO
-from elevon.settings.config import Config
+from elevon.settings.config import Config, Origin
+from elevon.settings.fields import show_value
+from elevon.storage import PathLike
 
 WIDTH, LABEL_WIDTH = 79, 9
 
+_LABELS = {Origin.GIVEN: "given", Origin.SIZED: "sized", Origin.START: "by start", Origin.DATA: "for data"}
+_SHOWN_ELSEWHERE = ("id", "env_kwargs", "started_from", "steps", "episodes", "minutes")
 _CODE_FLAGS = {
     "eval_env": "--eval-env ENV",
     "networks": "--networks FILE.py:NAME",
@@ -22,25 +27,23 @@ _CODE_FLAGS = {
 }
 
 
-def opening(config: Config, learner: Learner, *, budget_was_given: bool) -> list[str]:
-    algorithm, run, spec, engine = learner.algorithm, config.run, learner.spec, learner.engine
-    totals = {"steps": run.steps, "episodes": run.episodes, "minutes": run.minutes}
-    budget = " or ".join(f"{total:,.15g} {unit}" for unit, total in totals.items() if total)
-    sizes = {group: f"{algorithm.layout.size(group):,}" for group in ("encoder", "actor", "critic")}
-    critics = f"{len(algorithm.critics)} of " if len(algorithm.critics) > 1 else ""
-    critic = _widths(algorithm.critics[0], config.algorithm.critic_layers)
+def opening(assembly: Assembly, out: PathLike | None) -> list[str]:
+    config = assembly.config
+    spec = assembly.learner.spec
+    copies = f", {config.env.n_envs} copies" if config.env.n_envs > 1 else ""
+    history = f"; the last {spec.history}" if spec.history > 1 else ""
     rows = {
-        "env": describe_env(config.env) + (f", {config.env.n_envs} copies" if config.env.n_envs > 1 else ""),
-        "observes": "; ".join(leaf.describe() for leaf in spec.leaves)
-        + (f"; the last {spec.history}" if spec.history > 1 else ""),
+        "env": describe_env(config.env) + copies,
+        "observes": "; ".join(leaf.describe() for leaf in spec.leaves) + history,
         "actions": spec.bounds.describe(),
-        "preset": f"{config.preset}: {_recipe(config, algorithm.critics[0])}",
-        "encoder": f"{_layers(algorithm.encoder)} ({sizes['encoder']} parameters)" if sizes["encoder"] != "0" else "",
-        "actor": f"{_widths(algorithm.actor, config.algorithm.actor_layers)} ({sizes['actor']} parameters)",
-        "critic": f"{critics}{critic} ({sizes['critic']} parameters)",
-        "budget": budget + ("" if budget_was_given else ", worked out from the spaces; --steps sets it"),
-        "engine": f"{engine.name} on {device_name()}, {engine.threads} thread{'s' * (engine.threads != 1)}"
-        + (f". {engine.advice}" if engine.advice else ""),
+        "preset": config.preset,
+        **{label: _changes(config, origin) for origin, label in _LABELS.items()},
+        **_networks(assembly),
+        "budget": _budget(config),
+        "engine": _engine(assembly.learner.engine),
+        "start": config.run.started_from,
+        "data": _recorded(assembly.unlearnt) if assembly.unlearnt else "",
+        "folder": str(out or ""),
     }
     return [row(label, text) for label, text in rows.items() if text]
 
@@ -69,36 +72,60 @@ def resume_advice(loop: Loop) -> str:
     path, name = loop.folder.path, loop.config.env.id
     if not (path / STATE_FILE).exists():
         return f"The run cannot be continued from {path}, which holds its checkpoint no more."
-    code = {"env": not name or is_code(name), "eval_env": loop.has_eval_env, **vars(loop.learner.code)}
-    needed = [key for key in code if code[key]]
-    how = command_for("resume", path, name)
-    how += "".join(f" {flag}" for key, flag in _CODE_FLAGS.items() if key in needed)
+    eval_env = loop.history.eval_env
+    is_lost = {"env": not name or is_code(name), "eval_env": eval_env == "" or is_code(eval_env or "")}
+    needed = [key for key, is_needed in (is_lost | loop.assembly.code).items() if is_needed]
     if not name or "noise" in needed:
         how = f"elevon.resume({', '.join([repr(str(path)), *(f'{key}=...' for key in needed)])})"
+    else:
+        flags = [flag for key, flag in _CODE_FLAGS.items() if key in needed]
+        how = " ".join([command_for("resume", path, name), *flags])
     return f"The run is saved at step {loop.saved_steps:,}. Continue it with: {how}"
 
 
-def _recipe(config: Config, critic: object) -> str:
-    settings = config.algorithm
-    parts = [type(settings).__name__, f"batch {settings.batch_size}"]
-    parts.append(f"rates {settings.actor_lr:g} and {settings.critic_lr:g}")
-    parts += [f"gamma {settings.gamma:g}"] * (settings.gamma != 0.99)
-    parts += [f"smoothness {settings.smoothness:g}"] * bool(settings.smoothness)
-    if isinstance(settings, PPO):
-        parts += [f"rollouts of {settings.rollout_steps:,}"]
-    else:
-        parts += [f"{settings.quantiles} quantiles"] * bool(settings.quantiles)
-        parts += [f"{settings.n_step}-step returns"]
-        parts += [f"{settings.updates_per_step:g} updates a step"] * (settings.updates_per_step != 1)
-        parts += ["hindsight replay"] * bool(settings.hindsight)
-        parts += ["prioritised replay"] * bool(settings.priority) + ["recent steps favoured"] * (settings.newest_of > 1)
-        parts += ["predicting critics"] * bool(settings.prediction_weight)
-    parts += [f"{settings.critic_norm} norm"] * (settings.critic_norm != "none" and isinstance(critic, Network))
-    return ", ".join(parts + ["scaled inputs"] * settings.scale_inputs + ["scaled rewards"] * settings.scale_rewards)
+def _changes(config: Config, origin: Origin) -> str:
+    """The values from this layer that are not the preset's."""
+    changed = {name: value for name, value in differences(config).items() if name not in _SHOWN_ELSEWHERE}
+    own = [f"{name}={show_value(value)}" for name, value in changed.items() if config.origin(name) is origin]
+    return ", ".join(own)
+
+
+def _recorded(recorded: ReplayBuffer) -> str:
+    steps = int((recorded.kind != NO_STEP).sum())
+    episodes = recorded.counts.item() - steps
+    score = format_return(float(recorded.reward.sum(dtype=float)) / episodes)
+    return f"{steps:,} steps in {episodes:,} episode{'' if episodes == 1 else 's'}, mean return {score}"
+
+
+def _budget(config: Config) -> str:
+    totals = {"steps": config.run.steps, "episodes": config.run.episodes, "minutes": config.run.minutes}
+    budget = " or ".join(f"{total:,.15g} {unit}" for unit, total in totals.items() if total)
+    if config.origin("steps") is Origin.SIZED:
+        return f"{budget}, worked out from the spaces; --steps sets it"
+    return budget
+
+
+def _engine(engine: Engine) -> str:
+    line = f"{engine.name} on {device_name()}, {engine.threads} thread{'' if engine.threads == 1 else 's'}"
+    return f"{line}. {engine.advice}" if engine.advice else line
+
+
+def _networks(assembly: Assembly) -> dict[str, str]:
+    algorithm = assembly.learner.algorithm
+    settings = assembly.config.algorithm
+    shapes = {
+        "encoder": _layers(algorithm.encoder),
+        "actor": _widths(algorithm.actor, settings.actor_layers),
+        "critic": _widths(algorithm.critics[0], settings.critic_layers),
+    }
+    if len(algorithm.critics) > 1:
+        shapes["critic"] = f"{len(algorithm.critics)} of {shapes['critic']}"
+    sizes = {group: algorithm.layout.size(group) for group in shapes}
+    return {group: f"{shapes[group]} ({size:,} parameters)" for group, size in sizes.items() if size}
 
 
 def _widths(network: object, widths: tuple[int, ...]) -> str:
-    return "-".join(map(str, widths)) if isinstance(network, Network) else "your own"
+    return show_value(widths) if isinstance(network, Network) else "your own"
 
 
 def _layers(network: object) -> str:

@@ -9,28 +9,24 @@ from typing import Any
 import numpy as np
 
 from elevon import storage
-from elevon.data.recordings import read_data
 from elevon.envs.description import Description
 from elevon.envs.protocols import as_gymnasium_space, read_reward
 from elevon.errors import ElevonError, EnvError, SettingError
 from elevon.experience.noise import NoiseFunction
-from elevon.experience.recorded_steps import recorded_steps, restore_recorded
+from elevon.experience.recorded_steps import restore_recorded
 from elevon.learning.background import Background, Foreground, Result
 from elevon.learning.learner import Learner
-from elevon.learning.off_policy import OffPolicyLearner
-from elevon.learning.user_code import UserCode
 from elevon.networks.custom import Networks
 from elevon.policy import Policy
-from elevon.runs.checkpoint import describe_learner, read_stored
+from elevon.recipes.request import AlgorithmLike, read_request
+from elevon.recipes.starts import Start
+from elevon.runs.assembly import assemble, restore
 from elevon.runs.collector import check_reward
-from elevon.runs.configuration import complete_config, gather_config
 from elevon.runs.episode import Episode
-from elevon.runs.factory import new_learner, revive
-from elevon.runs.fine_tuning import read_start
-from elevon.runs.footprint import check_size
+from elevon.runs.stored import read_stored
+from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
 from elevon.settings.fields import COUNT_OR_ZERO, read_count
-from elevon.settings.files import AlgorithmLike
 from elevon.spaces.carry import ALL_ENVS, Carry
 from elevon.spaces.observations import Leaves, as_batch, split
 from elevon.storage import PathLike
@@ -72,18 +68,14 @@ class Agent:
         progress: bool = True,
         **settings: Any,
     ) -> None:
-        start, recordings = read_start(start_from), read_data(data)
+        supplies = Supplies.read(noise, networks, implementation, start_from, data)
         # The caller steps the one env, so frames and repeats are the caller's too.
-        gathered = gather_config(algorithm, config, settings, start).replace(n_envs=1)
+        request = read_request(algorithm, config, settings, supplies.start)
         spaces = as_gymnasium_space(observation_space), as_gymnasium_space(action_space)
-        completed, spec = complete_config(gathered, Description(*spaces, None, ()), start, recordings)
-        check_size(completed, spec)
-        recorded = recorded_steps(recordings, spec) if recordings else None
-        self._learner = new_learner(completed, spec, UserCode(noise, networks, implementation), start, None)
-        if recorded:
-            self._learner.learn_from(recorded)
-        self._config = completed.replace(threads=self._learner.engine.threads)
-        self._episode = Episode(spec, bool(detect_resets))
+        self._assembly = assemble(supplies.plan(request, Description(*spaces, None, ())), supplies)
+        self._assembly.imitate()
+        self._learner = self._assembly.learner
+        self._episode = Episode(self._learner.spec, bool(detect_resets))
         self._runner = (Background if background else Foreground)(self._learner)
         self.reset()
         if progress and (count := self._learner.most_random_steps):
@@ -101,7 +93,7 @@ class Agent:
 
     @property
     def config(self) -> Config:
-        return self._config
+        return self._assembly.config
 
     @property
     def steps(self) -> int:
@@ -214,10 +206,10 @@ class Agent:
         learner = self._learner
 
         def write() -> None:
-            rows = learner.buffer.views() if learner.keeps_replay else []
-            own = {"episode": self._episode.to_tree(), "rows": rows}
-            own |= {"recorded": learner.recorded.views()[0]} if learner.recorded else {}
-            storage.save(path, "agent", describe_learner(self._config, learner) | own)
+            rows = learner.replay_buffer.views() if learner.replay_buffer else []
+            recorded = learner.recorded.views()[0] if learner.recorded else None
+            own = {"episode": self._episode.to_tree(), "rows": rows, "recorded": recorded}
+            storage.save(path, "agent", self._assembly.describe() | own)
 
         self._call(write)
 
@@ -232,17 +224,21 @@ class Agent:
         background: bool = False,
     ) -> "Agent":
         """Code is not stored, so pass again whatever the agent was given."""
-        stored, agent = read_stored(path, "agent"), cls.__new__(cls)
-        agent._config = stored.config
-        agent._learner = revive(stored, stored.config, UserCode(noise, networks, implementation), None)
+        stored = read_stored(path, "agent")
+        agent = cls.__new__(cls)
+        agent._assembly = restore(stored, Supplies.read(noise, networks, implementation))
+        agent._learner = agent._assembly.learner
         with storage.reading(path):
             for piece in stored.tree["rows"]:
                 agent._learner.buffer.restore(piece)
-            if "recorded" in stored.tree and isinstance(agent._learner, OffPolicyLearner):
+            if stored.tree["has_recorded"]:
                 agent._learner.keep_recorded(restore_recorded(stored.tree["recorded"], stored.spec))
             agent._episode = Episode.from_tree(stored.spec, stored.tree["episode"])
         agent._runner = (Background if background else Foreground)(agent._learner)
         return agent
+
+    def _as_start(self) -> Start:
+        return self._call(lambda: self._assembly.as_start("an Agent"))
 
     def _call(self, work: Callable[[], Result]) -> Result:
         return self._runner.call(work)

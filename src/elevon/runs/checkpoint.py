@@ -7,7 +7,6 @@ is the one step that commits it. Recorded steps are one more piece, which is wri
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
@@ -17,12 +16,9 @@ from elevon import storage
 from elevon.errors import ElevonWarning, StorageError
 from elevon.experience.buffer import ReplayBuffer
 from elevon.experience.recorded_steps import restore_recorded
-from elevon.learning.learner import Learner
 from elevon.policy.spec import PolicySpec
 from elevon.runs.folder import CHECKPOINT_FOLDER, STATE_FILE
 from elevon.runs.salvage import salvage
-from elevon.settings.config import Config
-from elevon.settings.files import from_record, to_document
 from elevon.storage import PathLike, Tree
 
 PIECE_BYTES, MERGED_BYTES = 64 * 2**20, 4 * 2**20
@@ -30,41 +26,6 @@ PIECES_PER_BUFFER = 4  # the oldest piece is kept until all of it is overwritten
 RECORDED_PIECE = 0
 
 Piece = tuple[int, list[int]]  # its number, and the buffer's counts at its end
-
-
-@dataclass(frozen=True)
-class Stored:
-    """What a checkpoint and an agent's file have in common."""
-
-    path: Path
-    config: Config
-    spec: PolicySpec
-    tree: Tree
-
-
-def describe_learner(config: Config, learner: Learner) -> Tree:
-    return {
-        "config": to_document(config),
-        "interface": learner.spec.to_tree(),
-        "learner": learner.state(),
-        "engine": learner.engine.name,
-        **learner.code.to_tree(),
-        **({"has_recorded": True} if learner.recorded else {}),
-    }
-
-
-def read_stored(path: PathLike, *kinds: str) -> Stored:
-    """Open a run's checkpoint, given its folder, or an agent's file."""
-    file = Path(path)
-    if "agent" not in kinds or (file.is_dir() and "checkpoint" in kinds):
-        file = file / STATE_FILE
-        if not file.exists():
-            raise StorageError(f"{path} holds no run with a checkpoint: there is no {file}.")
-    tree = storage.load(file, *kinds)
-    with storage.reading(file):
-        if not isinstance(tree["custom_noise"], bool):
-            raise TypeError("custom_noise is neither true nor false")
-        return Stored(file, from_record(tree["config"], file), PolicySpec.from_tree(tree["interface"]), tree)
 
 
 class Checkpoints:

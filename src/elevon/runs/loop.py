@@ -10,15 +10,14 @@ import numpy as np
 
 from elevon.errors import DivergenceError
 from elevon.evaluation.scoring import Evaluation
-from elevon.learning.learner import Learner
 from elevon.processes.interrupts import Interrupts
+from elevon.runs.assembly import Assembly
 from elevon.runs.checkpoint import Checkpoints
 from elevon.runs.collector import Collector, Ended
 from elevon.runs.evaluator import Evaluator
 from elevon.runs.folder import RunFolder
 from elevon.runs.history import History, describe_run
 from elevon.runs.report import Callback, Progress, Report
-from elevon.settings.config import Config
 from elevon.settings.tables import RunSettings
 
 EpisodeHook = Callable[[Report], Any]
@@ -27,22 +26,27 @@ TICK_SECONDS = 0.25
 
 
 class Loop:
-    """`folder` is among the callbacks. It comes with `checkpoints`, or else nothing is written."""
+    """`folder` comes with `checkpoints`, or else nothing is written."""
 
     def __init__(
         self,
-        config: Config,
-        learner: Learner,
+        assembly: Assembly,
         collector: Collector,
         evaluator: Evaluator | None,
         history: History,
-        checkpoints: Checkpoints | None,
-        folder: RunFolder | None,
-        callbacks: Sequence[Callback],
+        checkpoints: Checkpoints | None = None,
+        folder: RunFolder | None = None,
     ) -> None:
-        self.config, self.learner, self.collector, self.evaluator = config, learner, collector, evaluator
-        self.history, self.checkpoints, self.folder, self._callbacks = history, checkpoints, folder, callbacks
-        self.saved_steps = learner.steps
+        self.assembly = assembly
+        self.config = assembly.config
+        self.learner = assembly.learner
+        self.collector = collector
+        self.evaluator = evaluator
+        self.history = history
+        self.checkpoints = checkpoints
+        self.folder = folder
+        self.saved_steps = self.learner.steps
+        self._callbacks: list[Callback] = [folder] if folder else []
         self._began = time.monotonic() - history.seconds
         self._interrupts = Interrupts()
         self._whole = True  # whether everything is between two steps, and so can be saved
@@ -60,15 +64,12 @@ class Loop:
         return self.history.returns
 
     @property
-    def has_eval_env(self) -> bool:
-        return self.history.has_eval_env
-
-    @property
     def finished(self) -> bool:
         return is_spent(self.config.run, self.learner.steps, len(self.history.returns), self.seconds)
 
-    def run(self, hook: EpisodeHook | None) -> None:
+    def run(self, callbacks: Sequence[Callback], hook: EpisodeHook | None) -> None:
         """Train until the budget is spent or the hook says stop. Whatever stops it sooner is saved first."""
+        self._callbacks += callbacks
         with self._interrupts:
             try:
                 self._train(hook)
@@ -88,9 +89,10 @@ class Loop:
     def save(self, failure: BaseException | None = None) -> None:
         if not (self.checkpoints and self.folder):
             return
-        learner, self.history.seconds = self.learner, self.seconds
-        state = describe_run(self.config, learner, self.collector, self.history, self.folder.sync_metrics(), failure)
-        self.checkpoints.save(state, learner.buffer if learner.keeps_replay else None)
+        learner = self.learner
+        self.history.seconds = self.seconds
+        state = describe_run(self.assembly, self.collector, self.history, self.folder.sync_metrics(), failure)
+        self.checkpoints.save(state, learner.replay_buffer)
         self.saved_steps = learner.steps
         self.folder.save_policy(learner.policy())
 

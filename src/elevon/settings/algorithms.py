@@ -1,7 +1,7 @@
 """The `[algorithm]` table. Each class's defaults are the preset of the same name."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from elevon.errors import SettingError
 from elevon.settings.fields import COUNT, COUNT_OR_ZERO, FRACTION, NON_NEGATIVE, POSITIVE, Range, Table, setting
@@ -18,6 +18,10 @@ BATCH = Range(1, 1_048_576)
 @dataclass(frozen=True, kw_only=True)
 class ActorCritic(Table):
     name: ClassVar[str]
+    # For a budget and an interval between evaluations that are worked out from the spaces.
+    budget_scale: ClassVar[int] = 1
+    largest_budget: ClassVar[int] = 1_000_000
+    evaluation_scale: ClassVar[int] = 1
 
     gamma: float = setting(0.99, "Discount per step.", FRACTION)
     hidden: tuple[int, ...] = setting((64, 64), "Widths of the hidden layers of actor and critic.", WIDTH)
@@ -45,6 +49,20 @@ class ActorCritic(Table):
     imitation_updates: int = setting(
         10_000, "With data, the updates that imitate it, and then those that fit the critic to it.", COUNT_OR_ZERO
     )
+
+    def __new__(cls, **values: Any) -> Self:
+        settings = super().__new__(cls)
+        object.__setattr__(settings, "_named", frozenset(values))
+        return settings
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The values that it was made with, also those that equal a default. A copy names all, and so says less."""
+        named = vars(self)["_named"]
+        if len(named) == len(self.values):
+            usual = type(self)().values
+            named = {name for name, value in self.values.items() if value != usual[name]}
+        return {name: value for name, value in self.values.items() if name in named}
 
     @property
     def actor_layers(self) -> tuple[int, ...]:
@@ -197,6 +215,9 @@ class PPO(ActorCritic):
     """Proximal policy optimisation with generalised advantage estimation (Schulman et al. 2017)."""
 
     name: ClassVar[str] = "ppo"
+    budget_scale: ClassVar[int] = 20
+    largest_budget: ClassVar[int] = 2_000_000
+    evaluation_scale: ClassVar[int] = 10
 
     gamma: float = _with_default(ActorCritic, "gamma", 0.995)
     activation: Activation = _with_default(ActorCritic, "activation", "tanh")

@@ -1,8 +1,9 @@
-"""One config of four tables, addressed by flat names."""
+"""One config of four tables, addressed by flat names. It is made of layers, and each value knows its own."""
 
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any
 
 from elevon.errors import SettingError, nearest
@@ -12,13 +13,29 @@ from elevon.settings.tables import EnvSettings, ObservationSettings, RunSettings
 
 TABLES = ("env", "observation", "algorithm", "run")
 
-# Giving a setting withdraws those from a weaker source that would override it.
+Layer = Mapping[str, Any]  # values for some settings, by their flat names
+
+# Giving a setting withdraws those of lower layers that would override it.
 _WITHDRAWS: dict[str, dict[str, Any]] = {
     "hidden": {"actor_hidden": (), "critic_hidden": ()},
     "steps": {"episodes": None, "minutes": None},
     "episodes": {"steps": None, "minutes": None},
     "minutes": {"steps": None, "episodes": None},
 }
+
+
+class Origin(IntEnum):
+    """Where a value comes from. Each beats those before it."""
+
+    PRESET = 0
+    SIZED = 1
+    START = 2
+    DATA = 3
+    GIVEN = 4
+
+    @property
+    def reason(self) -> str:
+        return ("the preset's", "sized for the task", "from its start", "for its data", "given")[self]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +47,8 @@ class Config:
     env: EnvSettings = field(default_factory=EnvSettings)
     observation: ObservationSettings = field(default_factory=ObservationSettings)
     run: RunSettings = field(default_factory=RunSettings)
-    chosen: frozenset[str] = field(default=frozenset(), compare=False, repr=False)  # by the user, not by a preset
+    origins: Mapping[str, Origin] = field(default_factory=dict, compare=False, repr=False)
+    complete: bool = field(default=False, compare=False, repr=False)  # a run's own, which is not sized again
 
     def __getattr__(self, name: str) -> Any:
         for table in TABLES:
@@ -39,30 +57,41 @@ class Config:
                 return getattr(values, name)
         raise AttributeError(f"There is no setting {name!r}.")
 
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: value for table in TABLES for name, value in getattr(self, table).values.items()}
+
+    @property
+    def given(self) -> set[str]:
+        return {name for name, origin in self.origins.items() if origin is Origin.GIVEN}
+
+    def origin(self, name: str) -> Origin:
+        return self.origins.get(name, Origin.PRESET)
+
     def replace(self, **values: Any) -> "Config":
         """A copy with these settings changed. `env_kwargs` and `read_as` keep the entries that are not named."""
-        for name in list(values):
-            values = _WITHDRAWS.get(name, {}) | values
-        tables = {table: getattr(self, table) for table in TABLES}
-        table_of = {name: table for table in TABLES for name in field_types(type(tables[table]))}
-        for name in values.keys() - table_of.keys():
-            raise SettingError(self._explain_unknown(name, table_of))
+        return self.with_layer(Origin.GIVEN, values)
+
+    def with_layer(self, origin: Origin, layer: Layer) -> "Config":
+        """A copy with the layer's values, but for those that a higher layer has set."""
+        withdrawn = {other: value for name in layer for other, value in _WITHDRAWS.get(name, {}).items()}
+        values = {name: value for name, value in {**withdrawn, **layer}.items() if self.origin(name) <= origin}
+        table_of = {name: table for table in TABLES for name in field_types(type(getattr(self, table)))}
+        changes: dict[str, dict[str, Any]] = {}
         for name, value in values.items():
+            if name not in table_of:
+                raise SettingError(self._explain_unknown(name, table_of))
             if isinstance(value, Mapping) and isinstance(earlier := getattr(self, name), dict):
-                values[name] = {**earlier, **value}
-        for table in {table_of[name] for name in values}:
-            changes = {name: value for name, value in values.items() if table_of[name] == table}
-            tables[table] = dataclasses.replace(tables[table], **changes)
-        return Config(preset=self.preset, chosen=self.chosen.union(values), **tables)
+                value = {**earlier, **value}
+            changes.setdefault(table_of[name], {})[name] = value
+        tables = {table: dataclasses.replace(getattr(self, table), **changes[table]) for table in changes}
+        layered = dataclasses.replace(self, **tables)
+        if origin is Origin.SIZED:  # a value that sizing leaves as it is stays the preset's
+            values = {name: value for name, value in values.items() if getattr(layered, name) != getattr(self, name)}
+        return dataclasses.replace(layered, origins={**self.origins, **dict.fromkeys(values, origin)})
 
     def _explain_unknown(self, name: str, known: Mapping[str, str]) -> str:
         owners = [other.__name__ for other in ALGORITHMS.values() if name in field_types(other)]
         if owners:
             return f"{name} is a setting of {' and '.join(owners)}, not of {type(self.algorithm).__name__}."
         return f"There is no setting {name!r}.{nearest(name, known)}"
-
-
-def suggest(config: Config, values: Mapping[str, Any]) -> Config:
-    """Apply values that yield to whatever the user chose."""
-    kept = {name: getattr(config, name) for name in config.chosen}
-    return dataclasses.replace(config.replace(**{**values, **kept}), chosen=config.chosen)

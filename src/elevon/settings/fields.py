@@ -59,6 +59,10 @@ class Table:
                     raise SettingError(f"{field.name} must be {within}, not {item}.")
             object.__setattr__(self, field.name, value)
 
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in field_types(type(self))}
+
 
 def field_types(table: Any) -> dict[str, Any]:
     return _field_types(table)
@@ -76,6 +80,16 @@ def read_count(name: str, value: Any, within: Range = COUNT) -> int:
     if count not in within:
         raise SettingError(f"{name} must be {within}, not {count}.")
     return count
+
+
+def show_value(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return "-".join(map(show_value, value))
+    if isinstance(value, Mapping):
+        return " ".join(f"{name}={show_value(item)}" for name, item in value.items())
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def _read(name: str, value: Any, kind: Any) -> Any:

@@ -1,9 +1,10 @@
-"""Configs as TOML: the user's files, a run's record, and the presets."""
+"""Configs as documents: a user's TOML file, a run's `config.toml`, and the record inside a checkpoint."""
 
 import dataclasses
-import functools
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,51 +12,17 @@ import tomli_w
 
 from elevon import storage
 from elevon.errors import SettingError, nearest
-from elevon.settings.algorithms import ALGORITHMS, ActorCritic, Algorithm
-from elevon.settings.config import TABLES, Config, suggest
+from elevon.settings.algorithms import ALGORITHMS
+from elevon.settings.config import TABLES, Config, Origin
 from elevon.settings.env_kwargs import read_env_kwargs, write_env_kwargs
 from elevon.settings.fields import read_count
 from elevon.storage import PathLike
 from elevon.storage.upgrades import upgrade
 
 MAX_CONFIG_CHARACTERS = 1_000_000
-PRESET_FOLDER = Path(__file__).parents[1] / "recipes" / "presets"
 
-# No setting is ever removed, so a file with fewer than the first release had is not one that Elevon wrote.
-_FEWEST_SETTINGS = {"ddpg": 56, "sac": 39, "ppo": 28}
-
-AlgorithmLike = str | Algorithm | Config
-
-
-def preset_descriptions() -> dict[str, str]:
-    """Each preset's name, with the comment that opens its file."""
-    paths = sorted(PRESET_FOLDER.glob("[!_]*.toml"), key=lambda path: path.stem)
-    return {path.stem: path.read_text("utf-8").splitlines()[0].removeprefix("# ") for path in paths}
-
-
-@functools.cache
-def preset_values(name: str) -> Mapping[str, Any]:
-    return _flatten(read_toml(PRESET_FOLDER / f"{name}.toml"))
-
-
-def preset(name: str, /, **values: Any) -> Config:
-    """A preset by its name, with any settings changed."""
-    known, given, name = preset_descriptions(), name, str(name).strip().lower()
-    if name not in known:
-        raise SettingError(f"There is no preset {given!r}.{nearest(name, known)} 'elevon presets' lists them.")
-    defaults = dict(preset_values(name))
-    algorithm = ALGORITHMS[defaults.pop("name")]()
-    return suggest(Config(preset=name, algorithm=algorithm), defaults).replace(**values)
-
-
-def as_config(algorithm: AlgorithmLike) -> Config:
-    if isinstance(algorithm, Config):
-        return algorithm
-    if isinstance(algorithm, ActorCritic):
-        return Config(preset=algorithm.name, algorithm=algorithm)
-    if isinstance(algorithm, str):
-        return preset(algorithm)
-    raise SettingError(f"The algorithm must be a preset's name, or a value such as elevon.DDPG(), not {algorithm!r}.")
+_HEADING: tuple[str, ...] = ("format", "preset", "name", "complete", "template")
+_MARKS = re.compile(rf"  # ({'|'.join(origin.reason for origin in Origin)})$", re.MULTILINE)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
@@ -73,70 +40,15 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise SettingError(f"{path} is not valid TOML: {error}.") from error
 
 
-def load_config(path: PathLike, base: AlgorithmLike | None = None, default: AlgorithmLike = "auto") -> Config:
-    """A config file's values, laid over `base`, or else the preset that the file names, or else `default`.
-
-    A complete file, as a run writes it, takes nothing from its own preset, unless its budget has been struck out.
-    """
-    document = read_toml(path)
-    named = document.get("preset")
-    if not (_is_complete(document) and base in (None, named)):
-        return from_document(document, path, base, default)
-    config, run = from_record(document, path), as_config(str(named)).run
-    has_budget = config.run.steps or config.run.episodes or config.run.minutes
-    return config if has_budget else config.replace(steps=run.steps, episodes=run.episodes)
-
-
-def _is_complete(document: Mapping[str, Any]) -> bool:
-    table = document.get("algorithm")
-    if not ("format" in document and isinstance(table, dict) and str(table.get("name")) in ALGORITHMS):
-        return False
-    known = str(document.get("preset")) in preset_descriptions()
-    fits = known and preset_values(document["preset"])["name"] == table["name"]
-    return fits and len(table) > _FEWEST_SETTINGS[table["name"]]
-
-
-def from_document(
-    document: Mapping[str, Any], source: PathLike, base: AlgorithmLike | None = None, default: AlgorithmLike = "auto"
-) -> Config:
+@contextmanager
+def naming(source: PathLike) -> Iterator[None]:
     try:
-        version = read_count("format", _flatten(document).get("format", 1))
-        storage.check_version(source, "config", version)
-        values = _flatten(upgrade("config", version, dict(document)))
-        values.pop("format", None)
-        if isinstance(values.get("env_kwargs"), dict):
-            values["env_kwargs"] = read_env_kwargs(values["env_kwargs"])
-        named_preset, named_algorithm = values.pop("preset", None), str(values.pop("name", "")).lower()
-        if named_algorithm and named_algorithm not in (*ALGORITHMS, *preset_descriptions()):
-            raise SettingError(f"name must be one of {', '.join(ALGORITHMS)}, not {named_algorithm!r}.")
-        config = as_config(base or (named_algorithm or default if named_preset is None else named_preset))
-        if named_algorithm in ALGORITHMS and named_algorithm != config.algorithm.name:
-            raise SettingError(f"it is for {named_algorithm}, but preset {config.preset!r} is {config.algorithm.name}.")
-        return config.replace(**values)
+        yield
     except SettingError as error:
         raise SettingError(f"In {source}: {error}") from error
 
 
-def from_record(document: Mapping[str, Any], source: PathLike) -> Config:
-    """The config that `to_document` stored. A setting that it lacks is newer than it, and so takes its default.
-
-    The preset's value would not do, since a release may retune a preset.
-    """
-    with storage.reading(source):
-        defaults = Config(preset=document["preset"], algorithm=ALGORITHMS[document["algorithm"]["name"]]())
-    return settled(from_document(document, source, defaults))
-
-
-def settled(config: Config) -> Config:
-    """With every setting counted as chosen, so that `auto` sizes none of them."""
-    return dataclasses.replace(config, chosen=frozenset(setting_values(config)))
-
-
-def setting_values(config: Config) -> dict[str, Any]:
-    return {name: value for table in TABLES for name, value in vars(getattr(config, table)).items()}
-
-
-def _flatten(document: Mapping[str, Any]) -> dict[str, Any]:
+def flatten(document: Mapping[str, Any]) -> dict[str, Any]:
     """Names are unique across tables, so a setting under the wrong heading, or under none, is not ambiguous."""
     values: dict[str, Any] = {}
     for heading, content in document.items():
@@ -151,17 +63,56 @@ def _flatten(document: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
+def read_values(document: Mapping[str, Any], source: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
+    """In today's format: what the document says of itself, such as its preset, and its settings."""
+    version = read_count("format", flatten(document).get("format", 1))
+    storage.check_version(source, "config", version)
+    values = flatten(upgrade("config", version, dict(document)))
+    if isinstance(values.get("env_kwargs"), dict):
+        values["env_kwargs"] = read_env_kwargs(values["env_kwargs"])
+    heading = {key: values.pop(key) for key in _HEADING if key in values}
+    return heading, values
+
+
 def to_document(config: Config) -> dict[str, Any]:
-    """Every value of a config as plain data."""
+    """Every value as plain data. One that no plan has completed is a template, of which only changes count."""
     document: dict[str, Any] = {"format": storage.VERSIONS["config"], "preset": config.preset}
+    document["complete" if config.complete else "template"] = True
     for table in TABLES:
-        values = getattr(config, table)
-        named = {"name": config.algorithm.name} if table == "algorithm" else {}
-        fields = {field.name: getattr(values, field.name) for field in dataclasses.fields(values)}
-        document[table] = named | {name: value for name, value in fields.items() if value is not None}
+        document[table] = {name: value for name, value in getattr(config, table).values.items() if value is not None}
+    document["algorithm"] = {"name": config.algorithm.name, **document["algorithm"]}
     document["env"]["env_kwargs"] = write_env_kwargs(config.env.env_kwargs)
     return document
 
 
+def to_record(config: Config) -> dict[str, Any]:
+    origins = {name: origin.name for name, origin in config.origins.items() if origin is not Origin.PRESET}
+    return to_document(config) | {"origins": origins}
+
+
+def from_record(record: Mapping[str, Any], source: PathLike) -> Config:
+    """A setting that the record lacks is newer than it, and takes its default, since presets may be retuned."""
+    with storage.reading(source):
+        document = dict(record)
+        origins = {name: Origin[origin] for name, origin in document.pop("origins").items()}
+        defaults = Config(preset=document["preset"], algorithm=ALGORITHMS[document["algorithm"]["name"]]())
+    with naming(source):
+        _, values = read_values(document, source)
+        return dataclasses.replace(defaults.replace(**values), origins=origins, complete=True)
+
+
 def to_toml(config: Config) -> str:
-    return tomli_w.dumps(to_document(config))
+    """A comment marks why a setting has its value, unless that is the preset's."""
+    lines = []
+    in_settings = False
+    for line in tomli_w.dumps(to_document(config)).split("\n"):
+        if line.startswith("["):
+            in_settings = line.strip("[]") in TABLES
+        origin = config.origin(line.partition(" = ")[0])
+        lines.append(f"{line}  # {origin.reason}" if in_settings and origin is not Origin.PRESET else line)
+    return "\n".join(lines)
+
+
+def has_own_comments(path: Path) -> bool:
+    """Whether the user has put anything into a file that `to_toml` wrote, apart from values."""
+    return _MARKS.sub("", path.read_text("utf-8")) != tomli_w.dumps(read_toml(path))

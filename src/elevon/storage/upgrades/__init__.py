@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from elevon.storage.upgrades import airframes, carry, constant_inputs, safe_action, version_2
+from elevon.storage.upgrades import airframes, assembly, carry, constant_inputs, origins, safe_action, version_2
 
 Tree = dict[str, Any]
 
@@ -15,26 +15,26 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     ],
     "checkpoint": [
         [version_2.checkpoint],
-        [airframes.interface, safe_action.interface, constant_inputs.learner],
+        [airframes.interface, safe_action.interface, constant_inputs.learner, origins.record, assembly.checkpoint],
     ],
     "replay": [
         [version_2.rows],
     ],
     "agent": [
         [version_2.agent],
-        [safe_action.interface, constant_inputs.learner, carry.agent],
+        [safe_action.interface, constant_inputs.learner, carry.agent, origins.record, assembly.learner],
     ],
     "config": [
         [version_2.config],
-        [airframes.config],
+        [airframes.config, origins.config],
     ],
     "sweep": [
         [version_2.sweep],
-        [airframes.sweep],
+        [airframes.sweep, origins.sweep, assembly.experiment],
     ],
     "study": [
         [version_2.study],
-        [airframes.study],
+        [airframes.study, origins.record, assembly.experiment],
     ],
     "result": [],
 }

@@ -1,0 +1,44 @@
+"""The learner that a complete config describes, with fresh weights."""
+
+from functools import partial
+
+from elevon.algorithms.algorithm import OnPolicyAlgorithm
+from elevon.algorithms.catalogue import build_algorithm
+from elevon.algorithms.networks import build_networks
+from elevon.engine.runtime import start_engine
+from elevon.experience.hindsight import GoalFunction
+from elevon.experience.noise import NoiseFunction, build_noise
+from elevon.learning.learner import Learner, Parts
+from elevon.learning.off_policy import OffPolicyLearner
+from elevon.learning.on_policy import OnPolicyLearner
+from elevon.networks.custom import Networks
+from elevon.policy.spec import PolicySpec
+from elevon.settings.algorithms import OffPolicy
+from elevon.settings.config import Config
+
+
+def build_learner(
+    config: Config,
+    spec: PolicySpec,
+    *,
+    engine_name: str,
+    threads: int | None,
+    own_noise: NoiseFunction | None,
+    own_networks: Networks | None,
+    implementation: type | None,
+    goals: GoalFunction | None,
+) -> Learner:
+    settings = config.algorithm
+    noise = build_noise(settings, config.run.seed, config.env.n_envs, spec.bounds.size, own_noise)
+    build = partial(build_networks, settings, spec.public, config.observation, spec.bounds.size, private=spec.private)
+    networks = build()
+    overlap = isinstance(settings, OffPolicy) and settings.policy_lag > 0
+    engine = start_engine(engine_name, threads, networks.each, settings.batch_size, overlap=overlap)
+    if own_networks:  # only now, since a user's module starts JAX. Elevon's own stood in for them, to size the engine
+        networks = build(own_networks)
+    algorithm = build_algorithm(settings, networks, engine.backend, implementation)
+    parts = Parts(spec, engine, noise, config.run.seed, config.env.n_envs, goals)
+    if isinstance(settings, OffPolicy):
+        return OffPolicyLearner(settings, algorithm, parts)
+    assert isinstance(algorithm, OnPolicyAlgorithm)
+    return OnPolicyLearner(settings, algorithm, parts)

@@ -1,0 +1,87 @@
+"""The one function that makes a run's config: from what was asked for, the env's description, a start and data."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from elevon.envs.description import Description
+from elevon.errors import EnvError, SettingError
+from elevon.policy.spec import PolicySpec
+from elevon.recipes import sizing, starts
+from elevon.recipes.start_bounds import inherited_bounds
+from elevon.recipes.starts import Start
+from elevon.recipes.task import Task
+from elevon.settings.config import Config, Origin
+from elevon.spaces.actions import read_action_space, read_safe_action
+from elevon.spaces.observations import read_space
+
+MAX_FRAMES_HELD = 2**22  # n_envs times history
+
+
+class Plan(NamedTuple):
+    config: Config
+    spec: PolicySpec
+    task: Task
+
+
+def for_building(request: Config) -> Config:
+    """As much of the plan as it takes to build the env."""
+    config = request if request.complete else request.with_layer(Origin.SIZED, sizing.for_pixels(request))
+    if (frames := config.env.n_envs * config.observation.history) > MAX_FRAMES_HELD:
+        raise SettingError(f"n_envs times history is {frames:,}; the limit is {MAX_FRAMES_HELD:,}.")
+    return config
+
+
+def plan(
+    request: Config, env: Description, n_envs: int = 1, start: Start | None = None, data: Sequence[str] = ()
+) -> Plan:
+    """`data` has the recordings' names. Each layer sees the values so far, and yields to those of a higher origin."""
+    config = for_building(request)
+    if config.env.n_envs != n_envs:  # a vector env brings its own number
+        config = config.replace(n_envs=n_envs)
+    leaves = read_space(env.observation_space, config.observation.read_as)
+    if start:
+        if cause := start.spec.mismatch(leaves, env.action_space):
+            raise EnvError(f"start_from does not fit this env: {cause}.")
+        config = _with_limits_of(start, config, env)
+    bounds = read_action_space(env.action_space, config.env.action_low, config.env.action_high)
+    if data and bounds.chosen.any():
+        raise SettingError(f"data needs actions that are Boxes, and cannot be used with {env.action_space}.")
+    task = Task(env, leaves, bounds, has_data=bool(data))
+
+    if not request.complete:
+        config = config.with_layer(Origin.SIZED, sizing.for_task(config, task))
+        config = config.with_layer(Origin.SIZED, sizing.for_many_envs(config))
+    started_from = ", ".join([start.name, *data] if start else data)
+    has_these_starts = request.complete and request.run.started_from == started_from
+    if start and not has_these_starts:
+        config = config.with_layer(Origin.START, starts.without_goals(config, task))
+        config = config.with_layer(Origin.START, starts.fine_tuning(config, start))
+    if data and not has_these_starts:
+        config = config.with_layer(Origin.DATA, starts.imitating(config))
+    config = config.with_layer(Origin.SIZED, sizing.schedule(config, task))
+    config = dataclasses.replace(config, run=dataclasses.replace(config.run, started_from=started_from), complete=True)
+
+    if getattr(config, "hindsight", 0) and not env.has_goals:
+        raise EnvError(
+            "hindsight needs an env with compute_reward, whose observation is a Dict with achieved_goal and "
+            "desired_goal of one shape. An Agent has no env, so it cannot use it."
+        )
+    safe_action = read_safe_action(_safe_action(config, env, start), bounds, env.action_space)
+    spec = PolicySpec(leaves, bounds, config.observation, config.env, env.wrappers, env.maker, safe_action)
+    return Plan(config, spec, task)
+
+
+def _with_limits_of(start: Start, config: Config, env: Description) -> Config:
+    """A bound that was given empty, as in another run's config.toml, lifts no limit."""
+    limits = inherited_bounds(start.spec.bounds, env.action_space, config.env)
+    origins = {name: origin for name, origin in config.origins.items() if name not in limits}
+    return dataclasses.replace(config, origins=origins).with_layer(Origin.START, limits)
+
+
+def _safe_action(config: Config, env: Description, start: Start | None) -> tuple[float, ...] | None:
+    """The user's, now or for the start, comes first. Then this env's, and then that of the start's env."""
+    if not start:
+        return config.env.safe_action or env.safe_action
+    given = config.env.safe_action or start.config.env.safe_action
+    return given or env.safe_action or start.spec.safe_action or env.safe_action

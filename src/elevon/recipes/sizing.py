@@ -1,0 +1,142 @@
+"""Layers that are worked out from the spaces, the episode limit and the number of envs, and never from a name."""
+
+import math
+from typing import Any
+
+from elevon.recipes.presets import preset_values
+from elevon.recipes.task import Task
+from elevon.settings.algorithms import DDPG, PPO
+from elevon.settings.config import Config, Layer, Origin
+
+SMALL_TASK_SIZE = 6  # observation values and actions together
+LARGE_TASK_SIZE = 150  # past it, predicting costs more than a hidden layer, and showed no gain on Humanoid
+FEW_ACTIONS = 2  # rewards alone soon show what so few do, and predicting only distracts the critics
+ASSUMED_EPISODE_LIMIT = 1000
+SHORT_EPISODE = 100
+PIXEL_FRAMES = 100_000  # the budget at which results from pixels are usually published
+
+FEW_ENVS = 16  # the recipes suit up to about this many as they are
+LARGEST_BATCH_GROWTH = 4
+FIRST_STEPS_PER_ENV = 10  # at least, before learning
+KEPT_STEPS_PER_ENV = 100  # at least, in replay
+ROLLOUT_STEPS_PER_ENV = 32  # at least, so that an advantage looks some way ahead
+FEWEST_ROLLOUTS = 50  # in a run, where they have grown
+ROLLOUTS_PER_EVALUATION = 5
+
+_SCHEDULES = ("update_every", "noise_decay_steps", "lr_decay_steps", "auxiliary_decay_steps", "bonus_decay_steps")
+_RENDERING = ("pixels", "action_repeat", "image_size", "image_encoder")
+
+
+def for_pixels(config: Config) -> Layer:
+    """The part of `auto` that must be known before the env is built, since it changes the env."""
+    return _pixel_recipe() if config.preset == "auto" and config.observation.pixels else {}
+
+
+def for_task(config: Config, task: Task) -> Layer:
+    """What `auto` changes for the task. Of its files, a later one's values win."""
+    if config.preset != "auto":
+        return {}
+    layer = _pixel_recipe(*_RENDERING) if task.has_images else _for_vectors(config, task)
+    traits = {
+        "data": task.has_data,
+        "choices": task.bounds.chosen.any(),
+        "only-choices": task.bounds.chosen.all(),
+        "goals": task.env.has_goals,
+    }
+    for name, applies in traits.items():
+        if applies:
+            layer |= preset_values(f"_auto-{name}")
+    return layer
+
+
+def _pixel_recipe(*left_out: str) -> dict[str, Any]:
+    """All of `ddpg-pixels`, so that nothing of the recipe for states stays behind."""
+    values = {**DDPG().values, **preset_values("ddpg-pixels")}
+    return {name: value for name, value in values.items() if name not in ("name", *left_out)}
+
+
+def _for_vectors(config: Config, task: Task) -> dict[str, Any]:
+    layer: dict[str, Any] = {}
+    limit = task.env.episode_limit
+    if task.size <= SMALL_TASK_SIZE:
+        layer |= preset_values("_auto-small")
+    elif limit and _episode_length(config, task) <= SHORT_EPISODE and not task.env.has_goals:
+        layer |= preset_values("_auto-short-episodes")
+    if task.bounds.size <= FEW_ACTIONS or task.size > LARGE_TASK_SIZE:
+        layer["prediction_weight"] = 0
+    if "gamma" in config.given:
+        layer["endless_horizon"] = 1
+    if "random_steps" in config.given or not limit:  # without a limit, the first episode may never end
+        layer["random_episodes"] = 0
+    return layer
+
+
+def for_many_envs(config: Config) -> Layer:
+    """Many envs make steps cheap, so `auto` and `ppo` take more of them for each update."""
+    n_envs = config.env.n_envs
+    if config.preset == "ppo":
+        rollout = {"rollout_steps": max(config.rollout_steps, ROLLOUT_STEPS_PER_ENV * n_envs)}
+        growth = _rollout_growth(config.with_layer(Origin.SIZED, rollout))
+        return rollout | {"batch_size": int(config.batch_size * growth)}
+    if config.preset != "auto":
+        return {}
+    rate = {"updates_per_step": config.updates_per_step / _crowding(n_envs)}
+    times = int(_steps_growth(config.with_layer(Origin.SIZED, rate)))
+    return {
+        **rate,
+        "batch_size": config.batch_size * min(math.isqrt(times), LARGEST_BATCH_GROWTH),
+        "buffer_size": max(config.buffer_size, KEPT_STEPS_PER_ENV * n_envs),
+        "warmup_steps": max(config.warmup_steps, FIRST_STEPS_PER_ENV * n_envs),
+        "random_steps": max(config.random_steps, FIRST_STEPS_PER_ENV * n_envs),
+        **{name: getattr(config, name) * times for name in _SCHEDULES},
+    }
+
+
+def schedule(config: Config, task: Task) -> Layer:
+    """The budget and the interval between evaluations, where they are open. The second never depends on the first."""
+    growth, rollout = _growth(config)
+    layer: dict[str, float] = {}
+    if config.run.eval_every is None:
+        interval = min(max(10 * _episode_length(config, task), 2500), 50_000) * config.algorithm.evaluation_scale
+        layer["eval_every"] = round(max(interval * growth, ROLLOUTS_PER_EVALUATION * rollout))
+    if not config.run.has_budget:
+        steps = min(_usual_budget(config, task) * config.algorithm.budget_scale, config.algorithm.largest_budget)
+        layer["steps"] = float(f"{max(steps * growth, FEWEST_ROLLOUTS * rollout):.2g}")
+    return layer
+
+
+def _usual_budget(config: Config, task: Task) -> float:
+    if config.observation.pixels and config.preset in ("auto", "ddpg-pixels"):
+        return PIXEL_FRAMES / config.observation.action_repeat
+    if task.has_images:
+        return 100_000
+    size = task.size - 1
+    return max(12.5 * size * _episode_length(config, task), 600 * size**2, 7500)
+
+
+def _episode_length(config: Config, task: Task) -> int:
+    """The most steps that the learner sees of one episode."""
+    return max(1, (task.env.episode_limit or ASSUMED_EPISODE_LIMIT) // config.observation.action_repeat)
+
+
+def _growth(config: Config) -> tuple[float, int]:
+    """How many times as many steps a recipe takes once it is sized for many envs, and its rollout if that has grown."""
+    if config.preset == "ppo" and (growth := _rollout_growth(config)) > 1:
+        return math.sqrt(growth), config.rollout_steps  # a larger batch is worth less than in proportion
+    if config.preset == "auto":
+        return _steps_growth(config), 0
+    return 1, 0
+
+
+def _crowding(n_envs: int) -> int:
+    """How many times `FEW_ENVS` there are, as a power of two, so that a block stays a whole number of updates."""
+    return 2 ** max((n_envs // FEW_ENVS).bit_length() - 1, 0)
+
+
+def _steps_growth(config: Config) -> float:
+    """Each of many envs lives through what one of a few would, and the run makes as many updates."""
+    return max(min(_crowding(config.env.n_envs), 1 / config.updates_per_step), 1)
+
+
+def _rollout_growth(config: Config) -> float:
+    return max(min(config.rollout_steps, ROLLOUT_STEPS_PER_ENV * config.env.n_envs) / PPO.rollout_steps, 1)

@@ -1,0 +1,213 @@
+"""Opening a run, new or stored: its envs, its assembly and its folder."""
+
+import dataclasses
+import shlex
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from elevon import shell, storage
+from elevon.envs.fit import check_fit
+from elevon.envs.names import is_code
+from elevon.envs.source import EnvLike, Source, stored_env
+from elevon.envs.withheld import passed_again
+from elevon.errors import ElevonWarning, EnvError, SettingError
+from elevon.learning.footprint import check_size
+from elevon.recipes.plan import for_building
+from elevon.runs.assembly import Assembly, assemble, restore
+from elevon.runs.checkpoint import Checkpoints
+from elevon.runs.collector import Collector
+from elevon.runs.config_file import CONFIG_FILE, edited_budget
+from elevon.runs.evaluator import Evaluator
+from elevon.runs.folder import RunFolder, claim, command_for, refuse_taken
+from elevon.runs.history import History, describe_run
+from elevon.runs.loop import Loop, is_spent
+from elevon.runs.stored import read_stored
+from elevon.runs.supplies import Supplies
+from elevon.settings.config import Config, Layer
+from elevon.storage.folders import Folder
+
+MINUTES_SLACK = 0.5  # a run ends only after the step, update or evaluation in which its time ran out
+
+Tell = Callable[[str], None]
+
+
+class Envs(NamedTuple):
+    """As the user names them."""
+
+    env: EnvLike
+    eval_env: EnvLike
+    ray: str | None
+
+
+class Opening(ABC):
+    """Making one refuses all that can be foreseen, and writes nothing. `stack` closes what it has opened."""
+
+    assembly: Assembly
+    out: Folder | None
+
+    def __init__(self, stack: ExitStack, config: Config, envs: Envs, source: Source) -> None:
+        """The envs come before the learner, which starts JAX, since a user's vector env may fork."""
+        self._stack = stack
+        self._eval_env = None if envs.eval_env is None else _name_of(envs.eval_env)
+        stack.enter_context(threadpool_limits(1, "blas"))  # acting is tiny, and BLAS's idle threads spin
+        self.source = source
+        self.pool = stack.enter_context(closing(source.open(show=config.run.render, ray=envs.ray)))
+        self.evaluator: Evaluator | None = None
+        if config.run.eval_every != 0:
+            evaluator = stack.enter_context(closing(Evaluator(source, self.pool, envs.eval_env, config.run)))
+            self.evaluator = evaluator if evaluator.possible else None
+
+    @abstractmethod
+    def start(self, tell: Tell) -> Loop:
+        """Bring the run to its next step."""
+
+    def _take(self, assembly: Assembly) -> None:
+        self.assembly = assembly
+        self._collector = Collector(self.pool, assembly.learner, resumable=self.out is not None)
+        if self.evaluator:
+            self.evaluator.check(assembly.learner.policy())
+
+
+class NewRun(Opening):
+    def __init__(self, stack: ExitStack, request: Config, envs: Envs, supplies: Supplies, out: Folder | None) -> None:
+        env = request.env.id if envs.env is None else envs.env
+        if envs.env is None and (not env or is_code(env)):
+            raise EnvError(f"Name the env, as in: elevon train {shlex.quote(env or 'Pendulum-v1')}")
+        request = request.replace(id=_name_of(env))
+        config = for_building(request)
+        self.out = out
+        if out is not None:
+            refuse_taken(out, config.env.id)
+        elif config.run.record or config.run.tensorboard:
+            raise SettingError("record and tensorboard write to the run's folder, so they need out.")
+        # A preset's env arguments, unlike the user's, yield to an env that is already built.
+        source = Source if "env_kwargs" in config.given else Source.again
+        super().__init__(stack, config, envs, source(env, config.env, config.observation))
+        plan = supplies.plan(request, self.pool.description, self.pool.size)
+        self._take(assemble(plan, supplies, self.pool.compute_goals))
+
+    def start(self, tell: Tell) -> Loop:
+        assembly = self.assembly
+        began = time.monotonic()
+        assembly.imitate()
+        history = History(self._eval_env, seconds=time.monotonic() - began)
+        if self.out is None:
+            return Loop(assembly, self._collector, self.evaluator, history)
+        self._stack.enter_context(claim(self.out))
+        refuse_taken(self.out, assembly.config.env.id)  # another job may have come and gone meanwhile
+        checkpoints = Checkpoints(self.out)
+        if assembly.learner.recorded:
+            checkpoints.save_recorded(assembly.learner.recorded)
+        # Before any other file, so that whatever looks like a run can be resumed.
+        checkpoints.save(describe_run(assembly, self._collector, history), None)
+        folder = self._stack.enter_context(closing(RunFolder(self.out, assembly.config, metrics_lines=0)))
+        return Loop(assembly, self._collector, self.evaluator, history, checkpoints, folder)
+
+
+class StoredRun(Opening):
+    out: Folder
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        out: Folder,
+        envs: Envs,
+        supplies: Supplies,
+        budget: Layer,
+        env_kwargs: Mapping[str, Any] | None,
+    ) -> None:
+        read_stored(out, "checkpoint")  # a wrong path must not gain a lock file
+        stack.enter_context(claim(out))
+        stored = read_stored(out, "checkpoint")
+        self.out = out
+        with storage.reading(stored.path):
+            self._history = History.from_tree(stored.tree)
+        env = stored_env(stored.config.env, command_for("resume", out)) if envs.env is None else envs.env
+        envs = envs._replace(eval_env=self._same_eval_env(envs.eval_env))
+
+        config = stored.config
+        if env_kwargs:
+            config = config.replace(env_kwargs=passed_again(config.env, env_kwargs))
+        if isinstance(env, str):  # its file may have moved
+            config = config.replace(id=env)
+        edited = edited_budget(Path(out, CONFIG_FILE), stored.config, config)
+        self._budget = budget or edited
+        config = config.replace(**self._budget)
+        self._stored = dataclasses.replace(stored, config=config, spec=dataclasses.replace(stored.spec, env=config.env))
+
+        super().__init__(stack, config, envs, Source.again(env, config.env, config.observation))
+        check_fit(stored.spec, self.pool, str(out))
+        if self.pool.size != config.env.n_envs:
+            raise EnvError(f"{out} was trained on {config.env.n_envs} envs, not {self.pool.size}.")
+        check_size(config, stored.spec, self.pool.description.episode_limit)
+        self._take(restore(self._stored, supplies, self.pool.compute_goals))
+        if self._budget:
+            self._refuse_smaller_budget()
+
+    def start(self, tell: Tell) -> Loop:
+        stored = self._stored
+        learner = self.assembly.learner
+        history = dataclasses.replace(self._history, eval_env=self._eval_env)
+        checkpoints = Checkpoints(self.out)
+        with storage.reading(stored.path):
+            episodes_under_way = stored.tree["collector"]
+            metrics_lines = stored.tree["metrics_lines"]
+            has_recorded = stored.tree["has_recorded"]
+            if learner.replay_buffer and not checkpoints.restore_replay(stored.tree, learner.replay_buffer):
+                learner.forget_replay()
+                episodes_under_way |= {"episodes": {}}
+        if has_recorded and (recorded := checkpoints.load_recorded(stored.spec)):
+            learner.keep_recorded(recorded)
+        spent = is_spent(stored.config.run, learner.steps, len(history.returns), history.seconds)
+        advice = " Its budget is spent; --steps, --episodes or --minutes sets a new total." if spent else ""
+        tell(f"Resuming at step {learner.steps:,}.{advice}")
+        for note in self._collector.restore(episodes_under_way):
+            if note.exact:
+                tell(note.text)
+            else:
+                warnings.warn(note.text, ElevonWarning, stacklevel=2)
+        folder = self._stack.enter_context(closing(RunFolder(self.out, stored.config, metrics_lines, learner.steps)))
+        loop = Loop(self.assembly, self._collector, self.evaluator, history, checkpoints, folder)
+        if self._budget:
+            loop.save()  # so that the new total survives a kill
+        return loop
+
+    def _same_eval_env(self, given: EnvLike) -> EnvLike:
+        """Scores from another env could not be compared with the best so far. Of code, the user has the last word."""
+        stored = self._history.eval_env
+        is_id = bool(stored) and not is_code(stored or "")
+        if given is None:
+            if stored is None or is_id:
+                return stored
+            flag = shell.flag("eval-env", stored or "FILE.py:NAME")
+            raise EnvError(f"{self.out} had an eval_env, which is code. Pass eval_env= again, or {flag}")
+        is_other_id = is_id and isinstance(given, str) and not is_code(given) and given != stored
+        if stored is None or is_other_id:
+            raise EnvError(
+                f"{self.out} was evaluated on {stored or 'its own env'}, and scores from another could not be compared "
+                "with its best. Leave out eval_env, or begin a new run with --start-from."
+            )
+        return given
+
+    def _refuse_smaller_budget(self) -> None:
+        config = self.assembly.config
+        steps = self.assembly.learner.steps
+        episodes = len(self._history.returns)
+        seconds = self._history.seconds
+        slack = config.env.n_envs  # the last step of several envs can pass the budget
+        if is_spent(config.run, steps - slack, episodes - slack, seconds - MINUTES_SLACK * 60):
+            raise SettingError(
+                f"{self.out} has already made {steps:,} steps in {episodes:,} episodes and {seconds / 60:.3g} minutes. "
+                "The budget is the new total, so it cannot be less."
+            )
+
+
+def _name_of(env: EnvLike) -> str:
+    return env if isinstance(env, str) else ""

@@ -1,0 +1,58 @@
+"""Reading what `start_from` names."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from elevon import storage
+from elevon.errors import SettingError, StorageError
+from elevon.networks.layers import Activation, Affine, Dense, Norm, Standardise
+from elevon.policy import Policy, load_policy
+from elevon.recipes.presets import preset
+from elevon.recipes.starts import Start
+from elevon.runs.stored import read_stored
+from elevon.settings.config import Origin
+
+
+def read_start(start_from: Any) -> Start | None:
+    """A run's folder, an agent's or a policy's file, or a `Run`, `Agent` or `Policy` itself."""
+    if start_from is None or isinstance(start_from, Start):
+        return start_from
+    if isinstance(start_from, Policy):
+        return _from_policy(start_from, "a Policy")
+    if isinstance(start_from, str | os.PathLike):
+        return _from_file(Path(start_from))
+    if not hasattr(start_from, "_as_start"):
+        raise SettingError(f"start_from takes a run, an agent, a policy, or the path of one, not {start_from!r}.")
+    return start_from._as_start()
+
+
+def _from_file(path: Path) -> Start:
+    try:
+        stored = read_stored(path, "checkpoint", "agent")
+    except StorageError:
+        with suppress(StorageError):
+            if path.is_file():
+                return _from_policy(load_policy(path), str(path))
+        raise
+    with storage.reading(stored.path):
+        return Start(str(path), stored.config, stored.spec, stored.tree["learner"], stored.tree["code"]["networks"])
+
+
+def _from_policy(policy: Policy, name: str) -> Start:
+    """A policy holds no settings, so those of its actor are read from its layers."""
+    layers = policy.network.layers
+    first = next((i for i, layer in enumerate(layers) if getattr(layer, "name", "").startswith("actor.")), 0)
+    head = layers[first:]
+    norms = ["layer" if layer.centred else "rms" for layer in head if isinstance(layer, Norm)]
+    norms += ["affine" for layer in head if isinstance(layer, Affine)]
+    values = {
+        "actor_hidden": [layer.size for layer in head if isinstance(layer, Dense)][:-1],
+        "activation": next((layer.function for layer in head if isinstance(layer, Activation)), "relu"),
+        "actor_norm": next(iter(norms), "none"),
+        "scale_inputs": any(isinstance(layer, Standardise) and layer.limit < 1e9 for layer in layers),
+        **policy.spec.to_tree()["observation"],
+    }
+    config = preset("auto" if isinstance(layers[-1], Activation) else "ppo").with_layer(Origin.START, values)
+    return Start(name, config, policy.spec, {"policy": policy}, [])

@@ -1,0 +1,34 @@
+"""What a checkpoint and an agent's file have in common."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from elevon import storage
+from elevon.errors import StorageError
+from elevon.policy.spec import PolicySpec
+from elevon.runs.folder import STATE_FILE
+from elevon.settings.config import Config
+from elevon.settings.files import from_record
+from elevon.storage import PathLike, Tree
+
+
+@dataclass(frozen=True)
+class Stored:
+    path: Path
+    config: Config
+    spec: PolicySpec
+    tree: Tree
+
+
+def read_stored(path: PathLike, *kinds: str) -> Stored:
+    """Open a run's checkpoint, given its folder, or an agent's file."""
+    file = Path(path)
+    if "agent" not in kinds or (file.is_dir() and "checkpoint" in kinds):
+        file = file / STATE_FILE
+        if not file.exists():
+            raise StorageError(f"{path} holds no run with a checkpoint: there is no {file}.")
+    tree = storage.load(file, *kinds)
+    with storage.reading(file):
+        if [type(tree["code"][key]) for key in ("noise", "networks", "implementation")] != [bool, list, str]:
+            raise TypeError("its record of the user's code is not in order")
+        return Stored(file, from_record(tree["config"], file), PolicySpec.from_tree(tree["interface"]), tree)

@@ -1,0 +1,80 @@
+"""What a run is given beside its settings: code of the user's, a start and recorded steps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from elevon.data.recordings import Data, read_data
+from elevon.envs.description import Description
+from elevon.errors import SettingError
+from elevon.experience.noise import NoiseFunction
+from elevon.networks.custom import Networks
+from elevon.recipes.plan import Plan, plan
+from elevon.recipes.starts import Start
+from elevon.runs.starts import read_start
+from elevon.settings.config import Config
+from elevon.storage import Tree
+
+
+@dataclass(frozen=True)
+class Supplies:
+    noise: NoiseFunction | None = None
+    networks: Networks | None = None
+    implementation: type | None = None
+    start: Start | None = None
+    data: Data = ()
+
+    @classmethod
+    def read(
+        cls, noise: Any, networks: Any, implementation: Any, start_from: Any = None, data: Any = None
+    ) -> "Supplies":
+        """The start is read once, so that all runs of a sweep get the same weights while its source learns on."""
+        if not isinstance(networks, Networks | None):
+            raise SettingError(f"networks must be an elevon.Networks, not a {type(networks).__name__}.")
+        if not isinstance(implementation, type | None):
+            raise SettingError(f"implementation must be a class, not a {type(implementation).__name__}.")
+        supplies = cls(noise, networks, implementation, read_start(start_from), read_data(data))
+        if start := supplies.start:
+            if networks and not start.has_critic:
+                raise SettingError("A policy holds no weights of your own modules. Start from its run or its agent.")
+            supplies._check_networks(start.networks)
+        return supplies
+
+    @property
+    def code(self) -> Tree:
+        """No file holds code, so a run stores only that it needed it."""
+        return {
+            "noise": self.noise is not None,
+            "networks": [part for part, factory in vars(self.networks or Networks()).items() if factory is not None],
+            "implementation": self.implementation.__name__ if self.implementation else "",
+        }
+
+    def plan(self, request: Config, env: Description, n_envs: int = 1) -> Plan:
+        return plan(request, env, n_envs, self.start, [recording.name for recording in self.data])
+
+    def check_code(self, stored: Tree) -> None:
+        """Refuse to go on with other code than was stored."""
+        if stored["noise"] and self.noise is None:
+            raise SettingError("This was trained with a noise function, which is code. Pass noise= again.")
+        if self.noise is not None and not stored["noise"]:
+            raise SettingError("This was trained without a noise function. To change that, use start_from.")
+        self._check_networks(stored["networks"])
+        was = stored["implementation"]
+        given = self.code["implementation"]
+        if was and was != given:
+            raise SettingError(
+                f"This was trained by the implementation {was}, which no file holds. To go on, pass "
+                f"implementation={was} (--implementation FILE.py:{was})."
+            )
+        if given and not was:
+            raise SettingError(f"This was trained by Elevon's own algorithm, not by {given}. Leave out implementation.")
+
+    def _check_networks(self, parts: list[str]) -> None:
+        if parts == self.code["networks"]:
+            return
+        if not parts:
+            raise SettingError("This was trained with Elevon's own networks. Leave out networks.")
+        arguments = ", ".join(f"{part}=..." for part in parts)
+        raise SettingError(
+            f"This was trained with your own {' and '.join(parts)}, whose code no file holds. To go on, pass the same "
+            f"networks=elevon.Networks({arguments}) (--networks FILE.py:NAME)."
+        )
