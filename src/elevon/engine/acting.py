@@ -29,7 +29,8 @@ class NativeActor:
         self._keys = [key for placed in network.placed[first:] for key, _, _ in placed.weights()]
         program, _ = describe(network.layers[first:], weights, network.placed[first].inputs[0])
         self._words = program.words(1, rows)
-        self._x, self._y = (np.zeros((rows, *shape), np.float32) for shape in (program.x_shape, program.y_shape))
+        self._x = np.zeros((rows, *program.x_shape), np.float32)
+        self._y = np.zeros((rows, *program.y_shape), np.float32)
         self._fixed = [array.ctypes.data for array in (self._words, self._x, self._y)]
         self._run = library.load().elevon_apply
 

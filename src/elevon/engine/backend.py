@@ -29,7 +29,8 @@ class Native(Jax):
         return self.stacks([layers], weights, [x])[0]
 
     def stacks(self, twins: Sequence[Sequence[Layer]], weights: Weights, xs: Sequence[Array]) -> list[Array]:
-        layers, done = twins[0], 0
+        layers = twins[0]
+        done = 0
         if len(xs) > 1 and xs[0].ndim > 3:  # the kernels have no twins for images
             return super().stacks(twins, weights, xs)
         if xs[0].dtype == np.uint8 and (reading := byte_reading(layers, xs[0].shape[1:])):
@@ -39,11 +40,9 @@ class Native(Jax):
         while done < len(layers):
             if length := native_run(layers[done:]):
                 (shape,) = {x.shape for x in xs}
-                programs, arrays = zip(
-                    *(describe(twin[done : done + length], weights, shape) for twin in twins), strict=True
-                )
-                (program,) = set(programs)
-                xs = self._run(program, xs, [array for each in arrays for array in each])
+                described = [describe(twin[done : done + length], weights, shape) for twin in twins]
+                (program,) = {program for program, _ in described}
+                xs = self._run(program, xs, [array for _, arrays in described for array in arrays])
             else:
                 xs = [twin[done](self, weights, x) for twin, x in zip(twins, xs, strict=True)]
             done += length or 1

@@ -67,7 +67,8 @@ class _Wanted:
 
 
 def _forward(stack: Stack, xs: Sequence[Any], weights: Sequence[Any], sources: Sequence[Any]) -> Any:
-    shapes = tuple(weight.value.shape for weight in weights) * any(weight.perturbed for weight in weights)
+    trains = any(weight.perturbed for weight in weights)
+    shapes = tuple(weight.value.shape for weight in weights) if trains else ()
     wanted = _Wanted(any(x.perturbed for x in xs), shapes)
     xs, sources = custom_vjp_primal_tree_values((xs, sources))
     tape_size = library.load().elevon_tape_size(stack.words)
@@ -82,7 +83,9 @@ def _backward(stack: Stack, saved: Any, gradients: Sequence[Array]) -> Any:
     gradients = [jnp.zeros(stack.y_shape, np.float32) if isinstance(one, SymbolicZero) else one for one in gradients]
     shapes = [stack.x_shape if wanted.xs else (0,)] * stack.twins + [*wanted.weight_shapes]
     results = list(stack.call("elevon_backward", shapes, *tapes, *gradients, *sources))
-    return results[: stack.twins] if wanted.xs else None, results[stack.twins :] or None, None
+    of_xs = results[: stack.twins] if wanted.xs else None
+    of_weights = results[stack.twins :] or None
+    return of_xs, of_weights, None
 
 
 apply.defvjp(_forward, _backward, symbolic_zeros=True)

@@ -60,7 +60,8 @@ def native_run(layers: Sequence[Layer]) -> int:
 def describe(layers: Sequence[Layer], weights: Weights, shape: Shape) -> tuple[Program, list[Array]]:
     """The program of a native run, for an array of this shape, and the weights that it takes."""
     x_shape = shape = shape[-3 if isinstance(layers[0], Conv) else -1 :]
-    operations, arrays = [], []
+    operations = []
+    arrays = []
     for layer in layers:
         keys = {role: f"{vars(layer)['name']}.{role}" for role in layer.weight_shapes(shape)}
         if isinstance(layer, Dense):  # as in JAX, it is as wide as the kernel that it is given
@@ -85,7 +86,8 @@ class ByteReading(NamedTuple):
 
 def byte_reading(layers: Sequence[Layer], shape: Shape) -> ByteReading | None:
     """For samples of this shape. None if the layers begin in another way."""
-    rest, order = list(layers), tuple(range(len(shape)))
+    rest = list(layers)
+    order = tuple(range(len(shape)))
     if isinstance(rest[0], Transpose):
         order = rest[0].axes
         del rest[0]

@@ -22,9 +22,7 @@ from elevon.processes import usable_cores
 # Multiplications in a batch's forward pass that it takes for one more thread to give more than it costs.
 MULTIPLICATIONS_PER_THREAD = {"jax": 12_000_000, "native": 400_000}
 MOST_THREADS = 8
-LONG_UPDATE = (
-    3_000_000  # from here on, acting beside the updates takes so small a share that it needs no core of its own
-)
+LONG_UPDATE = 3_000_000  # from here on, acting beside the updates is too little work for a core of its own
 
 _starting = threading.Lock()
 _threads: int | None = None  # XLA's, if it was Elevon that started JAX
@@ -55,13 +53,13 @@ def start_engine(
                 connect()
                 threads = threads or _threads_by_size("native", work, leave_a_core=overlap and work < LONG_UPDATE)
                 return Engine(Native(threads), "native", threads)
-            advice = f"The native engine is for CPUs, and JAX has a {device_name()}." * (asked == "native")
+            if asked == "native":
+                advice = f"The native engine is for CPUs, and JAX has a {device_name()}."
         except library.Unavailable as reason:
             advice = str(reason)
     if asked == "native":
-        warnings.warn(
-            f"JAX alone computes the updates, so their last bits differ. {advice}", ElevonWarning, stacklevel=2
-        )
+        message = f"JAX alone computes the updates, so their last bits differ. {advice}"
+        warnings.warn(message, ElevonWarning, stacklevel=2)
         advice = ""
     return Engine(JAX, "jax", _xla_threads(threads, work, overlap), advice)
 
@@ -129,9 +127,9 @@ def _xla_threads(threads: int | None, multiplications: int, overlap: bool) -> in
 
 
 def _threads_by_size(engine: str, multiplications: int, *, leave_a_core: bool = False) -> int:
-    return max(
-        min(multiplications // MULTIPLICATIONS_PER_THREAD[engine], MOST_THREADS, usable_cores() - leave_a_core), 1
-    )
+    cores = usable_cores() - 1 if leave_a_core else usable_cores()
+    worthwhile = multiplications // MULTIPLICATIONS_PER_THREAD[engine]
+    return max(min(worthwhile, MOST_THREADS, cores), 1)
 
 
 def _threads_asked_of_xla() -> int:
@@ -166,7 +164,9 @@ def _start_jax(threads: int, overlap: bool) -> int:
             jax.devices()
         finally:
             for name in ("PJRT_NPROC", "XLA_PYTHON_CLIENT_PREALLOCATE"):
-                del os.environ[name]
-                os.environ.update({name: before[name]} if name in before else {})
+                if name in before:
+                    os.environ[name] = before[name]
+                else:
+                    del os.environ[name]
         _threads = threads
         return threads

@@ -73,16 +73,19 @@ def _refuse_hidden_state(part: str, node: Any) -> bool:
 
 
 def _flax(part: str, module: Any) -> Module:
-    nnx, graphs = sys.modules["flax.nnx"], {}
-    for training, switch in ((True, "train"), (False, "eval")):
-        getattr(copy := nnx.clone(module), switch)()
-        graphs[training], state = nnx.split(copy)
+    nnx = sys.modules["flax.nnx"]
+    copy = nnx.clone(module)
+    copy.train()
+    in_training = nnx.graphdef(copy)
+    copy.eval()
+    in_acting, state = nnx.split(copy)
     leaves, structure = _named_leaves(state)
     parameters = _floats(_named_leaves(nnx.state(copy, nnx.Param))[0])
     statistics = {name: array for name, array in _floats(leaves).items() if name not in parameters}
 
     def apply(arrays: Weights, arguments: tuple[Any, ...], training: bool) -> tuple[Any, Weights]:
-        merged = nnx.merge(graphs[training], structure.unflatten(arrays.get(name, leaves[name]) for name in leaves))
+        filled = structure.unflatten(arrays.get(name, leaf) for name, leaf in leaves.items())
+        merged = nnx.merge(in_training if training else in_acting, filled)
         output = merged(*arguments)
         after = _named_leaves(nnx.state(merged))[0] if statistics else {}
         return output, {name: after[name] for name in statistics}
@@ -101,16 +104,16 @@ def _keras(part: str, model: Any, arguments: tuple[Any, ...]) -> Module:
         raise SettingError("Your critic has one input, but needs two: keras.Model([features, action], outputs).")
 
     def packed(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        return arguments[:1] if state_only else (list(arguments),) if takes_list else arguments
+        if state_only:
+            return arguments[:1]
+        return (list(arguments),) if takes_list else arguments
 
     if not model.built:
         model(*jax.tree.map(lambda batch: keras.KerasTensor((None, *batch.shape[1:])), packed(arguments)))
     # By position, since Keras numbers its layers' names afresh for each model that a process builds.
     names = {id(variable): f"{index}.{variable.name}" for index, variable in enumerate(model.variables)}
-    trained, others = (
-        {names[id(variable)]: variable.value for variable in group}
-        for group in (model.trainable_variables, model.non_trainable_variables)
-    )
+    trained = {names[id(variable)]: variable.value for variable in model.trainable_variables}
+    others = {names[id(variable)]: variable.value for variable in model.non_trainable_variables}
     statistics = _floats(others)
 
     def apply(arrays: Weights, arguments: tuple[Any, ...], training: bool) -> tuple[Any, Weights]:

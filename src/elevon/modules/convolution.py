@@ -20,9 +20,11 @@ def call_with_products(backend: Backend, function: Callable[..., Any], *argument
 
 
 def _rewrite(backend: Backend, program: Any) -> Any:
-    body, equations = getattr(program, "jaxpr", program), []
+    body = getattr(program, "jaxpr", program)
+    equations = []
     for equation in body.eqns:
-        name, params = equation.primitive.name, equation.params
+        name = equation.primitive.name
+        params = equation.params
         if name == "conv_general_dilated" and params["batch_group_count"] == 1:
             operands = (jax.ShapeDtypeStruct(each.aval.shape, each.aval.dtype) for each in equation.invars)
             (call,) = jax.make_jaxpr(jax.jit(partial(_convolve, backend, params)))(*operands).eqns
@@ -36,11 +38,14 @@ def _rewrite(backend: Backend, program: Any) -> Any:
 
 def _convolve(backend: Backend, params: dict[str, Any], x: Array, kernel: Array) -> Array:
     (batch, channel, *space), (out, into, *taps), (new_batch, new_channel, *new_space) = params["dimension_numbers"]
-    x, kernel = x.transpose(batch, *space, channel), kernel.transpose(*taps, into, out)
+    x = x.transpose(batch, *space, channel)
+    kernel = kernel.transpose(*taps, into, out)
     margins = [(*pair, gap - 1) for pair, gap in zip(params["padding"], params["lhs_dilation"], strict=True)]
     x = jax.lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *margins, (0, 0, 0)])
     *sides, inputs, filters = kernel.shape
-    strides, gaps, groups = params["window_strides"], params["rhs_dilation"], params["feature_group_count"]
+    strides = params["window_strides"]
+    gaps = params["rhs_dilation"]
+    groups = params["feature_group_count"]
     if len(sides) == 2 and len(set(sides)) == len(set(strides)) == groups == max(gaps) == 1:
         y = backend.convolve(x, kernel, jnp.zeros(filters, x.dtype), strides[0])
     else:

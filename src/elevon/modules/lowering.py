@@ -65,7 +65,8 @@ def _finite(known: Known) -> Known:
 
 def _run(graph: Graph, program: Any, arguments: Sequence[Any], caller: Any = None) -> list[Any]:
     """`caller` is the equation to blame. JAX traces its own functions once, so the places inside them may be stale."""
-    body, constants = getattr(program, "jaxpr", program), getattr(program, "consts", ())
+    body = getattr(program, "jaxpr", program)
+    constants = getattr(program, "consts", ())
     values = dict(zip(body.invars, arguments, strict=True))
     for variable, constant in zip(body.constvars, constants, strict=True):
         values[variable] = _Unstorable("it has a random key") if _is_key(variable) else graph.constant(constant)
@@ -81,7 +82,9 @@ def _run(graph: Graph, program: Any, arguments: Sequence[Any], caller: Any = Non
 
 
 def _step(graph: Graph, equation: Any, values: list[Any], caller: Any) -> list[Any]:
-    name, params, count = equation.primitive.name, equation.params, len(equation.outvars)
+    name = equation.primitive.name
+    params = equation.params
+    count = len(equation.outvars)
     if name in _CALLS:
         return _run(graph, params.get("call_jaxpr") or params["jaxpr"], values, caller)
     if name == "cond" and isinstance(values[0], Known) and values[0].is_constant:
@@ -104,15 +107,16 @@ def _step(graph: Graph, equation: Any, values: list[Any], caller: Any) -> list[A
 
 def _unroll(graph: Graph, equation: Any, values: list[Any]) -> list[Any]:
     """A sequence has one axis more outside the loop than inside. JAX's own record of which they are varies."""
-    params, body = equation.params, equation.params["jaxpr"]
+    params = equation.params
+    body = equation.params["jaxpr"]
     check_length(params["length"])
-    carried = sum(outer.aval.ndim == inner.ndim for outer, inner in zip(equation.outvars, body.out_avals, strict=True))
-    fixed = (
-        sum(outer.aval.ndim == inner.ndim for outer, inner in zip(equation.invars, body.in_avals, strict=True))
-        - carried
-    )
-    constants, carry, sequences = values[:fixed], values[fixed : fixed + carried], values[fixed + carried :]
-    direction, outputs = -1 if params["reverse"] else 1, []
+    carried = _count_same_rank(equation.outvars, body.out_avals)
+    fixed = _count_same_rank(equation.invars, body.in_avals) - carried
+    constants = values[:fixed]
+    carry = values[fixed : fixed + carried]
+    sequences = values[fixed + carried :]
+    direction = -1 if params["reverse"] else 1
+    outputs = []
     for step in range(params["length"])[::direction]:
         items = [
             each if isinstance(each, _Unstorable) else graph.reshape(graph.take(each, 0, step), each.shape[1:])
@@ -126,6 +130,10 @@ def _unroll(graph: Graph, equation: Any, values: list[Any]) -> list[Any]:
         for parts in zip(*outputs[::direction], strict=True)
     ]
     return [*carry, *stacked]
+
+
+def _count_same_rank(outside: Sequence[Any], inside: Sequence[Any]) -> int:
+    return sum(outer.aval.ndim == inner.ndim for outer, inner in zip(outside, inside, strict=True))
 
 
 def _is_key(variable: Any) -> bool:

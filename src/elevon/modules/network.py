@@ -1,7 +1,7 @@
 """A user's module, standing in for one of Elevon's networks."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from elevon.networks.custom import Factory, signature
 from elevon.networks.encoder import as_observation, build_scaling
 from elevon.networks.graph import to_nodes
 from elevon.networks.layers import Input, Layer, Shape, Weights
-from elevon.networks.network import Network
+from elevon.networks.network import Inputs, Network, Statistics
 from elevon.spaces.observations import Leaf
 
 TRIAL_BATCH = 3
@@ -37,16 +37,16 @@ class Role(NamedTuple):
     part: str  # encoder, actor or critic
     factory: Callable[[Array], Any]  # of the key alone
     shapes: Sequence[Shape]  # of one sample of each array that the module gets
-    sources: Sequence[Network]  # which give those arrays. Any further array is empty
+    sources: Sequence[Network]  # which give those arrays. PPO's critic gets one more, its empty action
     arguments: Callable[[Sequence[Array]], tuple[Any, ...]]
     outputs: int | None
 
 
 def encoder_role(factory: Factory, leaves: tuple[Leaf, ...], history: int, scale_inputs: bool) -> Role:
     sources = [build_scaling(index, leaf, history, scale_inputs) for index, leaf in enumerate(leaves)]
-    shapes = [
-        ((history,) if history > 1 else ()) + ((sum(leaf.classes),) if leaf.classes else leaf.shape) for leaf in leaves
-    ]
+    shapes = [(sum(leaf.classes),) if leaf.classes else leaf.shape for leaf in leaves]
+    if history > 1:
+        shapes = [(history, *shape) for shape in shapes]
 
     def arguments(arrays: Sequence[Array]) -> tuple[Any, ...]:
         return (as_observation(leaves, {leaf.name: array for leaf, array in zip(leaves, arrays, strict=True)}),)
@@ -71,9 +71,11 @@ class ModuleNetwork:
     """All that is wrong with a module is found here, before any training. Its arrays' keys start with `prefix/`."""
 
     def __init__(self, role: Role, prefix: str, *, updates_statistics: bool) -> None:
-        self._role, self._prefix = role, prefix
+        self._role = role
+        self._prefix = prefix
         self._trial = [np.zeros((TRIAL_BATCH, *shape), np.float32) for shape in role.shapes]
         self._module = self._build(0)
+        self._arrays = self._module.parameters | self._module.statistics
         self.size = self._examine(updates_statistics)
         self._compiled = jax.jit(self._output)
         self._lowered = self._lower() if prefix in ("encoder", "actor") else None
@@ -90,11 +92,12 @@ class ModuleNetwork:
 
     def shapes(self, *, trained: bool) -> dict[str, Shape]:
         arrays = self._module.parameters if trained else self._module.statistics
-        return {key: array.shape for key, array in self._keyed(arrays).items()}
+        return {key: array.shape for key, array in arrays.items()}
 
     def initial_weights(self, generator: np.random.Generator) -> dict[str, np.ndarray]:
-        ours, drawn = self._arrays(self._module), self._arrays(self._build(int(generator.integers(1, 2**31))))
-        if {key: array.shape for key, array in ours.items()} != {key: array.shape for key, array in drawn.items()}:
+        module = self._build(int(generator.integers(1, 2**31)))
+        drawn = module.parameters | module.statistics
+        if jax.tree.map(np.shape, drawn) != jax.tree.map(np.shape, self._arrays):
             raise SettingError(f"The function for your {self._role.part} gives other shapes each time it is called.")
         return drawn
 
@@ -112,8 +115,7 @@ class ModuleNetwork:
 
     def _bounds(self, n_actions: int, squashed: bool) -> Iterator[str]:
         """Only the actions count: a bound on SAC's log spreads is usual, and harmless."""
-        arrays = self._arrays(self._module)
-        lows, highs = output_ranges(self._compiled, arrays, self.shapes(trained=True), self._trial[0].shape)
+        lows, highs = output_ranges(self._compiled, self._arrays, self._module.parameters, self._trial[0].shape)
         for low, high in zip(lows[:n_actions], highs[:n_actions], strict=True):
             is_free = np.isinf([low, high]).all()
             spans_actions = not squashed and np.allclose([low, high], [-1, 1], atol=0.01)
@@ -127,23 +129,20 @@ class ModuleNetwork:
                 return
 
     def __call__(
-        self,
-        backend: Backend,
-        weights: Weights,
-        inputs: Mapping[str, Array],
-        batch_statistics: dict[str, Array] | None = None,
+        self, backend: Backend, weights: Weights, inputs: Inputs, batch_statistics: Statistics = None
     ) -> Array:
         """Given `batch_statistics`, the module is in training mode, and puts its new running statistics there."""
         given = [source(backend, weights, inputs) for source in self._role.sources]
-        given += [backend.xp.zeros((len(given[0]), 0), np.float32)] * (len(self._role.shapes) - len(given))
+        if len(given) < len(self._role.shapes):
+            given.append(backend.xp.zeros((len(given[0]), 0), np.float32))
         batches = [batch.reshape(len(batch), *shape) for batch, shape in zip(given, self._role.shapes, strict=True)]
-        arrays = {key: weights[key] for key in self._arrays(self._module)}
+        arrays = {key: weights[key] for key in self._arrays}
         if backend is NUMPY:
             return np.asarray(self._compiled(arrays, batches))
         apply = partial(self._apply, training=batch_statistics is not None)
-        output, statistics = (
-            call_with_products(backend, apply, arrays, batches) if self._rewrites else apply(arrays, batches)
-        )
+        if self._rewrites:
+            apply = partial(call_with_products, backend, apply)
+        output, statistics = apply(arrays, batches)
         if batch_statistics is not None:
             batch_statistics.update(statistics)
         return output
@@ -159,11 +158,13 @@ class ModuleNetwork:
     def _build(self, seed: int) -> Module:
         role = self._role
         with _noting(f"Elevon was building your {role.part}, by calling {signature(role.part)}."):
-            return build_module(role.part, role.factory, seed, role.arguments(self._trial))
+            module = build_module(role.part, role.factory, seed, role.arguments(self._trial))
+        return module._replace(parameters=self._keyed(module.parameters), statistics=self._keyed(module.statistics))
 
     def _examine(self, updates_statistics: bool) -> int:
         """Trace it in training mode. Gives the number of its outputs."""
-        role, part = self._role, self._role.part
+        role = self._role
+        part = self._role.part
         moving: list[str] = []
 
         def train(arrays: Weights, batches: Sequence[Array]) -> Any:
@@ -173,9 +174,9 @@ class ModuleNetwork:
 
         shapes = " and ".join(map(str, role.shapes))
         with _noting(f"Elevon was calling your {part} on {shapes}, with a batch axis first for Flax and Keras."):
-            traced, output = jax.make_jaxpr(train, return_shape=True)(self._arrays(self._module), self._trial)
+            traced, output = jax.make_jaxpr(train, return_shape=True)(self._arrays, self._trial)
         self._rewrites = jax.default_backend() == "cpu" and any(_using(traced, "conv_general_dilated"))
-        for equation in _using(traced, "random_bits", "random_gamma"):
+        if equation := next(_using(traced, "random_bits", "random_gamma"), None):
             raise SettingError(
                 f"Your {part} draws random numbers, as dropout does, at {place_in_source(equation)}. Elevon cannot "
                 "train that. Remove it, or set its rate to 0."
@@ -188,34 +189,28 @@ class ModuleNetwork:
         if part == "encoder" and not self._module.parameters and any(np.ndim(each) > 1 for each in traced.consts):
             message = f"Your encoder has no weights that Elevon can find, so its features stay fixed. {_CLOSED_OVER}"
             warnings.warn(message, ElevonWarning, stacklevel=2)
-        shape = getattr(output, "shape", None)
-        if (
-            shape is None
-            or len(shape) != 2
-            or shape[0] != TRIAL_BATCH
-            or not 0 < shape[1] == (role.outputs or shape[1])
-        ):
-            raise SettingError(_wrong_output(role, output))
-        return shape[1]
+        return _output_size(role, output)
 
     def _lower(self) -> Lowered:
-        role, arrays = self._role, self._arrays(self._module)
+        role = self._role
         inputs = [(to_nodes(source)[-1], shape) for source, shape in zip(role.sources, role.shapes, strict=True)]
         try:
-            lowered = lower(self._output, arrays, inputs, self._prefix)
+            lowered = lower(self._output, self._arrays, inputs, self._prefix)
         except ValueError as error:
             raise SettingError(f"No policy file can hold your {role.part}: {error}.") from error
-        self._compare(lowered, arrays)
+        self._compare(lowered)
         return lowered
 
-    def _compare(self, lowered: Lowered, arrays: Weights) -> None:
+    def _compare(self, lowered: Lowered) -> None:
         """On random inputs, and with the parameters disturbed, since many start at 0 or 1."""
-        generator, sources, weights = np.random.default_rng(0), self._role.sources, dict(arrays)
+        generator = np.random.default_rng(0)
+        sources = self._role.sources
 
         def normal(*shape: int) -> np.ndarray:
             return np.asarray(generator.standard_normal(shape, np.float32))
 
-        weights |= {key: arrays[key] + 0.01 * normal(*shape) for key, shape in self.shapes(trained=True).items()}
+        weights = {key: array + 0.01 * normal(*array.shape) for key, array in self._module.parameters.items()}
+        weights |= self._module.statistics
         weights |= {key: normal(*shape) for source in sources for key, shape in source.shapes(trained=False).items()}
         first_layers = [layer for source in sources for layer in source.layers if isinstance(layer, Input)]
         inputs = {layer.source: normal(TRIAL_BATCH, *layer.shape) for layer in first_layers}
@@ -227,9 +222,6 @@ class ModuleNetwork:
                 f"Your {self._role.part} gives other outputs for a sample alone than within a batch (by {gap:.2g}). A "
                 "policy acts on one sample, so nothing may mix values along a Flax or Keras module's first axis."
             )
-
-    def _arrays(self, module: Module) -> dict[str, np.ndarray]:
-        return self._keyed(module.parameters | module.statistics)
 
     def _keyed(self, arrays: Weights) -> dict[str, Array]:
         return {f"{self._prefix}/{name}": array for name, array in arrays.items()}
@@ -243,19 +235,20 @@ def _using(program: Any, *primitives: str) -> Iterator[Any]:
             yield equation
 
 
-def _wrong_output(role: Role, output: Any) -> str:
+def _output_size(role: Role, output: Any) -> int:
     shape = getattr(output, "shape", None)
     if shape is None:
         found = f"a {type(output).__name__}"
-    elif shape[:1] == (TRIAL_BATCH,):
-        found = f"shape {shape[1:]} for each sample"
-    else:
+    elif shape[:1] != (TRIAL_BATCH,):
         found = f"shape {shape} for a batch of {TRIAL_BATCH}"
+    elif len(shape) == 2 and shape[1] > 0 and role.outputs in (None, shape[1]):
+        return shape[1]
+    else:
+        found = f"shape {shape[1:]} for each sample"
+    wanted = f"shape ({role.outputs},): `outputs` in {signature(role.part)}"
     if role.outputs is None:
-        return f"Your encoder gives {found}, but must give one vector of features, of shape (n,)."
-    return (
-        f"Your {role.part} gives {found}, but must give shape ({role.outputs},): `outputs` in {signature(role.part)}."
-    )
+        wanted = "one vector of features, of shape (n,)"
+    raise SettingError(f"Your {role.part} gives {found}, but must give {wanted}.")
 
 
 @contextmanager

@@ -44,7 +44,8 @@ class Unsupported(Exception):
 def evaluate(*arguments: Any) -> list[Any]:
     """Apply an equation, which comes last, to arrays. JAX would compile each, so NumPy does the usual ones."""
     *arrays, equation = arguments
-    params, shape = equation.params, equation.outvars[0].aval.shape
+    params = equation.params
+    shape = equation.outvars[0].aval.shape
     match equation.primitive.name:
         case "broadcast_in_dim":
             return [np.broadcast_to(arrays[0].reshape(_placed(arrays[0].shape, params)), shape)]
@@ -65,7 +66,8 @@ def evaluate(*arguments: Any) -> list[Any]:
 
 def lower(graph: Graph, equation: Any, values: list[Value]) -> list[Value]:
     """The results of an equation, some of whose operands depend on the observation."""
-    name, kinds = equation.primitive.name, [np.dtype(each.aval.dtype) for each in equation.invars]
+    name = equation.primitive.name
+    kinds = [np.dtype(each.aval.dtype) for each in equation.invars]
     if name in _NOT_FOR_INTEGERS and kinds[0].kind in "iu":
         raise Unsupported(f"{name} on integers")
     if name in _MOVES:
@@ -143,11 +145,12 @@ def _angle(f: Callable[..., Value], y: Value, x: Value) -> Value:
 
 def _move(graph: Graph, equation: Any, values: list[Value], moved: list[int]) -> list[Value]:
     """Run the primitive on the values' own positions, and see where each ends up."""
-    arrays, count = [], 0
+    arrays = []
+    count = 0
     for position, value in enumerate(values):
         if position in moved:
-            start, count = count, count + math.prod(value.shape)
-            arrays.append(np.arange(start, count, dtype=np.float32).reshape(value.shape))
+            arrays.append(np.arange(count, count + math.prod(value.shape), dtype=np.float32).reshape(value.shape))
+            count += arrays[-1].size
         elif isinstance(value, Known) and value.is_constant:
             arrays.append(value.example)
         else:

@@ -27,9 +27,14 @@ def dot(graph: Graph, left: Value, right: Value, summed: tuple[Axes, Axes], shar
 
 def convolve(graph: Graph, x: Value, kernel: Value, **params: Any) -> Value:
     (batch, channel, *space), (out, into, *taps), result_axes = params["dimension_numbers"]
-    x, kernel = graph.transpose(x, (batch, *space, channel)), graph.transpose(kernel, (*taps, into, out))
-    sides, (inputs, filters), groups = kernel.shape[:-2], kernel.shape[-2:], params["feature_group_count"]
-    strides, padding, zero = params["window_strides"], params["padding"], graph.constant(np.float32(0))
+    x = graph.transpose(x, (batch, *space, channel))
+    kernel = graph.transpose(kernel, (*taps, into, out))
+    sides = kernel.shape[:-2]
+    inputs, filters = kernel.shape[-2:]
+    groups = params["feature_group_count"]
+    strides = params["window_strides"]
+    padding = params["padding"]
+    zero = graph.constant(np.float32(0))
     is_plain = len(sides) == 2 and len(set(sides)) == len(set(strides)) == groups == max(params["rhs_dilation"]) == 1
     margins = {margin for pair in padding for margin in pair}
     own = margins.pop() if is_plain and len(margins) == 1 and 0 <= min(margins) < sides[0] else 0
@@ -37,7 +42,7 @@ def convolve(graph: Graph, x: Value, kernel: Value, **params: Any) -> Value:
         x = pad(graph, x, zero, axis, low - own, high - own, gap - 1)
     if is_plain:
         name = graph.name(kernel=kernel, bias=graph.constant(np.zeros(filters, np.float32)))
-        images = graph.node(x, x.shape[x.shape[0] == 1 :])
+        images = graph.node(x, x.shape[1:] if x.shape[0] == 1 else x.shape)
         node = graph.apply(Conv(name, filters, sides[0], strides[0], own), (), images).node
         result: Value = Varying(node, (x.shape[0], *node.shape[-3:]))
     else:

@@ -58,7 +58,9 @@ class Graph:
 
     def __init__(self, prefix: str, source: Node) -> None:
         self.weights: dict[str, Known] = {}
-        self._prefix, self._source, self._count = prefix, source, 0
+        self._prefix = prefix
+        self._source = source
+        self._count = 0
         self._known: dict[Hashable, Known] = {}
         self._names: dict[Hashable, str] = {}
 
@@ -71,7 +73,8 @@ class Graph:
         if (key := (function, tuple(arguments), options)) not in self._known:
             known = Known(function(*(each.example for each in arguments), *options))
             if not all(each.is_constant for each in arguments):
-                known.function, known.arguments = lambda *arrays: function(*arrays, *options), tuple(arguments)
+                known.function = lambda *arrays: function(*arrays, *options)
+                known.arguments = tuple(arguments)
             self._known[key] = known
         return self._known[key]
 
@@ -90,21 +93,24 @@ class Graph:
         return name
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        if x.shape == (shape := tuple(shape)):
+        shape = tuple(shape)
+        if x.shape == shape:
             return x
         return self.derive(np.reshape, [x], shape) if isinstance(x, Known) else Varying(x.node, shape)
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         if isinstance(x, Known):
             return self.derive(np.transpose, [x], tuple(order))
-        shape, moved = tuple(x.shape[axis] for axis in order), [axis for axis in order if x.shape[axis] > 1]
+        shape = tuple(x.shape[axis] for axis in order)
+        moved = [axis for axis in order if x.shape[axis] > 1]
         if moved == sorted(moved):
             return Varying(x.node, shape)
         return self.apply(Transpose(tuple(map(sorted(moved).index, moved))), shape, self.node(x, _squeezed(x.shape)))
 
     def broadcast(self, x: Value, shape: Shape) -> Value:
         for axis, length in enumerate(shape):
-            x = self.take(x, axis, [0] * length) if x.shape[axis] != length else x
+            if x.shape[axis] != length:
+                x = self.take(x, axis, [0] * length)
         return x
 
     def take(self, x: Value, axis: int, indices: Any) -> Value:
@@ -125,7 +131,8 @@ class Graph:
             return parts[0]
         if all(isinstance(part, Known) for part in parts):
             return self.derive(_concatenate, parts, axis)  # type: ignore[arg-type]
-        outer, inner = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+        outer = parts[0].shape[:axis]
+        inner = parts[0].shape[axis + 1 :]
         nodes = [self.node(part, (*_without_ones(outer), math.prod(part.shape[axis:]))) for part in parts]
         return self.apply(Join(len(parts)), (*outer, sum(part.shape[axis] for part in parts), *inner), *nodes)
 
@@ -146,7 +153,8 @@ class Graph:
 
     def matmul(self, left: Value, right: Value) -> Value:
         """Of shapes (count, rows, inner) and (count, inner, columns)."""
-        (count, rows, inner), columns = left.shape, right.shape[-1]
+        count, rows, inner = left.shape
+        columns = right.shape[-1]
         if count > 1 or (isinstance(left, Varying) and isinstance(right, Varying)):
             nodes = self.node(left, left.shape), self.node(right, right.shape)
             return self.apply(MatMul(), (count, rows, columns), *nodes)
@@ -159,7 +167,9 @@ class Graph:
 
     def _elementwise(self, function: str, values: list[Value], shape: Shape) -> Node:
         axes = [axis for axis, length in enumerate(shape) if length > 1]
-        inputs, roles, operands = [], {}, []
+        inputs = []
+        roles = {}
+        operands = []
         for position, value in enumerate(values):
             seen = tuple(value.shape[axis] for axis in axes) or (1,)
             if isinstance(value, Known):
@@ -171,12 +181,15 @@ class Graph:
 
     def _fused(self, function: str, values: list[Value], shape: Shape) -> Node | None:
         """A ReLU or a dense layer's bias, as Elevon's own networks have them, which is quicker to act with."""
-        x, other = sorted(values, key=lambda value: isinstance(value, Known)) if len(values) == 2 else (None, None)
+        if len(values) != 2:
+            return None
+        x, other = sorted(values, key=lambda value: isinstance(value, Known))
         if not (isinstance(x, Varying) and isinstance(other, Known) and x.shape == shape):
             return None
         if function == "maximum" and other.is_constant and not other.example.any():
             return self.activate("relu", x).node
-        layer, size = x.node.layer, math.prod(other.shape)
+        layer = x.node.layer
+        size = math.prod(other.shape)
         if function == "add" and isinstance(layer, Dense) and not layer.bias and layer.size == size:
             first = next((axis for axis, length in enumerate(other.shape) if length > 1), len(shape))
             if other.shape[first:] == shape[first:]:
@@ -189,7 +202,8 @@ class Graph:
         return self.derive(_first_along, [x], tuple(stride == 0 for stride in x.example.strides))
 
     def _along(self, x: Value, axis: int, length: int, layer: Callable[[int], Layer]) -> Varying:
-        outer, inner = x.shape[:axis], x.shape[axis + 1 :]
+        outer = x.shape[:axis]
+        inner = x.shape[axis + 1 :]
         node = self.node(x, (*_without_ones(outer), x.shape[axis], *_without_ones(inner)))
         return self.apply(layer(len(_without_ones(outer))), (*outer, length, *inner), node)
 

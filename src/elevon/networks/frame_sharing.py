@@ -61,7 +61,9 @@ class _Remembering:
     """Frames are known by their values, and always encoded in the same shape, so what it remembers changes no bit."""
 
     def __init__(self, network: Network, weights: Weights, apply: Apply) -> None:
-        self._split, self._weights, self._apply = split_by_frame(network), weights, apply
+        self._split = split_by_frame(network)
+        self._weights = weights
+        self._apply = apply
         self._last: dict[str, tuple[dict[str, np.ndarray], np.ndarray]] = {}
 
     def __call__(self, windows: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -73,14 +75,20 @@ class _Remembering:
         count, history = next(iter(read.values())).shape[:2]
         outputs = np.empty((count, history, *front.placed[-1].output[1:]), np.float32)
         # A frame lay one place later in the last windows, or else, at an episode's start, it does in these.
-        known = [(read, outputs), *(last for last in [self._last.get(name)] if last and len(last[1]) == count)]
+        known = [(read, outputs)]
+        last = self._last.get(name)
+        if last and len(last[1]) == count:
+            known.append(last)
         for place in reversed(range(history)):
             missing = np.ones(count, bool)
-            for frames, found in known if place < history - 1 else ():
-                equal = [(x[:, place] == frames[leaf][:, place + 1]).reshape(count, -1) for leaf, x in read.items()]
-                same = np.concatenate(equal, axis=1).all(axis=1)
-                outputs[same, place], missing = found[same, place + 1], missing & ~same
+            if place < history - 1:
+                for frames, found in known:
+                    equal = [(x[:, place] == frames[leaf][:, place + 1]).reshape(count, -1) for leaf, x in read.items()]
+                    same = np.concatenate(equal, axis=1).all(axis=1)
+                    outputs[same, place] = found[same, place + 1]
+                    missing &= ~same
             if missing.any():
-                outputs[:, place] = self._apply(front, self._weights, {k: x[:, [place]] for k, x in read.items()})[:, 0]
+                frame = {leaf: x[:, [place]] for leaf, x in read.items()}
+                outputs[:, place] = self._apply(front, self._weights, frame)[:, 0]
         self._last[name] = read, outputs
         return outputs

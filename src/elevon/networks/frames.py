@@ -42,7 +42,8 @@ def split_by_frame(network: Network) -> Split:
     def in_rest(node: Node) -> Node:
         if node not in rest:
             name = f"<front {len(fronts)}>"
-            fronts[name], rest[node] = to_network(single[node]), Node(Input(name, node.shape))
+            fronts[name] = to_network(single[node])
+            rest[node] = Node(Input(name, node.shape))
         return rest[node]
 
     for node in nodes:

@@ -31,7 +31,9 @@ def build_state_critic(settings: ActorCritic, features: int) -> Network:
 
 def build_action_critic(settings: OffPolicy, features: int, n_actions: int, outputs: int, index: int) -> Network:
     """Its first outputs are the value, or its quantiles. Any others predict the change in each feature."""
-    widths, layer, activation = settings.critic_layers, settings.action_layer, settings.activation
+    widths = settings.critic_layers
+    layer = settings.action_layer
+    activation = settings.activation
     later_norm = settings.critic_norm if settings.norm_after_action else "none"
     action = Input("action", (n_actions,))
     builder = _begin(f"critic{index}", settings, features)
@@ -44,7 +46,8 @@ def build_action_critic(settings: OffPolicy, features: int, n_actions: int, outp
         is_branch = settings.action_join == "branch"
         builder.dense(widths[layer - 1])
         builder.add(action)
-        builder.hidden(widths[: layer - 1] if is_branch else (), later_norm, activation)
+        if is_branch:
+            builder.hidden(widths[: layer - 1], later_norm, activation)
         builder.dense(widths[layer - 1], bias=is_branch)
         builder.add(Join(2, add=True))
     builder.activate(later_norm, activation)  # after the sum, or the best action could not depend on the state

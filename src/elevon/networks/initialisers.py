@@ -31,7 +31,8 @@ def initialise(
 
 
 def _kernel(scheme: str, shape: Shape, generator: np.random.Generator) -> np.ndarray:
-    fan_in, outputs = math.prod(shape[:-1]), shape[-1]
+    fan_in = math.prod(shape[:-1])
+    outputs = shape[-1]
     if scheme == "glorot":
         return generator.uniform(-1, 1, shape) * math.sqrt(6 / (fan_in + outputs * math.prod(shape[:-2])))
     if scheme == "he":

@@ -4,9 +4,9 @@ Shapes leave out the batch axis. Images are (..., height, width, channels), and 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,11 +23,9 @@ class Layer:
     """Takes `arity` arrays from the top of a stack and leaves one."""
 
     kind: ClassVar[str]
+    arity: ClassVar[int] = 1
     statistics: ClassVar[tuple[str, ...]] = ()  # those of its arrays that no gradient trains
-
-    @property
-    def arity(self) -> int:
-        return 1
+    __call__: ClassVar[Callable[..., Array]]  # of a backend, the weights, and those arrays
 
     def output_shape(self, *inputs: Shape) -> Shape:
         return inputs[0]
@@ -39,10 +37,9 @@ class Layer:
         """How many its matrix products do for one sample."""
         shapes = self.weight_shapes(inputs[0]) if inputs else {}
         kernels = sum(math.prod(shape) for role, shape in shapes.items() if role in ("kernel", "recurrent"))
-        return kernels and kernels * math.prod(output[:-1] or inputs[0][:-1])
-
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Any) -> Array:
-        raise NotImplementedError
+        if not kernels:
+            return 0
+        return kernels * math.prod(output[:-1] or inputs[0][:-1])
 
 
 @dataclass(frozen=True)
@@ -50,12 +47,9 @@ class Input(Layer):
     """Puts a named input on the stack, as float32."""
 
     kind = "input"
+    arity = 0
     source: str
     shape: Shape
-
-    @property
-    def arity(self) -> int:
-        return 0
 
     def output_shape(self, *inputs: Shape) -> Shape:
         return self.shape
@@ -66,12 +60,9 @@ class Recall(Layer):
     """Puts the output of the layer `back` places earlier on the stack again, as a residual sum needs."""
 
     kind = "recall"
+    arity = 0
     back: int
     shape: Shape
-
-    @property
-    def arity(self) -> int:
-        return 0
 
     def output_shape(self, *inputs: Shape) -> Shape:
         return self.shape
@@ -86,8 +77,8 @@ class Latest(Layer):
     def output_shape(self, *inputs: Shape) -> Shape:
         return inputs[0][1:]
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return inputs[0][:, -1]
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        return x[:, -1]
 
 
 @dataclass(frozen=True)
@@ -100,8 +91,8 @@ class Reshape(Layer):
             raise ValueError(f"{inputs[0]} cannot be reshaped to {self.shape}")
         return self.shape
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return inputs[0].reshape(-1, *self.shape)
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        return x.reshape(-1, *self.shape)
 
 
 @dataclass(frozen=True)
@@ -114,8 +105,8 @@ class Transpose(Layer):
             raise ValueError(f"{self.axes} is no order for the axes of {inputs[0]}")
         return tuple(inputs[0][axis] for axis in self.axes)
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return inputs[0].transpose(0, *(axis + 1 for axis in self.axes))
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        return x.transpose(0, *(axis + 1 for axis in self.axes))
 
 
 @dataclass(frozen=True)
@@ -136,9 +127,9 @@ class OneHot(Layer):
         values = [np.arange(start, start + count) for start, count in zip(self.starts, self.classes, strict=True)]
         return np.arange(len(self.classes)).repeat(self.classes), np.concatenate(values).astype(np.float32)
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
         columns, values = self.table()
-        return (inputs[0][..., columns] == _along_last_axis(values, inputs[0])).astype(np.float32)
+        return (x[..., columns] == _along_last_axis(values, x)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -156,9 +147,9 @@ class Standardise(Layer):
             raise ValueError(f"{self.size} means do not fit {x}")
         return {"mean": (self.size,), "scale": (self.size,)}
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        (x,) = inputs
-        mean, scale = weights[self.name + ".mean"], weights[self.name + ".scale"]
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        mean = weights[self.name + ".mean"]
+        scale = weights[self.name + ".scale"]
         x = (x - _along_last_axis(mean, x)) * _along_last_axis(scale, x)
         return backend.xp.minimum(backend.xp.maximum(x, -self.limit), self.limit)
 
@@ -173,9 +164,9 @@ class Affine(Layer):
     def weight_shapes(self, x: Shape) -> dict[str, Shape]:
         return {"gain": x[-1:], "shift": x[-1:]}
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        (x,) = inputs
-        gain, shift = weights[self.name + ".gain"], weights[self.name + ".shift"]
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        gain = weights[self.name + ".gain"]
+        shift = weights[self.name + ".shift"]
         return x * _along_last_axis(gain, x) + _along_last_axis(shift, x)
 
 
@@ -186,8 +177,7 @@ class Norm(Layer):
     kind = "norm"
     centred: bool
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        (x,) = inputs
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
         return backend.normalise(x - x.mean(axis=-1, keepdims=True) if self.centred else x)
 
 
@@ -202,8 +192,8 @@ class BatchNorm(Layer):
     def weight_shapes(self, x: Shape) -> dict[str, Shape]:
         return {"mean": x[-1:], "variance": x[-1:]}
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return self._apply(backend, inputs[0], weights[self.name + ".mean"], weights[self.name + ".variance"])
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        return self._apply(backend, x, weights[self.name + ".mean"], weights[self.name + ".variance"])
 
     def train(self, backend: Backend, weights: Weights, x: Array) -> tuple[Array, dict[str, Array]]:
         """The output, and the running statistics after this batch."""
@@ -230,8 +220,8 @@ class Dense(Layer):
     def weight_shapes(self, x: Shape) -> dict[str, Shape]:
         return {"kernel": (x[-1], self.size)} | ({"bias": (self.size,)} if self.bias else {})
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return backend.dense(inputs[0], weights[self.name + ".kernel"], weights.get(self.name + ".bias"))
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        return backend.dense(x, weights[self.name + ".kernel"], weights.get(self.name + ".bias"))
 
 
 @dataclass(frozen=True)
@@ -255,8 +245,7 @@ class Conv(Layer):
     def weight_shapes(self, x: Shape) -> dict[str, Shape]:
         return {"kernel": (self.kernel, self.kernel, x[-1], self.size), "bias": (self.size,)}
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        (x,) = inputs
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
         images = x.reshape(-1, *x.shape[-3:])
         if self.pad:
             images = backend.xp.pad(images, ((0, 0), (self.pad, self.pad), (self.pad, self.pad), (0, 0)))
@@ -274,9 +263,9 @@ class MaxPool(Layer):
         *frames, height, width, channels = inputs[0]
         return (*frames, height // 2, width // 2, channels)
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        *leading, rows, columns, channels = self.output_shape(inputs[0].shape)
-        squares = inputs[0][..., : 2 * rows, : 2 * columns, :].reshape(*leading, rows, 2, columns, 2, channels)
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        *leading, rows, columns, channels = self.output_shape(x.shape)
+        squares = x[..., : 2 * rows, : 2 * columns, :].reshape(*leading, rows, 2, columns, 2, channels)
         return squares.max(axis=(-4, -2))
 
 
@@ -290,11 +279,13 @@ class Activation(Layer):
             raise ValueError(f"there is no activation {self.function!r}")
         return inputs[0]
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        (x,), xp = inputs, backend.xp
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        xp = backend.xp
         if self.function == "relu":
             return backend.relu(x)
-        return xp.tanh(x) if self.function == "tanh" else xp.where(x > 0, x, xp.exp(xp.where(x > 0, 0, x)) - 1)
+        if self.function == "tanh":
+            return xp.tanh(x)
+        return xp.where(x > 0, x, xp.exp(xp.where(x > 0, 0, x)) - 1)
 
 
 @dataclass(frozen=True)
@@ -318,14 +309,16 @@ class GRU(Layer):
         kernels: dict[str, Shape] = {"kernel": (x[-1], 3 * self.size), "recurrent": (self.size, 3 * self.size)}
         return kernels | ({"bias": (3 * self.size,)} if self.bias else {})
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        xp, gates = backend.xp, 2 * self.size
-        driven = Dense(self.name, 3 * self.size, self.bias)(backend, weights, *inputs)
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        xp = backend.xp
+        gates = 2 * self.size
+        driven = Dense(self.name, 3 * self.size, self.bias)(backend, weights, x)
 
         def step(state: Array, drive: Array) -> Array:
             recurrent = backend.dense(state, weights[self.name + ".recurrent"])
             opened = 0.5 + 0.5 * xp.tanh(0.5 * (drive[:, :gates] + recurrent[:, :gates]))  # a sigmoid, safely
-            update, reset = opened[:, : self.size], opened[:, self.size :]
+            update = opened[:, : self.size]
+            reset = opened[:, self.size :]
             return update * state + (1 - update) * xp.tanh(drive[:, gates:] + reset * recurrent[:, gates:])
 
         return backend.fold(step, xp.zeros((len(driven), self.size), driven.dtype), driven.swapaxes(0, 1))
@@ -340,7 +333,7 @@ class Join(Layer):
     add: bool = False
 
     @property
-    def arity(self) -> int:
+    def arity(self) -> int:  # type: ignore[override]
         return self.count
 
     def output_shape(self, *inputs: Shape) -> Shape:

@@ -9,6 +9,9 @@ from elevon.networks.backend import Array, Backend
 from elevon.networks.layers import BatchNorm, Input, Layer, Recall, Shape, Weights
 from elevon.spaces.observations import MAX_VALUES
 
+Inputs = Mapping[str, Array]  # batches, by the names that the `Input` layers have
+Statistics = dict[str, Array] | None
+
 
 class Placed(NamedTuple):
     """A layer with the shapes that it meets."""
@@ -23,8 +26,9 @@ class Placed(NamedTuple):
 
     def weights(self) -> Iterator[tuple[str, str, Shape]]:
         """Key, role and shape of each of its arrays."""
-        for role, shape in self.layer.weight_shapes(self.inputs[0]).items() if self.inputs else ():
-            yield f"{vars(self.layer)['name']}.{role}", role, shape
+        if self.inputs:
+            for role, shape in self.layer.weight_shapes(self.inputs[0]).items():
+                yield f"{vars(self.layer)['name']}.{role}", role, shape
 
 
 def place(layer: Layer, stack: list[Shape]) -> Placed:
@@ -99,11 +103,7 @@ class Network:
         return sum(placed.multiplications for placed in self.placed)
 
     def __call__(
-        self,
-        backend: Backend,
-        weights: Weights,
-        inputs: Mapping[str, Array],
-        batch_statistics: dict[str, Array] | None = None,
+        self, backend: Backend, weights: Weights, inputs: Inputs, batch_statistics: Statistics = None
     ) -> Array:
         """Given `batch_statistics`, batch norm uses the batch's own statistics and puts its new running ones there."""
         stack: list[Array] = []
@@ -121,11 +121,7 @@ class Network:
 
 
 def side_by_side(
-    twins: Sequence[Any],
-    backend: Backend,
-    weights: Weights,
-    inputs: Mapping[str, Array],
-    batch_statistics: dict[str, Array] | None = None,
+    twins: Sequence[Any], backend: Backend, weights: Weights, inputs: Inputs, batch_statistics: Statistics = None
 ) -> list[Array]:
     """The outputs of networks that differ only in their names. A backend can then give each a core of its own."""
     if not isinstance(twins[0], Network) or any(chain.is_recalled for chain in twins[0].chains):
@@ -143,12 +139,7 @@ def side_by_side(
 
 
 def _apply(
-    layer: Layer,
-    stack: list[Array],
-    backend: Backend,
-    weights: Weights,
-    inputs: Mapping[str, Array],
-    batch_statistics: dict[str, Array] | None,
+    layer: Layer, stack: list[Array], backend: Backend, weights: Weights, inputs: Inputs, batch_statistics: Statistics
 ) -> None:
     if isinstance(layer, Input):
         stack.append(backend.take(inputs[layer.source]))

@@ -47,7 +47,7 @@ class Elementwise(Layer):
     operands: tuple[Shape | None, ...]
 
     @property
-    def arity(self) -> int:
+    def arity(self) -> int:  # type: ignore[override]
         return self.operands.count(None)
 
     def operand_shapes(self, *inputs: Shape) -> list[Shape]:
@@ -83,8 +83,8 @@ class Reduce(Layer):
             raise ValueError(f"there is no reduction {self.function!r}")
         return _with_length(inputs[0], self.axis, 1)
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return REDUCTIONS[self.function].reduce(inputs[0], self.axis + 1, keepdims=True)
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        return REDUCTIONS[self.function].reduce(x, self.axis + 1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ class Take(Layer):
     def table(self) -> np.ndarray:
         return np.array(self.indices, np.int64)
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return inputs[0].take(self.table, self.axis + 1)
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        return x.take(self.table, self.axis + 1)
 
 
 @dataclass(frozen=True)
@@ -114,10 +114,7 @@ class MatMul(Layer):
     """The products of (count, rows, inner) and (count, inner, columns), both from the stack."""
 
     kind = "matmul"
-
-    @property
-    def arity(self) -> int:
-        return 2
+    arity = 2
 
     def output_shape(self, *inputs: Shape) -> Shape:
         (count, rows, inner), (*leading, columns) = inputs
@@ -128,8 +125,8 @@ class MatMul(Layer):
     def multiplications(self, inputs: tuple[Shape, ...], output: Shape) -> int:
         return math.prod(output) * inputs[0][-1]
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return inputs[0] @ inputs[1]
+    def __call__(self, backend: Backend, weights: Weights, left: Array, right: Array) -> Array:
+        return left @ right
 
 
 @dataclass(frozen=True)
@@ -146,8 +143,8 @@ class Constant(Layer):
     def weight_shapes(self, x: Shape) -> dict[str, Shape]:
         return {"value": self.shape}
 
-    def __call__(self, backend: Backend, weights: Weights, *inputs: Array) -> Array:
-        return weights[self.name + ".value"][None].repeat(len(inputs[0]), axis=0)
+    def __call__(self, backend: Backend, weights: Weights, x: Array) -> Array:
+        return weights[self.name + ".value"][None].repeat(len(x), axis=0)
 
 
 def _with_length(shape: Shape, axis: int, length: int) -> Shape:

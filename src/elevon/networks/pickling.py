@@ -17,7 +17,8 @@ class _Pickler(cloudpickle.Pickler):
     """cloudpickle makes a script's class empty and fills it in later, but Equinox needs its fields at once."""
 
     def reducer_override(self, value: Any) -> Any:
-        recipe, base = super().reducer_override(value), getattr(sys.modules.get("equinox"), "Module", ())
+        recipe = super().reducer_override(value)
+        base = getattr(sys.modules.get("equinox"), "Module", ())
         if recipe is NotImplemented or not (isinstance(value, type) and issubclass(value, base)):
             return recipe
         fields = {field.name: dict(field.metadata) for field in dataclasses.fields(value)}

@@ -10,6 +10,11 @@ from typing import Any
 _SIGNALS = [number.value for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
+def _settable_signals() -> list[int]:
+    """Only the main thread may set a handler."""
+    return _SIGNALS if threading.current_thread() is threading.main_thread() else []
+
+
 class Interrupts:
     """The first signal is noted. A Ctrl-C after it is raised at once, which frees a run from an env that hangs."""
 
@@ -19,10 +24,9 @@ class Interrupts:
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> "Interrupts":
-        if threading.current_thread() is threading.main_thread():
-            for number in _SIGNALS:
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._previous[number] = signal.signal(number, self._note)
+        for number in _settable_signals():
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                self._previous[number] = signal.signal(number, self._note)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -46,7 +50,8 @@ class Interrupts:
     def _note(self, number: int, frame: FrameType | None) -> None:
         # A closing terminal, a scheduler and a sweep send the others more than once, which must not cut a save short.
         urgent = not self._held or (self.pending is not None and number == signal.SIGINT)
-        self.pending, self._held = self.pending or number, True
+        self.pending = self.pending or number
+        self._held = True
         if urgent:
             self.raise_pending()
 
@@ -57,7 +62,7 @@ def signals_deferred() -> Iterator[None]:
     caught: dict[int, FrameType | None] = {}
     handlers: dict[int, Any] = {}
     try:
-        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+        for number in _settable_signals():
             if callable(handler := signal.getsignal(number)):
                 handlers[number] = handler
                 signal.signal(number, caught.__setitem__)

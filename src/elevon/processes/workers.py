@@ -63,7 +63,8 @@ class Worker:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         assert self.process.stdin and self.process.stdout
-        self._requests, self._replies = self.process.stdin, self.process.stdout
+        self._requests = self.process.stdin
+        self._replies = self.process.stdout
         self._undertaker = threading.Thread(target=self._await_end, daemon=True)
         self._undertaker.start()
         self._write(pickle.dumps((os.getpid(), saves_itself)) + recipe)
@@ -130,7 +131,8 @@ def close_workers(workers: Sequence[Worker]) -> None:
 
 def serve() -> None:
     """The worker's side."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what the object prints must stay out of the replies
     parent, saves_itself = pickle.load(requests)
@@ -165,7 +167,8 @@ def _reply(replies: IO[bytes], warned: list[str], succeeded: bool, result: Any) 
 
 def note_warnings(*, show: bool) -> list[str]:
     """A list that gains each of Elevon's warnings in this process, for its parent to give."""
-    noted, show_warning = list[str](), warnings.showwarning
+    noted = list[str]()
+    show_warning = warnings.showwarning
 
     def note(message: Warning | str, category: type[Warning], *rest: Any) -> None:
         if is_ours := issubclass(category, ElevonWarning):
