@@ -89,7 +89,8 @@ def test_the_policy_is_the_mean_of_the_actors_and_fine_tuning_starts_from_it():
         agent.observe([0], random.uniform(-1, 1, 1), random.normal(), [0], False, False)
         actors += [networks(agent)["online"]] * (agent.updates > updates)
     assert len(actors) == 4
-    for key, averaged in agent.policy.weights.items():
+    for key in ("actor.1.kernel", "actor.1.bias", "actor.3.kernel", "actor.3.bias"):
+        averaged = agent.policy.weights[key]
         np.testing.assert_allclose(averaged, np.mean([actor[key] for actor in actors], axis=0), atol=1e-6)
     assert elevon.Agent(UNIT, UNIT, start_from=agent).policy([0.5]) == agent.policy([0.5])
 

@@ -1,6 +1,8 @@
 """A new kind of batch, or a new column of replay, touches no file of the library."""
 
+import numpy as np
 import pytest
+from algorithms.harness import intercept_batches
 from probe_envs import Aim, drive, small_agent
 
 from elevon.learning.sources import Imitated
@@ -19,3 +21,13 @@ def test_a_teacher_is_a_batch_source():
     agent._learner.source = Imitated(Taught(agent._learner.source), agent.config.algorithm)
     drive(agent, Aim(), 600)
     assert [agent.policy([sign])[0] for sign in (-1, 1)] == pytest.approx([0.7, -0.7], abs=0.1)  # the task pays ±0.5
+
+
+@pytest.mark.parametrize("algorithm", ["ddpg", "ppo"])
+def test_a_declared_column_reaches_the_update(algorithm, monkeypatch):
+    blocks, agent = intercept_batches(monkeypatch), small_agent(algorithm)
+    memory, record = agent._learner.memory, agent._learner.memory.record
+    memory.buffer.declare("cost")
+    memory.record = lambda envs, action, *rest: record(envs, action, *rest[:3], {"cost": action[:, 0].clip(0, 1)})
+    drive(agent, Aim(), 250)
+    np.testing.assert_array_equal(blocks[0].extras["cost"], blocks[0].action[..., 0].clip(0, 1))

@@ -42,6 +42,7 @@ class Batch(NamedTuple):
     following_obs: Any = None  # like obs, one step on. It is there only with `smoothness`
     bc_weight: Array = None  # how strongly the actor is drawn to each sample's action. It is there only with `data`
     adapted: Array = None  # the fields of `Adapted`, in one array
+    extras: Any = None  # the declared columns of replay, by name
 
     @property
     def factors(self) -> Adapted:
@@ -57,6 +58,7 @@ class RolloutBatch(NamedTuple):
     advantage: Array
     value_target: Array
     following_obs: Any = None  # like obs, one step on. It is there only with `smoothness`
+    extras: Any = None  # the declared columns of the rollout, by name
 
 
 class CriticPass(NamedTuple):

@@ -1,9 +1,10 @@
 """One ring of rows for each env. A row holds an observation, once, and the step that was taken from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from elevon.spaces.carry import window_offsets
 from elevon.spaces.observations import Leaf, Leaves
@@ -21,6 +22,7 @@ class Arrivals(NamedTuple):
     action: np.ndarray
     reward: np.ndarray
     kind: np.ndarray
+    extras: Mapping[str, np.ndarray] = {}  # of declared columns, with no row for an episode's start
 
 
 class ReplayBuffer:
@@ -34,15 +36,23 @@ class ReplayBuffer:
         self.reward = np.zeros(0, np.float32)
         self.kind = np.zeros(0, np.uint8)
         self.age = np.zeros(0, np.uint16)  # steps since the episode began, counted no further than the history
+        self.extras: dict[str, np.ndarray] = {}
+
+    def declare(self, name: str, shape: tuple[int, ...] = (), dtype: DTypeLike = np.float32) -> None:
+        """Keep one more thing about each step, such as a cost. It is saved and sampled with the rest."""
+        self.extras[name] = np.zeros((len(self.kind), *shape), dtype)
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
-        frames = {f"obs.{index}": column for index, column in enumerate(self.frames.values())}
-        return frames | {"action": self.action, "reward": self.reward, "kind": self.kind, "age": self.age}
+        columns = {f"obs.{index}": column for index, column in enumerate(self.frames.values())}
+        columns.update(action=self.action, reward=self.reward, kind=self.kind, age=self.age)
+        return columns | self.extras
 
     @property
     def row_bytes(self) -> int:
-        return sum(column.itemsize * int(np.prod(column.shape[1:])) for column in self.columns.values())
+        """Without the declared columns, which stored rows may lack."""
+        columns = (column for name, column in self.columns.items() if name not in self.extras)
+        return sum(column.itemsize * int(np.prod(column.shape[1:])) for column in columns)
 
     @property
     def oldest(self) -> np.ndarray:
@@ -77,8 +87,12 @@ class ReplayBuffer:
             column[slots] = new.frames[name]
         self.kind[slots] = NO_STEP
         before = self.slots(new.env, index - 1)[stepped]
-        self.action[before], self.reward[before] = new.action[stepped], new.reward[stepped]
-        self.kind[before], self.counts = new.kind[stepped], counts
+        self.action[before] = new.action[stepped]
+        self.reward[before] = new.reward[stepped]
+        self.kind[before] = new.kind[stepped]
+        for name, values in new.extras.items():
+            self.extras[name][before] = values
+        self.counts = counts
 
     def revise(self, frames: Leaves) -> None:
         """Replace each env's newest observation."""
@@ -99,6 +113,9 @@ class ReplayBuffer:
 
     def frames_in(self, slots: np.ndarray) -> Leaves:
         return {name: column.take(slots, axis=0) for name, column in self.frames.items()}
+
+    def extras_in(self, slots: np.ndarray) -> Leaves:
+        return {name: column.take(slots, axis=0) for name, column in self.extras.items()}
 
     def export(self, since: Sequence[int] | None = None, until: Sequence[int] | None = None) -> Tree:
         """The rows that changed between two sets of counts, or all. The row that was newest then is among them."""
@@ -129,7 +146,8 @@ class ReplayBuffer:
         self._reserve(int(end.max()), room_to_grow=False)
         slots = self.slots(*self.between(start, end))
         for name, column in self.columns.items():
-            column[slots] = stored[name]
+            if name in stored or name not in self.extras:  # a column may be declared after rows were saved
+                column[slots] = stored[name]
         self.counts = np.array(end, np.int64)
 
     def _ages(self, env: np.ndarray, index: np.ndarray, stepped: np.ndarray, order: slice | np.ndarray) -> np.ndarray:
@@ -142,7 +160,7 @@ class ReplayBuffer:
 
     def _reserve(self, rows: int, *, room_to_grow: bool) -> None:
         if min(rows, self.capacity) * self.n_envs > len(self.kind):
-            rows = min(rows + room_to_grow * (rows // 8 + 64), self.capacity)
+            rows = min(rows + rows // 8 + 64 if room_to_grow else rows, self.capacity)
             for column in self.columns.values():
                 # In place, so that no second copy is ever held. Nothing keeps a view of a column.
                 column.resize((rows * self.n_envs, *column.shape[1:]), refcheck=False)

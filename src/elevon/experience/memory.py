@@ -1,6 +1,7 @@
 """All that a learner has seen: the buffer, and the running statistics of what went into it."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ class _Waiting(NamedTuple):
     action: np.ndarray
     reward: np.ndarray
     terminated: np.ndarray  # or NO_STEP - STEP, so that adding STEP gives each row's kind
+    extras: Leaves | None = None
 
 
 class Memory:
@@ -52,10 +54,16 @@ class Memory:
         self.episodes_begun += len(envs)
 
     def record(
-        self, envs: np.ndarray, action: np.ndarray, reward: np.ndarray, frames: Leaves, terminated: np.ndarray
+        self,
+        envs: np.ndarray,
+        action: np.ndarray,
+        reward: np.ndarray,
+        frames: Leaves,
+        terminated: np.ndarray,
+        extras: Leaves | None = None,
     ) -> None:
-        """A step of each of these envs, which are ascending. The arrays must not change afterwards."""
-        self._backlog.append(_Waiting(envs, frames, action, reward, terminated))
+        """A step of each of these ascending envs, with any declared columns. No array may change afterwards."""
+        self._backlog.append(_Waiting(envs, frames, action, reward, terminated, extras))
         self.steps += len(envs)
 
     def revise(self, frames: Leaves) -> None:
@@ -127,10 +135,14 @@ class Memory:
         self._inputs.add(new.frames)
         reward = self._rewards.add(new.env, new.reward, kind != NO_STEP)
         self._count_in_profile(reward, kind)
-        self._buffer.extend(Arrivals(new.env, new.frames, action, reward, kind))
+        self._buffer.extend(Arrivals(new.env, new.frames, action, reward, kind, new.extras or {}))
 
 
 def _joined(parts: list[_Waiting]) -> _Waiting:
-    env, frames, *step = zip(*parts, strict=True)
-    leaves = {name: np.concatenate([part[name] for part in frames]) for name in frames[0]}
-    return _Waiting(np.concatenate(env), leaves, *map(np.concatenate, step))
+    env, frames, action, reward, terminated, extras = zip(*parts, strict=True)
+    step = np.concatenate(action), np.concatenate(reward), np.concatenate(terminated)
+    return _Waiting(np.concatenate(env), _join_leaves(frames), *step, _join_leaves([part for part in extras if part]))
+
+
+def _join_leaves(parts: Sequence[Leaves]) -> Leaves:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {}

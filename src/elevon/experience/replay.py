@@ -18,6 +18,7 @@ class Transitions(NamedTuple):
     discount: np.ndarray  # gamma to the number of those steps, or 0 after a termination
     next_obs: Leaves
     following_obs: Leaves | None  # one step on, where `smoothness` needs it
+    extras: Leaves  # the first step's declared columns
 
 
 class Replay:
@@ -65,7 +66,8 @@ class Replay:
         slots = buffer.slots(env, index)
         obs, next_obs = buffer.windows(env, index), buffer.windows(env, end)
         following = buffer.windows(env, index + 1) if self._following else None
-        return Transitions(obs, buffer.action.take(slots, axis=0), reward, discount, next_obs, following), slots
+        action = buffer.action.take(slots, axis=0)
+        return Transitions(obs, action, reward, discount, next_obs, following, buffer.extras_in(slots)), slots
 
     def has_steps(self) -> bool:
         """Whether anything can be sampled. Only a run of resets with no step between them can empty a buffer."""

@@ -63,7 +63,8 @@ class OnPolicyLearner(Learner):
                 env, index = rows.env[picks], rows.indices[picks]
                 following = buffer.windows(env, index + 1) if settings.smoothness else None
                 columns = (column[picks] for column in (action, log_probability, advantage, value_target))
-                batches = RolloutBatch._make((self._windows(env, index, self._runs_per_batch), *columns, following))
+                obs = self._windows(env, index, self._runs_per_batch)
+                batches = RolloutBatch._make((obs, *columns, following, buffer.extras_in(rows.slots[picks])))
                 reports += [self._finish(self._start(batches, self._rollout_began)).losses] * len(picks)
             self.losses = {name: sum(report[name] for report in reports) / len(reports) for name in reports[0]}
             if self.algorithm.has_moved_enough(self.losses):
