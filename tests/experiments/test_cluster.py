@@ -87,3 +87,22 @@ def test_envs_on_actors_teach_what_local_envs_do(cluster, project):
     finish(start(cluster, project, *train, "--out", "actors"))
     run = elevon.train(f"{project}/{ENV}", "ddpg", n_envs=2, out=project / "alone", progress=False, **TINY)
     assert same_weights(project / "actors", run.out)
+
+
+JOIN = f"""
+import os, ray
+from elevon.envs.remote import connect
+
+del os.environ["RAY_USAGE_STATS_ENABLED"]
+with connect({ADDRESS!r}, 1):
+    print(dict(ray.get_runtime_context().runtime_env), os.environ["RAY_USAGE_STATS_ENABLED"])
+"""
+
+
+def test_joining_under_uv_run_uploads_no_folder_and_asks_for_no_reports(cluster, tmp_path):
+    """Ray looks for a parent process whose command is `uv run`. Here that is a shell, whose script is named run."""
+    (tmp_path / "uv").symlink_to(shutil.which("sh"))
+    (tmp_path / "run").write_text(f'{sys.executable} "$@"\nexit $?')
+    (tmp_path / "join.py").write_text(JOIN)
+    command = cluster.popen([tmp_path / "uv", "run", "join.py"], cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+    assert finish(command).split() == ["{}", "0"]

@@ -16,7 +16,7 @@ def test_the_time_left_counts_only_what_a_resumed_run_has_done_since(monkeypatch
     monkeypatch.setattr(runner, "time", fake_time)
     statuses = iter([Status(0.5), Status(0.6), Status(1.0, over=True)])
     run = SimpleNamespace(over=False, status=lambda: next(statuses), close=lambda patience: None)
-    place = runner.Place(1, lambda job, together: run)
+    place = runner.Place(1, lambda job, together: run, None)
 
     runner.run_jobs(
         [Job("run", None, None, None, 1)], 1, place, Folder(tmp_path), progress=True, on_end=lambda job, status: "done"
@@ -37,7 +37,7 @@ def test_renaming_the_folder_saves_the_runs_and_starts_no_more(tmp_path):
 
     jobs, out = [Job(name, None, None, None, 1) for name in "ab"], Folder(tmp_path / "old")
     with out.hold(".lock", ""), pytest.raises(StorageError, match=r"old was renamed to .*new"):
-        runner.run_jobs(jobs, 2, runner.Place(1, start), out, progress=False, on_end=None)
+        runner.run_jobs(jobs, 2, runner.Place(1, start, None), out, progress=False, on_end=None)
     assert heard == ["a"]
 
 

@@ -52,6 +52,7 @@ def connect(address: str, cpus: int) -> Iterator[Any]:
     ray = import_extra("ray", "ray")
     with ExitStack() as stack:
         if not ray.is_initialized():
+            _keep_to_the_cluster(ray)
             try:
                 ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
             except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
@@ -63,6 +64,13 @@ def connect(address: str, cpus: int) -> Iterator[Any]:
             )
             warnings.warn(message, ElevonWarning, stacklevel=3)
         yield ray
+
+
+def _keep_to_the_cluster(ray: Any) -> None:
+    """By default, Ray gathers usage reports, and under `uv run` it uploads the whole working folder."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ:  # which Ray reads on import, so it is too late to set
+        ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
 
 
 def first_line(error: BaseException) -> str:

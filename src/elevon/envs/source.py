@@ -112,7 +112,7 @@ class Source:
                 raise SettingError("render cannot show an env on a cluster. The setting record saves videos instead.")
             self.host().close()  # building it shows which of the user's modules it needs
             away = replace(further, env=bundle.portable_name(names.anchored(self.env, self.folder)), folder=Path())
-            return remote.RayPool(ray, away.host, count, bundle.pack(self.settings.env_kwargs.values()))
+            return remote.RayPool(ray, away.host, count, bundle.pack((away.env, self.settings.env_kwargs)))
         others, workers = [further.host] * (count - 1), self.settings.workers
         if self.can_build and workers:
             return WorkerPool([partial(self.host, mode), *others], count if workers is True else workers)

@@ -48,7 +48,8 @@ def read_record(folder: PathLike, kind: str) -> dict[str, Any] | None:
 def claim_folder(folder: Folder, kind: str) -> Iterator[dict[str, Any] | None]:
     """Keep other processes out of a sweep's or a study's folder. Gives its record, unless it is new."""
     with storage.writing(folder):
-        if not record_file(folder, kind).exists() and any(Path(folder).glob("[!.]*")):
+        others = set(Path(folder).glob("[!.]*")) - {record_file(folder, "sources")}
+        if others and record_file(folder, kind) not in others:
             raise StorageError(f"{folder} is not empty, and holds no {kind}. Choose another folder.")
     with folder.hold(_LOCK_FILE, f"{folder} is in use by a running {kind}."):
         yield read_record(folder, kind)

@@ -15,7 +15,9 @@ from elevon.envs.remote import connect
 from elevon.errors import ElevonWarning, StorageError
 from elevon.experiments.cluster import Cluster
 from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
+from elevon.experiments.sources import Sources
 from elevon.experiments.variants import Variant
+from elevon.networks.custom import Networks
 from elevon.processes import usable_cores, usable_memory
 from elevon.processes.interrupts import Interrupts
 from elevon.reports.progress import Display
@@ -33,23 +35,31 @@ class Place:
 
     slots: int
     start: Callable[[Job, int], Running]
+    sources: Sources
 
 
 @contextmanager
-def open_place(processes: Any, ray: str | None, variants: Sequence[Variant]) -> Iterator[Place]:
-    configs = [variant.config for variant in variants]
+def open_place(
+    processes: Any, ray: str | None, variants: Sequence[Variant], networks: Networks | None, implementation: type | None
+) -> Iterator[Place]:
     slots = None if processes is None else read_count("processes", processes, Range(1, 4096))
-    threads = max(config.run.threads or 1 for config in configs)
+    threads = max(variant.config.run.threads or 1 for variant in variants)
+    envs = [(variant.env, variant.config.env.env_kwargs) for variant in variants]
+    code = (envs, networks and vars(networks), implementation)
+    sources = Sources(code)
     if ray is not None:
         with connect(ray, threads) as module:
-            cluster = Cluster(module, pack(value for config in configs for value in config.env.env_kwargs.values()))
-            yield Place(slots or max(cluster.cpus // threads, 1), cluster.start)
+            cluster = Cluster(module, pack(code))
+            yield Place(slots or max(cluster.cpus // threads, 1), cluster.start, sources)
         return
-    cores, fitting = usable_cores(), usable_memory() // (max(variant.memory for variant in variants) + PROCESS_BYTES)
-    yield Place(
-        slots or max(min(cores // threads, fitting), 1),
-        lambda job, together: LocalRun(job, job.config.run.threads or max(cores // together, 1), together),
-    )
+    cores = usable_cores()
+    fitting = usable_memory() // (max(variant.memory for variant in variants) + PROCESS_BYTES)
+
+    def start(job: Job, together: int) -> Running:
+        sources.refuse_edits()
+        return LocalRun(job, job.config.run.threads or max(cores // together, 1), together)
+
+    yield Place(slots or max(min(cores // threads, fitting), 1), start, sources)
 
 
 def run_jobs(

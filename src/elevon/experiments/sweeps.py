@@ -66,7 +66,7 @@ def sweep(
     if (count := len(variants) * len(numbers)) > MAX_RUNS:
         raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
     variants = check(variants, supplies, here=ray is None)
-    with open_place(processes, ray, variants) as place:
+    with open_place(processes, ray, variants, networks, implementation) as place:
         result = run_sweep(variants, supplies, numbers, episodes, folder, place, progress)
     if progress:
         say(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.")
@@ -88,7 +88,7 @@ def run_sweep(
         "score_episodes": episodes,
         **describe_supplies(supplies),
     }
-    with records.claim_folder(out, "sweep") as stored:
+    with records.claim_folder(out, "sweep") as stored, place.sources.recorded(out):
         if stored is not None:
             check_supplies(supplies, stored, out, "sweep")
             variants = _continued(out, stored, variants, seeds, episodes)

@@ -86,7 +86,11 @@ def tune(
     start = _with_enough_evaluations(check([start], supplies, here=ray is None)[0])
     ends = check((_changed(start, values) for values in extremes(searched)), supplies, here=ray is None)
     import_extra("optuna", "tune")
-    with open_place(processes, ray, [start, *ends]) as place, records.claim_folder(folder, "study") as stored:
+    with (
+        open_place(processes, ray, [start, *ends], networks, implementation) as place,
+        records.claim_folder(folder, "study") as stored,
+        place.sources.recorded(folder),
+    ):
         if stored is not None:
             check_supplies(supplies, stored, folder, "study")
             start = take_stored_recipe(start, stored, folder, "study")

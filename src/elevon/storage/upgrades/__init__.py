@@ -37,6 +37,7 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
         [airframes.study, origins.record, assembly.experiment],
     ],
     "result": [],
+    "sources": [],
 }
 
 VERSIONS = {kind: 1 + len(versions) for kind, versions in _STEPS.items()}
