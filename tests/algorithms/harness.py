@@ -20,7 +20,7 @@ def intercept_batches(monkeypatch):
     """From now on no learner learns. The list that is returned gains each block of batches instead."""
     blocks = []
 
-    def intercept(updater, batches, critic_only):
+    def intercept(updater, batches, critic_only=False):
         blocks.append(batches)
         updater.updates += len(batches.action)
         return lambda: Block({"kl": 0.0}, np.zeros(batches.action.shape[:2]), updater.weights())

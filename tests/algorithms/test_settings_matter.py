@@ -3,32 +3,22 @@
 import dataclasses
 import functools
 import typing
+from unittest.mock import MagicMock
 
 import jax
 import numpy as np
 import pytest
 from algorithms.harness import intercept_batches
+from experience.test_hindsight import Reach
 from gymnasium.spaces import Box, Dict
 from probe_envs import SMALL, UNIT, networks
+from sample_envs import train
 
 import elevon
+from elevon.learning.on_policy import OnPolicyLearner
 from elevon.settings.fields import field_types
 
 SPACE = Dict(camera=Box(0, 255, (8, 8), np.uint8), place=UNIT)
-ENV_ONLY = {
-    "hindsight",
-    "farthest_of",
-    "idle_penalty",
-    "camera",
-    "critic_only",
-    "action_history",
-    "pixels",
-    "image_size",
-    "action_repeat",
-    "stack_repeats",
-}  # they change the env, not the learner
-DATA_ONLY = {"imitation_updates", "imitation_weight", "imitation_decay_steps"}
-SPARSE_ONLY = {"novelty", "bonus_decay_steps"}  # tests/agent/test_adaptation.py has them
 
 # Bases in which every setting applies.
 SHARED = {"hidden": (2, 2), "activation": "tanh", "batch_size": 4, "actor_lr": 0.05, "critic_lr": 0.05}
@@ -64,6 +54,44 @@ NEEDS = {
 }
 
 
+class DmControlCompatibilityV0(Reach):
+    """Has goals, is often at rest, and is drawn as Shimmy's wrapper of that name is."""
+
+    render_mode = "rgb_array"
+
+    def __init__(self):
+        self.physics = MagicMock(**{"model.ncam": 2})
+        self.render_kwargs = {}
+
+    def step(self, action):
+        return super().step(action * (self.age % 2))
+
+    def render(self):
+        return np.full((16, 16, 3), 10 * self.age + self.render_kwargs["camera_id"], np.uint8)
+
+
+# These need an env or recorded steps. Each has its other value, and the settings beside which it applies.
+GOALS = {"hindsight": 0.5}
+PIXELS = {"pixels": True, "image_size": 8, "action_repeat": 2}
+DATA = {"data": "trace.csv", "imitation_updates": 0}
+WITH_AN_ENV = {
+    "hindsight": (0.9, GOALS),
+    "farthest_of": (2, GOALS),
+    "idle_penalty": (0.5, GOALS),
+    "novelty": (0.5, {}),
+    "bonus_decay_steps": (50, {"novelty": 0.5}),
+    "pixels": (False, PIXELS),
+    "image_size": (12, PIXELS),
+    "stack_repeats": (True, PIXELS),
+    "camera": (1, PIXELS),
+    "action_repeat": (2, {}),
+    "action_history": (1, {}),
+    "imitation_updates": (2, DATA),
+    "imitation_weight": (3, DATA),
+    "imitation_decay_steps": (5, DATA),
+}
+
+
 def other_values(config, name, kind):
     value = getattr(config, name)
     if name in CHANGES:
@@ -77,9 +105,7 @@ def other_values(config, name, kind):
 def cases():
     for algorithm, config in BASES.items():
         for table in (config.algorithm, config.observation):
-            for name in sorted(
-                {field.name for field in dataclasses.fields(table)} - ENV_ONLY - DATA_ONLY - SPARSE_ONLY
-            ):
+            for name in sorted({field.name for field in dataclasses.fields(table)} - WITH_AN_ENV.keys()):
                 for value in other_values(config, name, field_types(type(table))[name]):
                     yield pytest.param(algorithm, name, value, id=f"{algorithm}-{name}-{value}")
 
@@ -128,3 +154,22 @@ def test_a_setting_changes_the_run(algorithm, name, value, monkeypatch):
         assert any(map(differ, trace(config.replace(**{name: value})), trace(config)))
     else:
         assert any(map(differ, trace(BASES[algorithm].replace(**{name: value})), base))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "name"), [(each, name) for each in BASES for name in WITH_AN_ENV if name in BASES[each].values]
+)
+def test_a_setting_changes_what_is_learnt_from_an_env(algorithm, name, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    elevon.evaluate(lambda seen: seen["desired_goal"], Reach, episodes=1, trace="trace.csv")
+
+    def batches(**settings):
+        blocks = intercept_batches(monkeypatch)
+        train(DmControlCompatibilityV0, algorithm, steps=24, **settings)
+        return blocks
+
+    monkeypatch.setattr(OnPolicyLearner, "_assess_rows", lambda _, rows, action: np.zeros((2, len(action))))
+    value, base = WITH_AN_ENV[name]
+    usual = batches(**base)
+    assert not differ(batches(**base), usual)
+    assert differ(batches(**base | {name: value}), usual)
