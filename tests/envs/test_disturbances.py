@@ -40,8 +40,8 @@ def test_the_delay_counts_the_envs_steps_under_action_repeat():
 
 def test_each_float_gets_its_own_spread_and_nothing_else_changes():
     def observations(**settings):
-        host = Source(Camera(length=None), EnvSettings(**settings), ObservationSettings()).host()
-        return [host.reset(3), *(host.step(np.zeros(2, np.float32)).observation for _ in range(999))]
+        pool = Source(Camera(length=None), EnvSettings(**settings), ObservationSettings()).open()
+        return [pool.reset({0: 3})[0], *(pool.step(np.zeros((1, 2), np.float32)).observations[0] for _ in range(999))]
 
     pairs = list(zip(observations(), observations(sensor_noise=(0.1, 2.0)), strict=True))
     errors = np.array([noisy["state"][0] - clean["state"][0] for clean, noisy in pairs])

@@ -1,7 +1,6 @@
 """Envs that bend Gymnasium's contract in common ways."""
 
 import random
-import warnings
 from functools import partial
 
 import gymnasium
@@ -254,12 +253,19 @@ def test_an_env_that_saves_itself_resumes_exactly_under_a_wrapper_that_does_not(
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
 
 
-@pytest.mark.parametrize(("stop", "message"), [(25, "replay differed"), (22, "NormalizeObservation holds state")])
+class Drifting(gymnasium.ObservationWrapper):
+    offset = 0
+
+    def observation(self, observation):
+        self.offset += 1
+        return observation + self.offset
+
+
+@pytest.mark.parametrize(("stop", "message"), [(25, "replay differed"), (22, "Drifting holds state")])
 def test_a_wrapper_that_remembers_earlier_episodes_makes_the_resume_say_so(stop, message, tmp_path):
-    with warnings.catch_warnings(action="ignore"):
-        train(wrappers.NormalizeObservation(Saving()), steps=stop, out=tmp_path)
+    train(Drifting(Saving()), steps=stop, out=tmp_path)
     with pytest.warns(elevon.ElevonWarning, match=message):
-        resume(tmp_path, env=wrappers.NormalizeObservation(Saving()))
+        resume(tmp_path, env=Drifting(Saving()))
 
 
 def test_a_wrapper_without_state_needs_no_replay(tmp_path):

@@ -126,7 +126,7 @@ from elevon.envs.source import Source
 from elevon.settings.tables import EnvSettings, ObservationSettings
 
 def host(name):
-    return Source(name, EnvSettings(), ObservationSettings(pixels=True)).host()
+    return Source(name, EnvSettings(), ObservationSettings(pixels=True)).single()
 
 first, other = host("InvertedPendulum-v5"), host("Reacher-v5")
 frame = first.reset(0)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import elevon
-from elevon.envs.playground import PlaygroundEnv, PlaygroundEnvs
+from elevon.envs.adapters.playground import PlaygroundEnv, PlaygroundEnvs
 
 
 class State(NamedTuple):

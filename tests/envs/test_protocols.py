@@ -10,7 +10,7 @@ from sample_envs import Counting, Point, Troubled, resume, train
 
 import elevon
 from elevon.errors import EnvError, SettingError
-from elevon.evaluation import scoring
+from elevon.evaluation import episodes
 
 COUNTS = [(0, 1, 1, False), (1, 2, 2, False), (2, 3, 3, True)]
 
@@ -142,7 +142,7 @@ def test_an_env_that_overwrites_its_arrays_gives_the_same_run(tmp_path):
 
 
 def test_an_endless_env_trains_and_its_evaluation_stops(monkeypatch):
-    monkeypatch.setattr(scoring, "STEP_LIMIT", 30)
+    monkeypatch.setattr(episodes, "STEP_LIMIT", 30)
     with pytest.warns(elevon.ElevonWarning, match="limit of 30 steps; max_episode_steps sets it"):
         run = train(lambda: Point(length=None), "ddpg", steps=40, eval_every=40, eval_episodes=2)
     assert run.updates and not run.returns and run.evaluation.lengths == [30, 30]

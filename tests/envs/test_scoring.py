@@ -14,7 +14,7 @@ import elevon
 from elevon.data.traces import read_trace
 from elevon.envs import info
 from elevon.errors import EnvError, StorageError
-from elevon.evaluation import scoring
+from elevon.evaluation import episodes
 
 pytestmark = pytest.mark.filterwarnings("error::elevon.ElevonWarning")
 
@@ -128,7 +128,7 @@ def test_a_trace_leaves_images_out_and_keeps_keys_as_text(tmp_path):
 
 
 def test_an_episode_that_evaluation_stops_is_truncated_and_keeps_its_info(tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "STEP_LIMIT", 2)
+    monkeypatch.setattr(episodes, "STEP_LIMIT", 2)
     with pytest.warns(elevon.ElevonWarning, match="limit of 2"):
         assert elevon.evaluate(ramp, Telling, episodes=1, trace=tmp_path / "t.csv").info["cost"] == 3
     np.testing.assert_array_equal(read_trace(tmp_path / "t.csv").columns["truncated"], [0, 1, np.nan])

@@ -45,17 +45,17 @@ def preset_case(preset, steps):
     env = "elevon/QuadcopterHover-v0" if "quadcopter" in preset else "Pendulum-v1"
     env = "elevon/DroneCourse-v0" if "depth" in preset or "drone" in preset else env
     env = "elevon/Multirotor-v0" if preset == "flight" else env
-    with closing(Source(env, config.env, config.observation).host()) as host:
-        described, episodes, over = host.describe(), [], True
+    with closing(Source(env, config.env, config.observation).open()) as pool:
+        described, episodes, over = pool.description, [], True
         described.action_space.seed(0)
         for step in range(steps):
             if over:
-                episodes.append([host.reset(step)])
+                episodes.append([pool.reset({0: step})[0]])
                 over = False
             else:
-                outcome = host.step(described.action_space.sample())
-                episodes[-1].append(outcome.observation)
-                over = outcome.terminated or outcome.truncated
+                steps = pool.step(described.action_space.sample()[None])
+                episodes[-1].append(steps.observations[0])
+                over = bool(steps.ended)
     small = {} if isinstance(config.algorithm, elevon.PPO) else {"buffer_size": 10_000}
     return _disturbed(elevon.Agent(described.observation_space, described.action_space, preset, **small), episodes)
 

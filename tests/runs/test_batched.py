@@ -19,7 +19,7 @@ DRONES = "elevon/Multirotor-v0"
 @pytest.mark.parametrize("stop", [30, 55, 60])  # inside episodes, as all end, and as all have just reset
 @pytest.mark.parametrize(("algorithm", "added"), [("ddpg", {"action_delay": 1, "sensor_noise": 0.01}), ("ppo", {})])
 def test_a_run_on_the_built_in_vector_env_resumes_bit_for_bit(algorithm, added, stop, tmp_path, monkeypatch):
-    monkeypatch.delattr("elevon.envs.source.Host")  # no single env is ever built
+    monkeypatch.delattr("elevon.envs.source.SingleEnv")  # no single env is ever built
     settings = {"n_envs": 5, "max_episode_steps": 11, "critic_only": ["hidden"], "action_history": 2, **added}
     train(DRONES, algorithm, steps=130, out=tmp_path / "whole", **settings)
     train(DRONES, algorithm, steps=stop, out=tmp_path / "parts", **settings)

@@ -8,8 +8,8 @@ from sample_envs import Point, Troubled, resume, train
 from sample_envs import Saving as Curriculum
 
 import elevon
+from elevon.envs import restoring
 from elevon.errors import EnvError
-from elevon.runs import restoring
 
 pytestmark = pytest.mark.filterwarnings("error::elevon.ElevonWarning", "ignore:The budget ended")
 

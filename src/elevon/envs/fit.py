@@ -1,6 +1,5 @@
 """Whether a policy, or a stored run, may drive an env."""
 
-from elevon.envs.clipping import limit_actions
 from elevon.envs.pools import Pool
 from elevon.errors import EnvError
 from elevon.policy.spec import PolicySpec
@@ -12,4 +11,4 @@ def check_fit(spec: PolicySpec, pool: Pool, subject: str = "The policy") -> None
     description = pool.description
     if cause := spec.mismatch(read_space(description.observation_space), description.action_space):
         raise EnvError(f"{subject} does not fit this env: {cause}.")
-    limit_actions(pool, spec.bounds)
+    pool.protect_from(spec.bounds)

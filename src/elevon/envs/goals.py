@@ -4,25 +4,21 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from elevon.envs import protocols
+from elevon.envs.interior import Interior
 
 
 def has_goals(env: Any, space: spaces.Space[Any]) -> bool:
-    parts = (
-        [space.get(name) for name in ("achieved_goal", "desired_goal")] if isinstance(space, spaces.Dict) else [None]
-    )
-    if not (
-        all(isinstance(part, spaces.Box) for part in parts) and len({getattr(part, "shape", 0) for part in parts}) == 1
-    ):
+    if not isinstance(space, spaces.Dict):
         return False
-    return _method(env, "compute_reward") is not None
+    achieved, desired = space.get("achieved_goal"), space.get("desired_goal")
+    is_pair = isinstance(achieved, spaces.Box) and isinstance(desired, spaces.Box) and achieved.shape == desired.shape
+    return is_pair and Interior(env).method("compute_reward") is not None
 
 
 def compute(env: Any, name: str, achieved: np.ndarray, desired: np.ndarray, batched: bool) -> np.ndarray | None:
     """One value for each pair of goals, or None if the env has no such method."""
-    if (method := _method(env, name)) is None:
+    if (method := Interior(env).method(name)) is None:
         return None
     try:
         if batched:
@@ -30,15 +26,3 @@ def compute(env: Any, name: str, achieved: np.ndarray, desired: np.ndarray, batc
         return np.array([np.asarray(method(*pair, {})).item() for pair in zip(achieved, desired, strict=True)])
     except NotImplementedError:
         return None
-
-
-def _method(env: Any, name: str) -> Any:
-    """The outermost layer's, since a wrapper that changes the reward may change this too."""
-    for layer in protocols.layers(env):
-        if callable(method := getattr(layer, name, None)):
-            return method
-        if isinstance(layer, SyncVectorEnv):
-            return _method(layer.envs[0], name)
-        if isinstance(layer, AsyncVectorEnv) and layer.call("has_wrapper_attr", name)[0]:
-            return lambda *arguments, vector=layer: vector.call(name, *arguments)[0]
-    return None

@@ -40,7 +40,7 @@ def inherited_settings(env: Any, stored: EnvSettings, stored_maker: str) -> EnvS
     stored_maker = stored_maker or maker_name(stored_id)
     if isinstance(env, str) and (registered := _registered(stored_id)):  # two ids of one class are two envs
         return settings if _registered(env) is registered else EnvSettings()
-    # A file of version 1 does not name a class. An env that takes all of the stored arguments is taken for it.
+    # Where the maker is not known, an env that takes all of the stored arguments is taken for it.
     is_same = maker_name(env) == stored_maker if stored_maker else bool(settings.env_kwargs) and callable(env)
     if is_same and not names.is_recipe(env):
         return replace(settings, env_kwargs={}, max_episode_steps=None)

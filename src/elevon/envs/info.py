@@ -1,14 +1,16 @@
 """What an env says in `info`: whether it has succeeded, and numbers such as the terms of its reward."""
 
+import math
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from elevon.errors import ElevonWarning
+from elevon.storage import Tree
 
 MAX_KEYS = 64
 MAX_DEPTH = 4
@@ -17,100 +19,111 @@ MAX_DEPTH = 4
 _BOOKKEEPING = frozenset({"episode", "TimeLimit.truncated", "final_obs", "final_info", "terminal_observation"})
 _SCALARS = frozenset({float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")})
 
-
-def read_success(info: Mapping[str, Any]) -> bool | None:
-    """None if the env does not say. `success` is a common word, so it counts only as a yes or a no."""
-    if (said := info.get("is_success")) is not None:
-        return bool(said)
-    said = info.get("success")
-    return bool(said) if said is not None and _as_number(said) in (0, 1) else None
+Numbers = dict[str, float]  # finite ones. Nested keys are joined by dots
 
 
-class InfoMeans:
-    """The mean of each finite number in `info`, over the steps that have it. Nested keys are joined by dots."""
+class Info(NamedTuple):
+    """A step's numbers. An env's are in `own`, once for each repeat of its action, or else in `columns`."""
+
+    own: Mapping[int, list[Numbers]]
+    columns: Mapping[str, np.ndarray] = {}  # a row for every env, which is not finite if it gave none
+
+    def of(self, env: int) -> Numbers:
+        """Under `action_repeat`, the repeats' means."""
+        if env in self.own:
+            return average(self.own[env])
+        return {name: column.item(env) for name, column in self.columns.items() if math.isfinite(column[env])}
+
+    def success(self, env: int) -> bool | None:
+        """None if the env does not say. `success` is a common word, so it counts only as a yes or a no."""
+        numbers = self.own[env][-1] if env in self.own else self.of(env)
+        if "is_success" in numbers:
+            return bool(numbers["is_success"])
+        return bool(numbers["success"]) if numbers.get("success") in (0, 1) else None
+
+
+NO_INFO = Info({})
+
+
+def average(several: list[Numbers]) -> Numbers:
+    """The mean of each number, over those that have it."""
+    values = defaultdict(list)
+    for numbers in several:
+        for name, number in numbers.items():
+            values[name].append(number)
+    return {name: float(np.mean(listed)) for name, listed in values.items()}
+
+
+def read_numbers(info: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> Numbers:
+    numbers = {}
+    for key, value in info.items():
+        name = f"{prefix}{key}"
+        if name in _BOOKKEEPING:
+            continue
+        if math.isfinite(number := float(value) if type(value) in _SCALARS else _as_number(value)):
+            numbers[name] = number
+        elif isinstance(value, dict) and depth < MAX_DEPTH:
+            numbers.update(read_numbers(value, f"{name}.", depth + 1))
+        elif name == "is_success" and value is not None:  # such as a tensor
+            numbers[name] = float(bool(value))
+    return numbers
+
+
+def read_columns(info: Mapping[Any, Any], envs: np.ndarray, prefix: str = "", depth: int = 1) -> dict[str, np.ndarray]:
+    """From a vector env's `info`, which has an array for each key and beside it a mask. `envs` is one more mask."""
+    columns = {}
+    for key, value in info.items():
+        name = f"{prefix}{key}"
+        if name in _BOOKKEEPING or (str(key).startswith("_") and key[1:] in info):
+            continue
+        if isinstance(value, Mapping):
+            columns.update(read_columns(value, envs, f"{name}.", depth + 1) if depth < MAX_DEPTH else {})
+        elif isinstance(value, list) or getattr(value, "size", None) == envs.size:
+            values = np.fromiter(value, object) if isinstance(value, list) else np.ravel(np.asarray(value))
+            if values.dtype == object:  # as Gymnasium keeps NumPy's booleans
+                values = np.array([_as_number(item) for item in values])
+            if values.size == envs.size and values.dtype.kind in "biuf" and np.isfinite(values).any():
+                columns[name] = np.where(envs & np.asarray(info.get(f"_{key}", True)), values, np.float64("nan"))
+    return columns
+
+
+class EpisodeMeans:
+    """The mean of each number, over those steps of an env's episode that have it."""
 
     def __init__(self) -> None:
-        self.totals: dict[str, list[float]] = {}  # a sum and a count
+        self._own: dict[int, dict[str, list[float]]] = defaultdict(dict)  # a sum and a count
+        self._columns: dict[str, np.ndarray] = {}  # a row of sums and a row of counts
 
-    def add(self, info: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> None:
-        for key, value in info.items():
-            name = f"{prefix}{key}"
-            if type(value) in _SCALARS:
-                number = float(value)
-            elif isinstance(value, dict):
-                if depth < MAX_DEPTH and name not in _BOOKKEEPING:
-                    self.add(value, f"{name}.", depth + 1)
-                continue
-            else:
-                number = _as_number(value)
-            if number - number != 0:  # not finite, or no number
-                continue
-            if total := self.totals.get(name):
-                total[0] += number
-                total[1] += 1
-            elif _admits(name, self.totals):
-                self.totals[name] = [number, 1]
+    def add(self, info: Info) -> None:
+        for env, repeats in info.own.items():
+            totals = self._own[env]
+            for numbers in repeats:
+                for name, number in numbers.items():
+                    if total := totals.get(name):
+                        total[0] += number
+                        total[1] += 1
+                    elif _has_room(totals):
+                        totals[name] = [number, 1]
+        for name, column in info.columns.items():
+            if name not in self._columns and _has_room(self._columns):
+                self._columns[name] = np.zeros((2, len(column)))
+            if name in self._columns:
+                given = np.isfinite(column)
+                self._columns[name] += np.where(given, column, 0), given
 
-    def take(self) -> dict[str, float]:
+    def take(self, env: int) -> Numbers:
         """The means so far, and a fresh start."""
-        totals, self.totals = self.totals, {}
-        return {name: total / count for name, (total, count) in totals.items()}
-
-
-class VectorInfo:
-    """The same for a vector env, whose `info` has an array for each key, and beside it a mask of who gave it."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._totals: dict[str, np.ndarray] = {}
-        self._listed: dict[int, InfoMeans] = defaultdict(InfoMeans)
-
-    def add(self, info: Any, live: np.ndarray) -> None:
-        """`live` marks the envs that took a real step."""
-        if not len(info):
-            return
-        if not isinstance(info, Mapping):  # one for each env, as DictInfoToList gives it
-            for env in np.flatnonzero(live).tolist():
-                said = info[env] or {}
-                self._listed[env].add(said.get("final_info", said))
-            return
-        restarted = info.get("_final_info", np.zeros(self._size, bool))  # the rest of their info is the reset's
-        for said, envs in ((info, live & ~restarted), (info.get("final_info", {}), live & restarted)):
-            for name, values, given in self._columns(said, "", 1) if envs.any() else ():
-                if name not in self._totals and _admits(name, self._totals):
-                    self._totals[name] = np.zeros((2, self._size))
-                if (total := self._totals.get(name)) is not None:
-                    counted = envs & given & np.isfinite(values)
-                    total[0] += np.where(counted, values, 0)
-                    total[1] += counted
-
-    def take(self, env: int) -> dict[str, float]:
-        means = {name: float(sums[env] / counts[env]) for name, (sums, counts) in self._totals.items() if counts[env]}
-        for total in self._totals.values():
+        totals = {name: total[:, env].tolist() for name, total in self._columns.items()} | self._own.pop(env, {})
+        for total in self._columns.values():
             total[:, env] = 0
-        return means | self._listed[env].take()
+        return {name: total / count for name, (total, count) in totals.items() if count}
 
-    def state(self) -> dict[str, Any]:
-        return deepcopy({"totals": self._totals, "listed": {env: means.totals for env, means in self._listed.items()}})
+    def state(self) -> Tree:
+        return deepcopy({"own": dict(self._own), "columns": self._columns})
 
-    def load_state(self, state: dict[str, Any]) -> None:
-        self._totals = deepcopy(state["totals"])
-        for env, totals in state["listed"].items():
-            self._listed[env].totals = deepcopy(totals)
-
-    def _columns(self, info: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, np.ndarray, Any]]:
-        for key, value in info.items() if isinstance(info, Mapping) else ():
-            name = f"{prefix}{key}"
-            if name in _BOOKKEEPING or (str(key).startswith("_") and key[1:] in info):
-                continue
-            if isinstance(value, Mapping):
-                yield from self._columns(value, f"{name}.", depth + 1) if depth < MAX_DEPTH else ()
-            elif getattr(value, "size", None) == self._size:
-                values, given = np.ravel(value), np.asarray(info.get(f"_{key}", True))
-                if values.dtype == object:  # as Gymnasium keeps NumPy's booleans
-                    values = np.array([_as_number(item) for item in values])
-                if values.dtype.kind in "biuf" and (values.dtype.kind != "f" or np.isfinite(values).any()):
-                    yield name, values, given
+    def load_state(self, state: Tree) -> None:
+        self._own = defaultdict(dict, deepcopy(state["own"]))
+        self._columns = deepcopy(state["columns"])
 
 
 def _as_number(value: Any) -> float:
@@ -119,8 +132,8 @@ def _as_number(value: Any) -> float:
     return float(value.item() if is_array else value) if is_array or isinstance(value, int | float) else np.nan
 
 
-def _admits(name: str, known: Mapping[str, Any]) -> bool:
-    if len(known) >= MAX_KEYS and name not in _BOOKKEEPING:
+def _has_room(known: Mapping[str, Any]) -> bool:
+    if len(known) >= MAX_KEYS:
         message = f"The env's info has more than {MAX_KEYS} numbers. Only the first {MAX_KEYS} are reported."
         warnings.warn(message, ElevonWarning, stacklevel=2)
-    return len(known) < MAX_KEYS and name not in _BOOKKEEPING
+    return len(known) < MAX_KEYS

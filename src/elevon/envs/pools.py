@@ -1,142 +1,145 @@
-"""Several envs behind one interface. An env is idle from its episode's end until `reset` gives its observation."""
+"""The one way in which the rest of Elevon steps envs: a batched env, with layers on top."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
-from functools import cached_property, partial
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from elevon.envs.host import Description, Host, Outcome
-from elevon.envs.steps import Observations, SeparateObservations, Steps
-from elevon.errors import EnvError
-from elevon.processes import Worker, close_workers
+from elevon.envs.adapters import BatchedEnv
+from elevon.envs.info import NO_INFO, EpisodeMeans, Numbers
+from elevon.envs.layers import Clipping, Delay, Layer, SensorNoise
+from elevon.envs.steps import Observations, Steps, map_arrays
+from elevon.errors import ElevonWarning
+from elevon.settings.tables import EnvSettings
+from elevon.spaces.actions import ActionBounds, describe_ranges, read_packing
+from elevon.storage import Tree
 
 
-class Pool(ABC):
-    size: int
-    description: Description
+class Pool:
+    """An env is idle from its episode's end until `reset` gives its observation."""
 
-    @abstractmethod
+    def __init__(self, env: BatchedEnv, settings: EnvSettings, action_repeat: int) -> None:
+        self.env = env
+        self.size = env.size
+        self.description = env.description
+        self.resets_alone = env.separate  # whether an env stays idle, and can be reset, whatever the others do
+        self._repeat = action_repeat
+        self._layers: list[Layer] = []
+        if settings.action_delay:
+            self._layers.append(
+                Delay(settings.action_delay, env.size, read_packing(env.description.action_space).space)
+            )
+        if np.any(settings.sensor_noise):
+            self._layers.append(SensorNoise(settings.sensor_noise, env.description.observation_space))
+        self.abandon()
+
+    def abandon(self) -> None:
+        """Give up all episodes, so that every env is idle."""
+        self._started = False
+        self._running = np.zeros(0, np.int64)
+        self._restarted: Sequence[int] = ()
+        self._batch: Any = None  # the latest observations, among them the first of those that have restarted
+        self._info = NO_INFO
+        self._means = EpisodeMeans()
+
     def reset(self, seeds: Mapping[int, int]) -> Observations:
         """Begin episodes in idle envs. One that is left out of the answer is not ready: ask again after a step."""
+        if self._started and self.env.autoresets:
+            ready = np.array(sorted(set(seeds).intersection(self._restarted)), np.int64)
+            observations = Observations(ready, {}, self._batch, self.size)
+        else:
+            if self.env.separate or not self._started:
+                for layer in self._layers:
+                    layer.seed(seeds if self.env.separate else {0: seeds[0]})
+            observations = self.env.reset(seeds, first=not self._started)
+            for layer in self._layers:
+                observations = layer.observe(observations)
+            self._started = True
+            self._batch = observations.batch
+        for layer in self._layers:
+            layer.begin(observations.envs)
+        self._mark(observations.envs, running=True)
+        return observations
 
-    @abstractmethod
-    def step(self, actions: np.ndarray) -> Steps:
-        """`actions` has a row for every env. An idle env's is not used, and that env is left out of the answer."""
+    def step(self, actions: np.ndarray, envs: np.ndarray | None = None) -> Steps:
+        """Step the envs that are not idle, or only `envs` if they are separate. `actions` has a row for every env."""
+        envs = self._running if envs is None else envs
+        actions = actions[None] if self._repeat == 1 else actions[None].repeat(self._repeat, axis=0)
+        for layer in self._layers:
+            actions = layer.act(actions, envs)
+        steps = self.env.step(actions, envs)
+        for layer in self._layers:
+            steps.observations = layer.observe(steps.observations)
+        self._batch = steps.observations.batch
+        self._restarted = steps.restarted
+        self._info = steps.info
+        if steps.info is not NO_INFO:
+            self._means.add(steps.info)
+        if steps.ended:
+            self._mark(list(steps.ended), running=False)
+        return steps
 
-    @abstractmethod
-    def compute_goals(self, name: str, achieved: np.ndarray, desired: np.ndarray, batched: bool) -> np.ndarray | None:
-        """See `goals.compute`."""
+    def summary(self, env: int) -> tuple[bool | None, Numbers]:
+        """Once for each episode, after its last step: whether it succeeded, and the means of its `info`."""
+        return self._info.success(env), self._means.take(env)
 
-    def abandon(self) -> None:  # noqa: B027
-        """Give up all running episodes, so that every env is idle."""
+    def give_up(self, env: int) -> bool:
+        """Make an env idle mid-episode. False if it cannot be reset alone, and so goes on."""
+        if self.env.separate:
+            self._mark([env], running=False)
+            self._means.take(env)
+        return self.env.separate
 
-    @abstractmethod
-    def close(self) -> None: ...
-
-
-class HostPool(Pool):
-    """Envs that can be called one by one, wherever they live, and so can be put back mid-episode."""
-
-    @abstractmethod
-    def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
-        """Call a method of each of these `Host`s."""
-
-    def reset(self, seeds: Mapping[int, int]) -> Observations:
-        """Every env that is asked is ready at once, so none is idle at a step."""
-        envs = sorted(seeds)
-        return SeparateObservations(np.array(envs), self.call("reset", {env: (seeds[env],) for env in envs}))
-
-    def step(self, actions: np.ndarray) -> Steps:
-        outcomes = self._step_each(actions)
-        return Steps(
-            SeparateObservations(self._envs, {env: outcome.observation for env, outcome in enumerate(outcomes)}),
-            np.array([outcome.reward for outcome in outcomes]),
-            np.array([outcome.terminated for outcome in outcomes]),
-            [env for env, outcome in enumerate(outcomes) if outcome.terminated or outcome.truncated],
-            outcomes.__getitem__,
+    def protect_from(self, bounds: ActionBounds) -> None:
+        """From now on, clip whatever is sent to these envs, if actions within `bounds` could pass their own."""
+        space = read_packing(self.description.action_space).space
+        if not bounds.exceeds(space) or any(isinstance(layer, Clipping) for layer in self._layers):
+            return
+        warnings.warn(
+            f"The policy's actions lie in {describe_ranges(bounds.low, bounds.high)}, but the env's bounds are "
+            f"{describe_ranges(space.low, space.high)}, so they are clipped to those.",
+            ElevonWarning,
+            stacklevel=2,
         )
+        self._layers.insert(0, Clipping(space))
 
-    def compute_goals(self, name: str, achieved: np.ndarray, desired: np.ndarray, batched: bool) -> np.ndarray | None:
-        return self.call("compute_goals", {0: (name, achieved, desired, batched)})[0]
+    def shares_env_with(self, other: "Pool") -> bool:
+        return self.env.innermost is not None and self.env.innermost is other.env.innermost
 
-    @cached_property
-    def _envs(self) -> np.ndarray:
-        return np.arange(self.size)
+    def compute_goals(self, *arguments: Any) -> np.ndarray | None:
+        return self.env.compute_goals(*arguments)
 
-    def _step_each(self, actions: np.ndarray) -> list[Outcome]:
-        return list(self.call("step", {env: (np.asarray(actions[env]),) for env in range(self.size)}).values())
+    def state(self) -> Tree:
+        """For envs that `keeps_state`. It is empty until they have been reset."""
+        snapshots = self.env.snapshots()
+        if not any(snapshots.values()):
+            return {}
+        state = {"separate": self.env.separate, "snapshots": snapshots, "info": self._means.state()}
+        state |= {"running": self._running, "restarted": self._restarted}
+        state["batch"] = None if self._batch is None else map_arrays(np.array, self._batch)
+        for layer in self._layers:
+            state |= layer.state()
+        return state
 
-
-class LocalPool(HostPool):
-    def __init__(self, hosts: list[Host]) -> None:
-        self.hosts, self.size, self.description = hosts, len(hosts), hosts[0].describe()
-
-    @classmethod
-    def build(cls, factories: Sequence[Callable[[], Host]]) -> "LocalPool":
-        with ExitStack() as on_failure:
-            hosts = []
-            for factory in factories:
-                hosts.append(factory())
-                on_failure.callback(hosts[-1].close)
-            if len({id(host.env) for host in hosts}) < len(hosts):
-                raise EnvError("The env's function returns the same object each time, so n_envs must be 1.")
-            pool = cls(hosts)
-            on_failure.pop_all()
-        return pool
-
-    def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
-        return {env: getattr(self.hosts[env], method)(*values) for env, values in arguments.items()}
-
-    def _step_each(self, actions: np.ndarray) -> list[Outcome]:
-        return [host.step(np.asarray(actions[env])) for env, host in enumerate(self.hosts)]
+    def load_state(self, state: Tree, seeds: Mapping[int, int]) -> set[int]:
+        """`seeds` are those of the episodes under way. Gives the envs that need nothing more."""
+        whole = self.env.restore(state["snapshots"], seeds)
+        if whole:
+            self._started = True
+            self._restarted = state["restarted"]
+            self._batch = state["batch"]
+            self._means.load_state(state["info"])
+            for layer in self._layers:
+                layer.load_state(state)
+            self._mark(sorted(whole.intersection(seeds)), running=True)
+        return whole
 
     def close(self) -> None:
-        for host in self.hosts:
-            host.close()
+        self.env.close()
 
-
-class WorkerPool(HostPool):
-    """The envs, shared out evenly and in order among some processes."""
-
-    def __init__(self, factories: Sequence[Callable[[], Host]], processes: int) -> None:
-        self.size = len(factories)
-        groups = [group.tolist() for group in np.array_split(np.arange(self.size), min(processes, self.size))]
-        self._places = [(worker, place) for worker, group in enumerate(groups) for place in range(len(group))]
-        self._firsts = [group[0] for group in groups]
-        self._workers: list[Worker] = []
-        try:
-            for number, group in enumerate(groups):
-                factory = partial(LocalPool.build, [factories[env] for env in group])
-                self._workers.append(Worker(f"env worker {number}", factory, {"OMP_NUM_THREADS": "1"}))
-            self._collect(range(len(groups)))
-            self.description = self.call("describe", {0: ()})[0]
-        except BaseException:
-            self.close()
-            raise
-
-    def call(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
-        shares: dict[int, dict[int, tuple[Any, ...]]] = {}
-        for env, values in arguments.items():
-            worker, place = self._places[env]
-            shares.setdefault(worker, {})[place] = values
-        for worker, share in shares.items():
-            self._workers[worker].send("call", method, share)
-        replies = self._collect(shares).items()
-        return {self._firsts[worker] + place: result for worker, reply in replies for place, result in reply.items()}
-
-    def _collect(self, workers: Iterable[int]) -> dict[int, Any]:
-        results, errors = {}, []
-        for worker in workers:
-            try:
-                results[worker] = self._workers[worker].receive()
-            except Exception as error:  # the others' replies must still be read, or they would answer the next call
-                errors.append(error)
-        if errors:
-            raise errors[0]
-        return results
-
-    def close(self) -> None:
-        close_workers(self._workers)
+    def _mark(self, envs: list[int] | np.ndarray, *, running: bool) -> None:
+        mask = np.zeros(self.size, bool)
+        mask[self._running] = True
+        mask[envs] = running
+        self._running = mask.nonzero()[0]

@@ -1,12 +1,11 @@
 """One face for Gymnasium envs, old Gym envs and `Task`s."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces, wrappers
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import VectorWrapper
 
 from elevon.errors import EnvError
 
@@ -17,13 +16,6 @@ BOOKKEEPERS = (
     *(wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics),
     *(wrappers.RecordVideo, wrappers.HumanRendering, wrappers.vector.RecordEpisodeStatistics),
 )
-
-
-class OwnVectorWrapper(VectorWrapper):
-    """One that Elevon puts around the user's vector env."""
-
-    def __del__(self) -> None:
-        """Older Gymnasiums would close the user's env here."""
 
 
 def read_spaces(env: Any) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
@@ -81,7 +73,7 @@ def read_reward(reward: Any) -> float:
         raise EnvError(f"A reward must be one number, not {reward!r}.") from error
 
 
-def step(env: Any, action: Any, at_limit: bool) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+def step(env: Any, action: Any, at_limit: bool) -> tuple[Any, float, bool, bool, dict[str, Any]]:
     """Gymnasium's five values. A lone `done` on the last allowed step is taken for the time limit."""
     try:
         result = env.step(action)
@@ -95,28 +87,15 @@ def step(env: Any, action: Any, at_limit: bool) -> tuple[Any, Any, bool, bool, d
     count = len(result) if isinstance(result, tuple | list) else 1
     if count == 5:
         observation, reward, terminated, truncated, info = result
-        return observation, reward, bool(terminated), bool(truncated) or at_limit, info or {}
+        return observation, read_reward(reward), bool(terminated), bool(truncated) or at_limit, info or {}
     if count not in (3, 4):
         raise EnvError(f"The env's step must return 5 values, or an older protocol's 4 or 3, not {count}.")
     observation, reward, done = result[:3]
     info = (count == 4 and result[3]) or {}
     timed_out = bool(done) and bool(info.get("TimeLimit.truncated", at_limit))
-    return observation, reward, bool(done) and not timed_out, timed_out or at_limit, info
+    return observation, read_reward(reward), bool(done) and not timed_out, timed_out or at_limit, info
 
 
-def layers(env: Any) -> Iterator[Any]:
+def unwrap(env: Any) -> list[Any]:
     """An env and all that it wraps, outermost first."""
-    yield env
-    if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
-        yield from layers(env.env)
-
-
-def autoreset_mode(env: VectorEnv) -> AutoresetMode:
-    # The attribute comes first: vector envs of one class can share, and so overwrite, their metadata.
-    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-
-
-def own_limit(env: Any) -> int | None:
-    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
-    return min(limits, default=getattr(getattr(env, "spec", None), "max_episode_steps", None))
+    return [env, *unwrap(env.env)] if isinstance(env, gymnasium.Wrapper | VectorWrapper) else [env]

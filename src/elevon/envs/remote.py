@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 
 import cloudpickle
 
+from elevon.envs.adapters.copies import Copies
+from elevon.envs.adapters.single import SingleEnv
 from elevon.envs.bundle import FileBundle
-from elevon.envs.host import Host
-from elevon.envs.pools import HostPool
 from elevon.errors import ElevonError, ElevonWarning, SettingError, import_extra
 from elevon.processes import WorkerDied
 
@@ -85,10 +85,10 @@ def pickled(work: Any) -> bytes:
         raise ElevonError(f"The env cannot be sent to the cluster: {error}.") from error
 
 
-class RayPool(HostPool):
+class RayCopies(Copies):
     """Each env in an actor of its own, which takes one CPU."""
 
-    def __init__(self, address: str, factory: Callable[[], Host], size: int, bundle: FileBundle) -> None:
+    def __init__(self, address: str, factory: Callable[[], SingleEnv], size: int, bundle: FileBundle) -> None:
         self.size, recipe = size, pickled(factory)
         self._actors: list[Any] = []
         self._connection = ExitStack()

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from elevon.envs.protocols import layers
+from elevon.envs.protocols import unwrap
 from elevon.errors import EnvError, SettingError, missing_extra
 from elevon.spaces.observations import as_bytes
 
@@ -42,8 +42,8 @@ def prepare_headless() -> None:
 def can_draw(env: Any) -> bool:
     """False if neither the env nor a wrapper has a `render` of its own, and it declares no mode of rendering."""
     inherited = None, gymnasium.Env.render, gymnasium.Wrapper.render, gymnasium.wrappers.OrderEnforcing.render
-    declared = getattr(env, "metadata", {}).get("render_modes")
-    return bool(declared) or any(getattr(type(layer), "render", None) not in inherited for layer in layers(env))
+    declared = (getattr(env, "metadata", None) or {}).get("render_modes")
+    return bool(declared) or any(getattr(type(layer), "render", None) not in inherited for layer in unwrap(env))
 
 
 def frame_rate(env: Any) -> float | None:
@@ -82,7 +82,7 @@ def _render(env: Any, camera: int, side: int | None) -> Any:
         if camera >= (count := base.physics.model.ncam) and camera:
             raise SettingError(f"camera is {camera}, but this task has {count}, counted from 0.")
         base.render_kwargs = {"camera_id": camera if count else -1, **own}
-        if side and camera >= 0 and not own:  # policies of release 0.1.0 know the free camera's whole picture
+        if side and camera >= 0 and not own:  # the free camera is not framed for a square
             base.render_kwargs |= dict.fromkeys(("height", "width"), min(2 * side, LARGEST_DRAWN))
             base.physics.model.vis.quality.shadowsize = SHADOW_MAP
         try:

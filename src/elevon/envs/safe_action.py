@@ -18,7 +18,7 @@ _CLIPPERS = (wrappers.ClipAction, wrappers.vector.ClipAction)
 
 
 def declared_safe_action(env: Any) -> Declared:
-    layers = list(protocols.layers(env))[::-1]
+    layers = protocols.unwrap(env)[::-1]
     action = _own(layers[0]) or _of_first_copy(layers[0])
     for inner, outer in pairwise(layers):
         action = _own(outer) or _outside(action, inner, outer)

@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import VectorEnv
 
-from elevon.envs.protocols import OwnVectorWrapper, layers
+from elevon.envs.protocols import unwrap
 from elevon.errors import ElevonWarning
 
 WATCHED_CALLS = 200
@@ -21,31 +20,35 @@ T = TypeVar("T")
 
 
 class Seeder:
-    """Resets one env, with a seed if it can and may."""
+    """Resets an env or a vector env, with a seed if it can and may. Its steps go through `call`."""
 
-    def __init__(self, env: Any, *, enabled: bool) -> None:
-        self._env, self._enabled, self._proven = env, enabled, False
-        self._takes_seed = "seed" in _keywords(env)
+    def __init__(self, env: Any, draws: "GlobalDraws", *, enabled: bool) -> None:
+        self.call = draws.call
+        self._env = env
+        self._enabled = enabled
+        self._proven = False
+        self._known = _keywords(env)
         # A Gymnasium wrapper always passes `seed` and `options` on, whatever the env inside it takes.
-        for layer in list(layers(env))[1:]:
-            if len(known := _keywords(layer)) < 2:
-                layer.reset = partial(_reset_with, layer, layer.reset, known)
+        for inner in unwrap(env)[1:]:
+            if len(known := _keywords(inner)) < 2:
+                inner.reset = partial(_reset_with, inner, inner.reset, known)
 
-    def reset(self, seed: int) -> Any:
+    def reset(self, seed: Any, **options: Any) -> Any:
+        reset = partial(_reset_with, self._env, self._env.reset, self._known, **options)
         if not self._enabled:
-            return self._env.reset()
+            return self.call(reset)
         try:
-            result = _reset_with(self._env, self._env.reset, {"seed"} if self._takes_seed else set(), seed=seed)
+            result = self.call(partial(reset, seed=seed))
         except (AssertionError, LookupError, OverflowError, TypeError, ValueError) as error:
             if self._proven:
                 raise
-            result = self._without_seeds(seed, error)
+            result = self._without_seeds(reset, seed, error)
         self._proven = True
         return result
 
-    def _without_seeds(self, seed: int, refusal: Exception) -> Any:
+    def _without_seeds(self, reset: Callable[[], Any], seed: Any, refusal: Exception) -> Any:
         try:
-            result = self._env.reset()
+            result = reset()
         except Exception:
             raise refusal from refusal.__cause__  # the seed was not to blame
         self._enabled = False
@@ -105,17 +108,3 @@ class GlobalDraws:
 def _global_states() -> dict[str, Any]:
     _, key, *rest = np.random.get_state()  # noqa: NPY002
     return {"np.random": (np.asarray(key).tobytes(), rest), "random": random.getstate()}
-
-
-class SeededVector(OwnVectorWrapper):
-    """The same two services for a vector env."""
-
-    def __init__(self, env: VectorEnv, draws: GlobalDraws, *, enabled: bool) -> None:
-        super().__init__(env)
-        self._draws, self._enabled = draws, enabled
-
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        return self._draws.call(partial(self.env.reset, seed=seed if self._enabled else None, options=options))
-
-    def step(self, actions: Any) -> Any:
-        return self._draws.call(self.env.step, actions)

@@ -29,12 +29,12 @@ class Snapshots:
     """
 
     def __init__(self, env: Any) -> None:
-        layers = list(protocols.layers(env))
+        layers = protocols.unwrap(env)
         self.keepers = [layer for layer in layers if hasattr(layer, "state_dict") and hasattr(layer, "load_state_dict")]
         others = [layer for layer in layers if not any(layer is keeper for keeper in self.keepers)]
-        self._covers_env = not (others and others[-1] is layers[-1])
+        self.covers_env = not (others and others[-1] is layers[-1])
         self._unknown = [layer for layer in others if not isinstance(layer, protocols.BOOKKEEPERS)]
-        self._untouched = list(map(_fingerprint, self._unknown)) if self._covers_env else []
+        self._untouched = list(map(_fingerprint, self._unknown)) if self.covers_env else []
         self._was_reset = False  # until then, an env may have nothing to put in its state_dict
         self._start: Tree | None = None
         self._waiting: Tree | None = None  # restored, but it is not yet known whether a replay follows
@@ -43,7 +43,7 @@ class Snapshots:
         if not self.keepers:
             return
         if waiting := self._waiting:
-            start, self._waiting = waiting.get("start"), None
+            start, self._waiting = waiting["start"], None
             self._load(start["layers"] if start and start["seed"] == seed else waiting["layers"])
         if self._unknown:
             self._start = {"seed": seed, "layers": deepcopy(self._read()) if self._was_reset else None}
@@ -54,10 +54,11 @@ class Snapshots:
             return self._waiting
         pairs = zip(self._unknown, self._untouched, strict=False)
         stateful = [wrapper for wrapper, untouched in pairs if untouched is None or _fingerprint(wrapper) != untouched]
-        whole = self._covers_env and not stateful
+        whole = self.covers_env and not stateful
         snapshot = {"layers": self._read(), "whole": whole, "start": None if whole else self._start}
-        if between_episodes:  # so no replay will show whether these remember earlier ones
-            snapshot["doubtful"] = [type(wrapper).__name__ for wrapper in stateful if type(wrapper) not in _FORGETFUL]
+        # Between episodes, no replay will show whether these remember earlier ones.
+        doubtful = [type(wrapper).__name__ for wrapper in stateful if type(wrapper) not in _FORGETFUL]
+        snapshot["doubtful"] = doubtful if between_episodes else []
         try:
             storage.check_storable(snapshot)
         except StorageError as error:
@@ -65,7 +66,7 @@ class Snapshots:
         return snapshot
 
     def restore(self, snapshot: Tree) -> None:
-        if doubtful := snapshot.get("doubtful"):
+        if doubtful := snapshot["doubtful"]:
             warnings.warn(
                 f"{' and '.join(map(str, doubtful))} holds state that no state_dict covers, so this resume is exact "
                 "only if a reset erases that state. Give the wrapper a state_dict and a load_state_dict.",
@@ -90,7 +91,7 @@ class Snapshots:
 
 class _WrapperPickler(cloudpickle.Pickler):
     def persistent_id(self, value: Any) -> str | None:
-        return "" if isinstance(value, gymnasium.Env | gymnasium.Space) else None
+        return "" if isinstance(value, gymnasium.Env | gymnasium.vector.VectorEnv | gymnasium.Space) else None
 
 
 def _fingerprint(wrapper: Any) -> bytes | None:

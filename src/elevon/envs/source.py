@@ -13,21 +13,24 @@ from gymnasium.vector import VectorEnv
 
 from elevon import shell
 from elevon.envs import names
+from elevon.envs.adapters import BatchedEnv
+from elevon.envs.adapters.copies import LocalCopies, WorkerCopies
+from elevon.envs.adapters.playground import PlaygroundEnv, PlaygroundEnvs, is_playground_env
+from elevon.envs.adapters.single import SingleEnv
+from elevon.envs.adapters.stable_baselines import VecEnvAdapter, is_vec_env
+from elevon.envs.adapters.vector import Vector
 from elevon.envs.description import warn_of_scaled_rewards
-from elevon.envs.disturbances import DisturbedVector
-from elevon.envs.host import Host
 from elevon.envs.identity import maker_name
-from elevon.envs.playground import PlaygroundEnv, PlaygroundEnvs, is_playground_env
-from elevon.envs.pools import LocalPool, Pool, WorkerPool
+from elevon.envs.pools import Pool
+from elevon.envs.protocols import read_spaces
 from elevon.envs.rendering import has_display
-from elevon.envs.seeding import GlobalDraws, SeededVector
-from elevon.envs.stable_baselines import VecEnvAdapter, is_vec_env
-from elevon.envs.vector import VectorPool
+from elevon.envs.seeding import GlobalDraws, Seeder
 from elevon.errors import EnvError, SettingError
 from elevon.settings.tables import EnvSettings, ObservationSettings
 
 EnvLike = Any  # a name, a function or class that makes an env, an env, a `Task`, or a vector env
 
+_NEVER_COPIED = "An env that is passed as an object is never copied. Pass a function that makes one."
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 60
 
@@ -85,87 +88,95 @@ class Source:
 
     def open(self, *, show: bool = False, ray: str | None = None) -> Pool:
         """All `n_envs` envs. With `show`, the first is rendered as it runs."""
-        with ExitStack() as on_failure:
-            pool = self._pool(show, ray)
-            on_failure.callback(pool.close)
-            pool.description = replace(pool.description, maker=maker_name(self.env))
-            if self.advises:
-                warn_of_scaled_rewards(pool.description)
-            on_failure.pop_all()
-        return pool
-
-    def host(self, render_mode: str | None = None) -> Host:
-        """One env."""
-        draws = GlobalDraws(watching=self.advises)
-        return self._host(self._instance(render_mode, draws), render_mode, draws)
-
-    def _pool(self, show: bool, ray: str | None) -> Pool:
-        count = self.settings.n_envs
         if show and (self.observation.pixels or (self.can_build and not has_display())):
             cause = "cannot be combined with pixels" if self.observation.pixels else "needs a display"
             raise SettingError(f"render {cause}. The setting record saves videos instead.")
-        mode, further = "human" if show else None, replace(self, advises=False)
-        if self.can_build and ray is not None:
-            from elevon.envs import bundle, remote
+        if show and ray is not None:
+            raise SettingError("render cannot show an env on a cluster. The setting record saves videos instead.")
+        if not self.can_build and (ray or self.settings.workers):
+            raise SettingError(_NEVER_COPIED)
+        return self.pool_of(self._adapt("human" if show else None, ray))
 
-            if show:
-                raise SettingError("render cannot show an env on a cluster. The setting record saves videos instead.")
-            self.host().close()  # building it shows which of the user's modules it needs
-            away = replace(further, env=bundle.portable_name(names.anchored(self.env, self.folder)), folder=Path())
-            return remote.RayPool(ray, away.host, count, bundle.pack((away.env, self.settings.env_kwargs)))
-        others, workers = [further.host] * (count - 1), self.settings.workers
-        if self.can_build and workers:
-            return WorkerPool([partial(self.host, mode), *others], count if workers is True else workers)
+    def pool_of(self, env: BatchedEnv) -> Pool:
+        with ExitStack() as on_failure:
+            on_failure.callback(env.close)
+            if self.observation.pixels and np.any(self.settings.sensor_noise):
+                raise SettingError("sensor_noise cannot be combined with pixels, which replace the observation.")
+            env.description = replace(env.description, maker=maker_name(self.env))
+            if self.advises:
+                warn_of_scaled_rewards(env.description)
+            pool = Pool(env, self.settings, self.observation.action_repeat)
+            on_failure.pop_all()
+        return pool
+
+    def single(self, render_mode: str | None = None) -> SingleEnv:
         draws = GlobalDraws(watching=self.advises)
-        if count > 1 and not (show or self.observation.pixels or self.observation.action_repeat > 1):
-            arguments = self.settings.env_kwargs, self.settings.max_episode_steps, count
-            if (
-                batched := draws.call(names.build_vector, names.anchored(self.env, self.folder), *arguments)
-            ) is not None:
-                own = replace(self, settings=replace(self.settings, max_episode_steps=None))
-                return own._vector_pool(batched, show, draws)
-        first = self._instance(mode, draws)
+        return self._as_single(self._instance(render_mode, draws), render_mode, draws)
+
+    def _adapt(self, render_mode: str | None, ray: str | None) -> BatchedEnv:
+        count, workers = self.settings.n_envs, self.settings.workers
+        further = replace(self, advises=False)
+        others = [further.single] * (count - 1)
+        if ray is not None:
+            return further._on_cluster(ray)
+        if workers:
+            return WorkerCopies([partial(self.single, render_mode), *others], count if workers is True else workers)
+        draws = GlobalDraws(watching=self.advises)
+        if count > 1 and not any(self._single_only(render_mode).values()):
+            arguments = self._recipe, self.settings.env_kwargs, self.settings.max_episode_steps, count
+            if (batched := draws.call(names.build_vector, *arguments)) is not None:
+                return self._as_vector(batched, draws)
+        first = self._instance(render_mode, draws)
         if isinstance(first, PlaygroundEnv) and count > 1:
             first = PlaygroundEnvs(first, count)
         if isinstance(first, VectorEnv):
-            return self._vector_pool(first, show, draws)
-        if not self.can_build and (count > 1 or ray or self.settings.workers):
-            raise SettingError("An env that is passed as an object is never copied. Pass a function that makes one.")
-        return LocalPool.build([partial(self._host, first, mode, draws), *others])
+            needs = self._single_only(render_mode) | {"max_episode_steps": bool(self.settings.max_episode_steps)}
+            if name := next(filter(needs.get, needs), None):
+                raise SettingError(f"{name} cannot apply to a vector env. Pass a function that makes one env instead.")
+            return self._as_vector(first, draws)
+        if count > 1 and not self.can_build:
+            raise SettingError(_NEVER_COPIED)
+        return LocalCopies([partial(self._as_single, first, render_mode, draws), *others])
+
+    def _on_cluster(self, address: str) -> BatchedEnv:
+        from elevon.envs import bundle, remote
+
+        self.single().close()  # building it shows which of the user's modules it needs
+        away = replace(self, env=bundle.portable_name(self._recipe), folder=Path())
+        files = bundle.pack((away.env, self.settings.env_kwargs))
+        return remote.RayCopies(address, away.single, self.settings.n_envs, files)
+
+    @property
+    def _recipe(self) -> Any:
+        return names.anchored(self.env, self.folder)
+
+    def _single_only(self, render_mode: str | None) -> dict[str, bool]:
+        """The settings that only an env by itself can follow, and whether each is on."""
+        repeats = self.observation.action_repeat > 1
+        return {"render": bool(render_mode), "pixels": self.observation.pixels, "action_repeat": repeats}
 
     def _instance(self, render_mode: str | None, draws: GlobalDraws) -> Any:
         settings, env = self.settings, self.env
         if self.can_build:
             mode = "rgb_array" if self.observation.pixels else render_mode
-            arguments = names.anchored(env, self.folder), settings.env_kwargs, settings.max_episode_steps, mode
-            env = draws.call(names.build, *arguments)
+            env = draws.call(names.build, self._recipe, settings.env_kwargs, settings.max_episode_steps, mode)
         elif settings.env_kwargs:
             raise SettingError("env_kwargs cannot apply to an env that is already built. Pass its class or its name.")
         if is_playground_env(env):
             return PlaygroundEnv(env)
         return VecEnvAdapter(env) if is_vec_env(env) else env
 
-    def _host(self, env: Any, render_mode: str | None, draws: GlobalDraws) -> Host:
+    def _as_single(self, env: Any, render_mode: str | None, draws: GlobalDraws) -> SingleEnv:
         if isinstance(env, VectorEnv):
             raise EnvError("This needs a single env, not a vector env.")
-        host = Host(env, self.settings, self.observation, owned=self.can_build, draws=draws)
-        if render_mode == "human" and getattr(env, "render_mode", None) != "human" and hasattr(env, "render"):
-            host.after_step = lambda info: env.render()
-        return host
+        read_spaces(env)  # which refuses what is no env
+        seeder = Seeder(env, draws, enabled=self.settings.seed_episodes)
+        single = SingleEnv(env, seeder, self.settings.max_episode_steps, self.observation, self.can_build)
+        if render_mode == "human" and getattr(env, "render_mode", None) != "human":
+            single.after_step = getattr(env, "render", None)
+        return single
 
-    def _vector_pool(self, env: VectorEnv, show: bool, draws: GlobalDraws) -> Pool:
-        ignored = {
-            "render": show,
-            "pixels": self.observation.pixels,
-            "action_repeat": self.observation.action_repeat > 1,
-            "max_episode_steps": self.settings.max_episode_steps,
-        }
-        for name in filter(ignored.get, ignored):
-            raise SettingError(f"{name} cannot apply to a vector env. Pass a function that makes one env instead.")
+    def _as_vector(self, env: VectorEnv, draws: GlobalDraws) -> Vector:
         if self.settings.n_envs not in (1, env.num_envs):
             raise SettingError(f"n_envs is {self.settings.n_envs}, but the vector env has {env.num_envs} envs.")
-        settings = self.settings
-        env = SeededVector(env, draws, enabled=settings.seed_episodes)
-        if settings.action_delay or np.any(settings.sensor_noise):
-            env = DisturbedVector(env, settings.action_delay, settings.sensor_noise)
-        return VectorPool(env, owned=self.can_build)
+        return Vector(env, Seeder(env, draws, enabled=self.settings.seed_episodes), self.can_build)

@@ -1,12 +1,13 @@
-"""What a pool's envs answer: arrays with an env axis for learning, and each env's own values for whoever wants them."""
+"""What envs answer: arrays with an env axis for learning, and each env's own values for whoever wants them."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from elevon.envs.host import Outcome
+from elevon.envs.info import Info
 from elevon.errors import EnvError
 from elevon.spaces.observations import Leaf, Leaves
 
@@ -20,9 +21,19 @@ class BadValue(EnvError):
 
 
 class Observations(Mapping[int, Any]):
-    """Of the envs in `envs`, which is ascending. They hold until the pool is next called."""
+    """Of `envs`, which is ascending. They hold until the envs are next called.
 
-    envs: np.ndarray
+    An env's is in `own`, or else in `batch`, whose arrays have a row for each of `size` envs.
+    """
+
+    def __init__(self, envs: np.ndarray, own: Mapping[int, Any], batch: Any = None, size: int = 0) -> None:
+        self.envs = envs
+        self.own = own
+        self.batch = batch
+        self.size = size
+
+    def __getitem__(self, env: int) -> Any:
+        return self.own[env] if env in self.own else map_arrays(lambda rows: rows[env].copy(), self.batch)
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.envs.tolist())
@@ -30,9 +41,20 @@ class Observations(Mapping[int, Any]):
     def __len__(self) -> int:
         return len(self.envs)
 
-    @abstractmethod
     def frames(self, leaves: tuple[Leaf, ...]) -> Leaves:
         """Checked copies, with a row for each of `envs`."""
+        if self.batch is None:
+            return {leaf.name: np.array([self._take(leaf, env) for env in self.own]) for leaf in leaves}
+        return {leaf.name: self._rows(leaf) for leaf in leaves}
+
+    def _rows(self, leaf: Leaf) -> np.ndarray:
+        try:
+            rows = _batched(leaf, self.size).take(self.batch)
+        except EnvError:  # to name the env, or to pass over one that is idle
+            return np.array([self._take(leaf, env) for env in self], leaf.dtype)
+        for env in self.own:
+            rows[env] = self._take(leaf, env)
+        return rows if len(self.envs) == self.size else rows.take(self.envs, axis=0)
 
     def _take(self, leaf: Leaf, env: int) -> np.ndarray:
         try:
@@ -41,36 +63,28 @@ class Observations(Mapping[int, Any]):
             raise BadValue(env, error) from error
 
 
-class SeparateObservations(Observations):
-    def __init__(self, envs: np.ndarray, values: Mapping[int, Any]) -> None:
-        self.envs, self._values = envs, values
+@dataclass(slots=True)
+class Steps:
+    """The arrays have a row for each of the observations' envs."""
 
-    def __getitem__(self, env: int) -> Any:
-        return self._values[env]
+    observations: Observations
+    reward: np.ndarray
+    terminated: np.ndarray
+    ended: dict[int, bool]  # the envs whose episode is over, and whether each is truncated
+    info: Info
+    restarted: Sequence[int]  # envs that have begun an episode by themselves, whose observation is in the batch
 
-    def frames(self, leaves: tuple[Leaf, ...]) -> Leaves:
-        return {leaf.name: np.array([self._take(leaf, env) for env in self._values]) for leaf in leaves}
+    def outcome(self, row: int) -> tuple[float, bool, bool]:
+        """The reward, and whether the env is terminated and truncated."""
+        return self.reward.item(row), self.terminated.item(row), self.ended.get(self.observations.envs.item(row), False)
 
 
-class Steps(Mapping[int, Outcome]):
-    """`reward` and `terminated` have a row for each of the observations' envs. `ended` lists those that are done."""
+def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return {key: map_arrays(function, part) for key, part in batch.items()}
+    return tuple(map_arrays(function, part) for part in batch) if isinstance(batch, tuple) else function(batch)
 
-    def __init__(
-        self,
-        observations: Observations,
-        reward: np.ndarray,
-        terminated: np.ndarray,
-        ended: list[int],
-        outcome: Callable[[int], Outcome],
-    ) -> None:
-        self.observations, self.reward, self.terminated, self.ended = observations, reward, terminated, ended
-        self._outcome = outcome
 
-    def __getitem__(self, env: int) -> Outcome:
-        return self._outcome(env)
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.observations)
-
-    def __len__(self) -> int:
-        return len(self.observations)
+@functools.lru_cache(maxsize=256)
+def _batched(leaf: Leaf, size: int) -> Leaf:
+    return replace(leaf, shape=(size, *leaf.shape))

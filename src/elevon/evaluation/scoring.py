@@ -2,8 +2,6 @@
 
 import dataclasses
 import math
-import warnings
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -16,20 +14,18 @@ from gymnasium import spaces
 from elevon.data.traces import TraceWriter
 from elevon.envs.fit import check_fit
 from elevon.envs.identity import inherited_settings
-from elevon.envs.listening import listen_to_info
-from elevon.envs.pools import HostPool, Pool
+from elevon.envs.info import average
+from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
-from elevon.errors import ElevonWarning, EnvError
+from elevon.errors import EnvError
 from elevon.evaluation.controllers import Controller
+from elevon.evaluation.episodes import Episode, Player
 from elevon.policy import Policy, load_policy
-from elevon.randomness import Stream, derived_seed
 from elevon.settings.fields import read_count
 from elevon.settings.tables import SEED, EnvSettings, ObservationSettings
 from elevon.spaces.actions import Packing, read_packing
 from elevon.spaces.observations import read_space
 from elevon.storage import PathLike
-
-STEP_LIMIT = 10_000  # for an env that declares no limit of its own
 
 Actor = Policy | Callable[[Any], Any]
 
@@ -124,73 +120,14 @@ def score(actor: Actor, source: Source, episodes: int, seed: int, trace: Path | 
         return run_episodes(actor, pool, episodes, seed, trace)
 
 
-@dataclass
-class _Episode:
-    number: int
-    observation: Any
-    state: Any = None
-    total: float = 0.0
-    actions: list[np.ndarray] = field(default_factory=list)
-    success: bool | None = None
-    info: Mapping[str, float] = field(default_factory=dict)
-
-
 def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path | None = None) -> Evaluation:
-    """Each env gets a fixed share of the episodes, since taking the first to end would favour short ones."""
     packing = read_packing(pool.description.action_space)
     controller, reach = _controller_for(actor, pool, packing)
-    writer = None
-    if trace:
-        as_read = {leaf.name: leaf for leaf in actor.spec.leaves} if isinstance(actor, Policy) else {}
-        leaves = tuple(as_read.get(leaf.name, leaf) for leaf in read_space(pool.description.observation_space))
-        writer = TraceWriter(trace, leaves, reach, actor.action_repeat if isinstance(actor, Policy) else 1)
-        step_info = listen_to_info(pool)
-    pool.abandon()
-    limit = pool.description.episode_limit or STEP_LIMIT
-    next_number = list(range(pool.size))
-    running: dict[int, _Episode] = {}
-    ended: dict[int, _Episode] = {}
-
-    def begin(env: int, observation: Any, state: Any = None) -> None:
-        running[env] = _Episode(next_number[env], observation, state)
-        if writer:
-            writer.observe(next_number[env], observation)
-        next_number[env] += pool.size
-
-    actions = [np.zeros(reach.shape, reach.dtype).clip(reach.low, reach.high)] * pool.size  # an idle env's is not used
-    while len(ended) < episodes:
-        idle = [env for env in range(pool.size) if env not in running]
-        seeds = {env: derived_seed(seed, Stream.EVALUATION, next_number[env]) for env in idle}
-        for env, observation in pool.reset(seeds).items() if seeds else ():
-            begin(env, observation)
-        for env, episode in running.items():
-            action, episode.state = controller.step(episode.observation, episode.state)
-            actions[env] = packing.pack(action)
-            episode.actions.append(actions[env])
-        for env, outcome in pool.step(np.array(actions)).items():
-            episode, over = running[env], outcome.terminated or outcome.truncated
-            if not np.isfinite(outcome.reward):
-                raise EnvError(f"At step {len(episode.actions)} of an evaluation, the reward is {outcome.reward}.")
-            episode.observation, episode.success, episode.info = outcome.observation, outcome.success, outcome.info
-            episode.total += outcome.reward
-            if cut := not over and len(episode.actions) >= limit:
-                message = f"Evaluation stopped an episode at its limit of {limit:,} steps; max_episode_steps sets it."
-                warnings.warn(message, ElevonWarning, stacklevel=2)
-                episode.info = pool.call("info_means", {env: ()})[env] if isinstance(pool, HostPool) else {}
-            if writer:
-                ending = outcome.terminated, outcome.truncated or cut
-                writer.act(episode.number, actions[env], outcome.reward, ending, step_info(env))
-                writer.observe(episode.number, outcome.observation)
-            if not (over or cut):
-                continue
-            del running[env]
-            if episode.number < episodes:
-                ended[episode.number] = episode
-            if cut and not isinstance(pool, HostPool):  # a vector env cannot be reset alone, so it goes on from here
-                begin(env, episode.observation, episode.state)
+    writer = _trace_writer(trace, actor, pool, reach) if trace else None
+    played = Player(controller, pool, reach, writer).play(episodes, seed)
     if writer:
         writer.save(episodes)
-    return _summary([ended[number] for number in range(episodes)], reach, packing.chosen)
+    return _summary(played, reach, packing.chosen)
 
 
 def _controller_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Policy | Controller, spaces.Box]:
@@ -201,19 +138,21 @@ def _controller_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Policy 
     return actor, actor.spec.bounds.reach(packing.space)
 
 
-def _summary(episodes: list[_Episode], reach: spaces.Box, chosen: np.ndarray) -> Evaluation:
+def _trace_writer(path: Path, actor: Actor, pool: Pool, reach: spaces.Box) -> TraceWriter:
+    as_read = {leaf.name: leaf for leaf in actor.spec.leaves} if isinstance(actor, Policy) else {}
+    leaves = tuple(as_read.get(leaf.name, leaf) for leaf in read_space(pool.description.observation_space))
+    return TraceWriter(path, leaves, reach, actor.action_repeat if isinstance(actor, Policy) else 1)
+
+
+def _summary(episodes: list[Episode], reach: spaces.Box, chosen: np.ndarray) -> Evaluation:
     successes = [episode.success for episode in episodes]
     sent = (np.array(episode.actions, np.float64).clip(reach.low, reach.high) for episode in episodes)
     changes = np.concatenate([np.abs(np.diff(actions, axis=0)) for actions in sent])
     changes = np.where(chosen, changes > 0, changes).ravel()
-    info = defaultdict(list)
-    for episode in episodes:
-        for name, mean in episode.info.items():
-            info[name].append(mean)
     return Evaluation(
         [episode.total for episode in episodes],
         [len(episode.actions) for episode in episodes],
         None if set(successes) == {None} else successes.count(True) / len(episodes),
         float(changes.mean()) if changes.size else None,
-        {name: float(np.mean(means)) for name, means in info.items()},
+        average([episode.info for episode in episodes]),
     )

@@ -1,6 +1,6 @@
 """Watching a policy: in a window, in a video, or in a video of each evaluation."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,11 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from elevon.envs.host import Host
-from elevon.envs.pools import LocalPool
-from elevon.envs.rendering import can_draw, frame_rate, has_display, prepare_headless
+from elevon.envs.filming import Camera
+from elevon.envs.rendering import has_display, prepare_headless
 from elevon.envs.source import Source
-from elevon.envs.steps import Observations
 from elevon.errors import EnvError, SettingError, StorageError, import_extra
 from elevon.evaluation.scoring import Evaluation, run_episodes
 from elevon.policy import Policy
@@ -46,7 +44,7 @@ def has_picture(source: Source, video: Path | None) -> bool:
         _encoder(video)
         prepare_headless()  # this may be MuJoCo's first import
     with closing(replace(source, advises=False).open()) as pool:
-        return isinstance(pool, LocalPool) and can_draw(pool.hosts[0].env)  # a vector env is never filmed
+        return pool.description.can_draw
 
 
 def play(policy: Policy, source: Source, episodes: int, seed: int, video: Path | None) -> Evaluation:
@@ -56,27 +54,15 @@ def play(policy: Policy, source: Source, episodes: int, seed: int, video: Path |
     if video is None and not source.observation.pixels:
         with closing(source.open(show=True)) as pool:
             return run_episodes(policy, pool, episodes, seed)
-    with closing(source.host("rgb_array")) as host:
-        return _film(policy, host, episodes, seed, video)
+    with closing(Camera(source)) as camera:
+        return _film(policy, camera, episodes, seed, video)
 
 
-def _film(policy: Policy, host: Host, episodes: int, seed: int, video: Path | None) -> Evaluation:
-    fps = frame_rate(host.env) or DEFAULT_FPS
+def _film(policy: Policy, camera: Camera, episodes: int, seed: int, video: Path | None) -> Evaluation:
+    fps = camera.fps or DEFAULT_FPS
     with _window(fps) if video is None else video_file(video, fps) as show:
-        return run_episodes(policy, _FilmedPool(host, show), episodes, seed)
-
-
-class _FilmedPool(LocalPool):
-    """Shows the start of each episode and every step, held ones too."""
-
-    def __init__(self, host: Host, show: Show) -> None:
-        super().__init__([host])
-        host.after_step = self._capture = lambda *_: show(host.picture())
-
-    def reset(self, seeds: Mapping[int, int]) -> Observations:
-        observations = super().reset(seeds)
-        self._capture()
-        return observations
+        camera.film(show)
+        return run_episodes(policy, camera.pool, episodes, seed)
 
 
 @contextmanager
@@ -179,13 +165,12 @@ class Recorder(Callback):
 
 class _Studio:
     def __init__(self, source: Source) -> None:
-        self._host = source.host("rgb_array")
-        self._host.reset(0)
-        self._host.picture()
+        self._camera = Camera(source)
+        self._camera.film(lambda frame: None)
+        self._camera.pool.reset({0: 0})
 
     def film(self, policy: Policy, seed: int, path: Path) -> None:
-        _film(policy, self._host, 1, seed, path)
-        self._host.after_step = None
+        _film(policy, self._camera, 1, seed, path)
 
     def close(self) -> None:
-        self._host.close()
+        self._camera.close()

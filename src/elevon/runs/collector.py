@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from elevon.envs.pools import Pool
+from elevon.envs.restoring import EnvRestorer, Note
 from elevon.envs.steps import BadValue, Observations
 from elevon.errors import EnvError
 from elevon.learning.learner import Learner
 from elevon.randomness import Stream, derived_seed
-from elevon.runs.restoring import EnvRestorer, Note
 from elevon.spaces.observations import Leaves
 from elevon.storage import Tree
 
@@ -99,8 +99,7 @@ class Collector:
         if not steps.ended:
             return []
         self._idle.update(steps.ended)
-        outcomes = {env: steps[env] for env in steps.ended}
-        return [Ended(env, self._totals.item(env), self._length(env), x.success, x.info) for env, x in outcomes.items()]
+        return [Ended(env, self._totals.item(env), self._length(env), *self._pool.summary(env)) for env in steps.ended]
 
     def state(self, failure: BaseException | None = None) -> Tree:
         """`failure` is what has stopped the run, if anything has."""

@@ -3,13 +3,12 @@
 import math
 import warnings
 
-from elevon.envs import protocols
 from elevon.envs.fit import check_fit
-from elevon.envs.pools import LocalPool, Pool
+from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source
-from elevon.envs.vector import VectorPool
 from elevon.errors import ElevonWarning
-from elevon.evaluation.scoring import STEP_LIMIT, Evaluation, run_episodes
+from elevon.evaluation.episodes import STEP_LIMIT
+from elevon.evaluation.scoring import Evaluation, run_episodes
 from elevon.policy import Policy
 from elevon.randomness import Stream, derived_seed
 from elevon.settings.tables import RunSettings
@@ -28,7 +27,7 @@ class Evaluator:
             try:
                 self._pool = source.for_evaluation().open()
             except Exception as error:
-                if training.size > 1 or isinstance(training, VectorPool):
+                if training.size > 1 or not training.resets_alone:
                     error.add_note("This was another copy of the env, for evaluation. With eval_every 0 none is built.")
                     raise
                 warnings.warn(
@@ -37,12 +36,13 @@ class Evaluator:
                     ElevonWarning,
                     stacklevel=2,
                 )
-        if self._pool is None or _first_env(self._pool) is _first_env(training):
+        if self._pool is None or self._pool.shares_env_with(training):
             # A vector env resets itself, so it is never between episodes.
-            self._pool, self.borrows = None if isinstance(training, VectorPool) else training, True
+            self._pool = training if training.resets_alone else None
+            self.borrows = True
         # Copies may share one simulator, whose reset would end the training episode. Several are never all idle.
         self.patience: float = math.inf if self.borrows else 0  # steps that an evaluation waits for an episode's end
-        if not self.borrows and training.size == 1 and not isinstance(training, VectorPool):
+        if not self.borrows and training.size == 1 and training.resets_alone:
             self.patience = training.description.episode_limit or STEP_LIMIT
 
     @property
@@ -60,11 +60,3 @@ class Evaluator:
     def close(self) -> None:
         if self._pool and not self.borrows:
             self._pool.close()
-
-
-def _first_env(pool: Pool) -> object:
-    if isinstance(pool, LocalPool):
-        return list(protocols.layers(pool.hosts[0].env))[-1]
-    if isinstance(pool, VectorPool):
-        return getattr(pool.env.unwrapped, "vec_env", pool.env.unwrapped)  # a VecEnv gets an adapter each time
-    return pool

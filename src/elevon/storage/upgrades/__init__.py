@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from elevon.storage.upgrades import airframes, assembly, carry, constant_inputs, origins, safe_action, version_2
+from elevon.storage.upgrades import (
+    airframes,
+    assembly,
+    carry,
+    constant_inputs,
+    origins,
+    pool_states,
+    safe_action,
+    version_2,
+)
 
 Tree = dict[str, Any]
 
@@ -15,7 +24,14 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     ],
     "checkpoint": [
         [version_2.checkpoint],
-        [airframes.interface, safe_action.interface, constant_inputs.learner, origins.record, assembly.checkpoint],
+        [
+            airframes.interface,
+            safe_action.interface,
+            constant_inputs.learner,
+            origins.record,
+            assembly.checkpoint,
+            pool_states.checkpoint,
+        ],
     ],
     "replay": [
         [version_2.rows],

@@ -47,14 +47,6 @@ class VecEnvAdapter(VectorEnv):
             merged = self._add_info(merged, info, env)
         return observations, np.array(rewards), done & ~truncated, truncated, merged
 
-    def wrapper_names(self) -> list[str]:
-        """Innermost first."""
-        names, layer = [], self.vec_env
-        while "venv" in vars(layer):
-            names.append(type(layer).__name__)
-            layer = layer.venv
-        return names[::-1]
-
     def close_extras(self, **options: Any) -> None:
         self.vec_env.close()
 

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elevon.envs.host import Outcome
-from elevon.envs.pools import HostPool, Pool
+from elevon.envs.pools import Pool
 from elevon.envs.steps import Steps
-from elevon.envs.vector import VectorPool
 from elevon.errors import EnvError
 from elevon.policy.spec import PolicySpec
 from elevon.spaces.observations import Leaves, split
@@ -33,25 +31,27 @@ class _Log:
 
 
 class EnvRestorer:
-    """A vector env cannot be driven one env at a time, so only its own state puts it back."""
+    """Only separate envs can be driven through an episode again, so only their episodes are logged."""
 
     def __init__(self, pool: Pool, spec: PolicySpec, *, enabled: bool) -> None:
-        self._hosts, self._size, self._spec = pool if isinstance(pool, HostPool) else None, pool.size, spec
-        self._vector = pool if isinstance(pool, VectorPool) else None
-        self._enabled = enabled and self._hosts is not None
+        self._pool = pool
+        self._spec = spec
+        self._enabled = enabled and pool.env.separate
         self._logs: dict[int, _Log] = {}
-        self._env_states: dict[int, Tree | None] = {}  # the latest that the envs gave
+        self._state: Tree = {}  # the latest that the pool gave
         self.keeps_env_state = pool.description.keeps_state
 
     def began(self, seeds: Mapping[int, int], envs: np.ndarray, frames: Leaves) -> None:
-        for row, env in enumerate(envs.tolist()) if self._enabled else ():
+        if not self._enabled:
+            return
+        for row, env in enumerate(envs.tolist()):
             self._logs[env] = _Log(seeds[env], [_fingerprint([leaf[row] for leaf in frames.values()])])
 
     def stepped(self, sent: np.ndarray, frames: Leaves, steps: Steps) -> None:
         for env, log in self._logs.items():
             if len(log.fingerprints) <= ACTION_LOG_LIMIT:
                 log.actions += sent[env].tobytes()
-                log.fingerprints.append(_fingerprint([leaf[env] for leaf in frames.values()], steps[env]))
+                log.fingerprints.append(_fingerprint([leaf[env] for leaf in frames.values()], steps.outcome(env)))
 
     def log(self, env: int) -> Tree:
         if not (log := self._logs.get(env)):
@@ -65,41 +65,36 @@ class EnvRestorer:
         # An env that was interrupted may hang.
         if self.keeps_env_state and (isinstance(failure, Exception) or not in_env):
             try:
-                if self._hosts:
-                    self._env_states = self._hosts.call("state", dict.fromkeys(range(self._size), ()))
-                elif self._vector:
-                    self._env_states = {0: self._vector.state()}
+                self._state = self._pool.state()
             except Exception:
                 if failure is None:
                     raise
                 failed = True
-        return {"env_states": self._env_states, "failed": failed}
+        return {"pool": self._state, "failed": failed}
 
     def restore(self, state: Tree) -> tuple[list[int], list[Note]]:
         """The envs that are back in their episodes, and what to tell the user."""
-        self._env_states = state["env_states"]
-        if self._vector:
-            return self._restore_vector(self._vector, state)
-        if any(own and "idle" in own for own in self._env_states.values()) or any(
-            "seed" not in episode for episode in state["episodes"].values()
-        ):
-            self._env_states = {}
+        saved, episodes = state["pool"], state["episodes"]
+        if not self._pool.env.separate:
+            return self._restore_together(saved, sorted(episodes), state["failed"])
+        if (saved and not saved["separate"]) or any("seed" not in episode for episode in episodes.values()):
             return [], [Note("The envs start fresh episodes, since the run had a vector env.", exact=False)]
+        self._state = saved
+        seeds = {env: episode["seed"] for env, episode in episodes.items()}
+        whole = self._pool.load_state(saved, seeds) if saved else set()
         restored, notes = [], []
-        for env in range(self._size):
-            episode, own = state["episodes"].get(env), self._env_states.get(env)
-            loaded = own and self._call(env, "load_state", own, episode["seed"] if episode and own["whole"] else None)
-            if not episode:
-                continue
+        for env, episode in episodes.items():
             log = _Log(episode["seed"], episode["fingerprints"].tolist(), bytearray(episode["actions"]))
-            if own and loaded and own["whole"]:
-                obstacle, success = "its last step failed" if state["failed"] else "", "restored from its own state"
+            if env in whole:
+                obstacle = "its last step failed" if state["failed"] else ""
+                success = "restored from its own state"
             else:
-                length = episode["length"]
-                obstacle, success = self._replay(env, log, length), f"replay matched over {length:,} steps"
-                if loaded:  # a wrapper's state does not put the env back, and the replay has moved it on
-                    self._call(env, "load_state", own, None)
+                obstacle = self._replay(env, log, episode["length"])
+                success = f"replay matched over {episode['length']:,} steps"
+                if saved:  # the replay has moved on the wrappers that have a state
+                    self._pool.env.restore({env: saved["snapshots"][env]}, {})
             if obstacle:
+                self._pool.give_up(env)
                 text = f"Env {env}: {obstacle}, so it starts a fresh episode. All that was learnt is kept."
                 notes.append(Note(text, exact=False))
             else:
@@ -108,43 +103,39 @@ class EnvRestorer:
                 notes.append(Note(f"Env {env}: {success}.", exact=True))
         return restored, notes
 
-    def _restore_vector(self, pool: VectorPool, state: Tree) -> tuple[list[int], list[Note]]:
-        own, running = self._env_states.get(0), sorted(state["episodes"])
-        is_current = own and "idle" in own and not state["failed"] and np.flatnonzero(~own["idle"]).tolist() == running
-        if own and is_current and pool.load_state(own):
+    def _restore_together(self, saved: Tree, running: list[int], failed: bool) -> tuple[list[int], list[Note]]:
+        is_current = saved and not saved["separate"] and not failed and saved["running"].tolist() == running
+        if is_current and self._pool.load_state(saved, dict.fromkeys(running, 0)):
+            self._state = saved
             return running, [Note("The envs are restored from their own state.", exact=True)]
-        cause = "their last step failed" if own and state["failed"] else "a vector env cannot be put back mid-episode"
-        cure = "" if self.keeps_env_state else " without state_dict and load_state_dict"
-        text = f"The envs start fresh episodes, since {cause}{cure}. All that was learnt is kept."
-        return [], [Note(text, exact=False)] if running else []
-
-    def _call(self, env: int, method: str, *arguments: Any) -> Any:
-        assert self._hosts
-        return self._hosts.call(method, {env: arguments})[env]
+        cause = "a vector env cannot be put back mid-episode without state_dict and load_state_dict, in wrappers too"
+        text = f"The envs start fresh episodes, since {'their last step failed' if saved and failed else cause}."
+        return [], [Note(f"{text} All that was learnt is kept.", exact=False)] if running else []
 
     def _replay(self, env: int, log: _Log, length: int) -> str:
         """Stops at the first difference, and says where it was."""
+        pool, bounds = self._pool, self._spec.bounds
         if length > ACTION_LOG_LIMIT:
             return f"its episode is longer than the action log of {ACTION_LOG_LIMIT:,} steps"
-        if not self._matches(log.fingerprints[0], self._call(env, "reset", log.seed)):
+        pool.give_up(env)
+        if not self._matches(log.fingerprints[0], pool.reset({env: log.seed})[env]):
             return "replay differed at the reset"
-        bounds = self._spec.bounds
         actions = np.frombuffer(bytes(log.actions), bounds.dtype).reshape(length, *bounds.shape)
         for step, expected in enumerate(log.fingerprints[1:]):
-            outcome = self._call(env, "step", actions[step, ...])
-            if not self._matches(expected, outcome.observation, outcome):
+            steps = pool.step(np.broadcast_to(actions[step], (pool.size, *bounds.shape)), np.array([env]))
+            if not self._matches(expected, steps.observations[env], steps.outcome(0)):
                 return f"replay differed at step {step + 1:,} of {length:,}"
         return ""
 
-    def _matches(self, fingerprint: int, observation: Any, outcome: Outcome | None = None) -> bool:
+    def _matches(self, fingerprint: int, observation: Any, outcome: tuple[float, bool, bool] | None = None) -> bool:
         try:
             return _fingerprint(split(self._spec.leaves, observation).values(), outcome) == fingerprint
         except EnvError:
             return False
 
 
-def _fingerprint(frame: Iterable[np.ndarray], outcome: Outcome | None = None) -> int:
-    checksum = zlib.crc32(struct.pack("<d??", *outcome[1:4])) if outcome else 0
+def _fingerprint(frame: Iterable[np.ndarray], outcome: tuple[float, bool, bool] | None = None) -> int:
+    checksum = zlib.crc32(struct.pack("<d??", *outcome)) if outcome else 0
     for value in frame:
         checksum = zlib.crc32(value.data, checksum)
     return checksum

@@ -1,0 +1,51 @@
+"""What an env is made of. Of a vector env's copies the first stands for all, wherever it lives."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
+
+from elevon.envs.protocols import unwrap
+
+
+class Interior:
+    def __init__(self, env: Any) -> None:
+        self.parts = unwrap(env)  # those in this process, outermost first
+        self._ask: Callable[..., Any] | None = None  # calls a method of a copy in another
+        base = self.parts[-1]
+        if hasattr(base, "vec_env"):
+            self.parts.append(base.vec_env)
+            while "venv" in vars(self.parts[-1]):
+                self.parts.append(self.parts[-1].venv)
+        elif isinstance(base, SyncVectorEnv):
+            self.parts += unwrap(base.envs[0])
+        elif isinstance(base, AsyncVectorEnv):
+            self._ask = lambda *arguments: base.call(*arguments)[0]
+
+    def wrappers(self) -> list[tuple[str, type]]:
+        """Names and classes, innermost first. In another process, a class is known only if it is Gymnasium's."""
+        listing = self._ask("__str__") if self._ask else ""  # <Outer<Inner<Env instance>>>
+        remote = [(name, getattr(gymnasium.wrappers, name, object)) for name in re.findall(r"<(\w+)(?=<)", listing)]
+        local = [(type(part).__name__, type(part)) for part in self.parts if _is_wrapper(part)]
+        return (local + remote)[::-1]
+
+    def method(self, name: str) -> Callable[..., Any] | None:
+        """The outermost, since a wrapper may change what it gives."""
+        for part in self.parts:
+            if callable(method := getattr(part, name, None)):
+                return method
+        return partial(self._ask, name) if self._ask and self._ask("has_wrapper_attr", name) else None
+
+    def time_limit(self) -> int | None:
+        limits = [part._max_episode_steps for part in self.parts if isinstance(part, gymnasium.wrappers.TimeLimit)]
+        if self._ask and self._ask("has_wrapper_attr", "_max_episode_steps"):
+            limits.append(self._ask("get_wrapper_attr", "_max_episode_steps"))
+        declared = (getattr(getattr(part, "spec", None), "max_episode_steps", None) for part in self.parts)
+        return min(limits) if limits else next(filter(None, declared), None)
+
+
+def _is_wrapper(part: Any) -> bool:
+    return isinstance(part, gymnasium.Wrapper | VectorWrapper) or "venv" in getattr(part, "__dict__", ())
