@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ from elevon.storage.folders import Folder
 
 
 class Run:
-    """A finished run."""
+    """A run that has ended. An error that ends one has it as `error.run`."""
 
     def __init__(self, loop: Loop) -> None:
         self._assembly = loop.assembly
@@ -51,6 +51,10 @@ class Run:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
         spec = self._learner.spec
         return estimate_value(self._learner, spec.first_carry(as_batch(split(spec.leaves, observation))), action)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An error may take its run to another process. The compiled learner, and so `value`, cannot follow."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def _as_start(self) -> Start:
         return self._assembly.as_start(str(self.out or "a Run"))
@@ -179,9 +183,12 @@ def _advisor(loop: Loop) -> Advisor:
 
 
 def _after_failure(error: BaseException, loop: Loop, *, is_new: bool) -> None:
+    with suppress(Exception):  # a learner that was cut off in mid-update must not hide the error
+        error.run = Run(loop)  # type: ignore[attr-defined]
     if not loop.folder:
-        return
-    if is_new and not loop.learner.steps and isinstance(error, Exception):
+        if hasattr(error, "run") and loop.learner.updates and isinstance(error, Exception):
+            error.add_note("What was learnt is in this error's attribute run. Pass out= for a run that can be resumed.")
+    elif is_new and not loop.learner.steps and isinstance(error, Exception):
         loop.folder.close()
         discard(loop.folder.path)
     elif not isinstance(error, Exception):

@@ -262,3 +262,16 @@ def test_an_episode_that_never_ends_gets_no_more_random_steps_and_the_agent_says
         agent.observe(still, actions[-1], 0.0, still, False, False, learn=False)
     assert np.ptp(actions[2990:3000]) > 1
     assert np.ptp(actions[3000:]) == 0
+
+
+@pytest.mark.parametrize("setting", [{"action_delay": 3}, {"sensor_noise": 0.1}, {"n_envs": 4}, {"steps": 100}])
+def test_a_setting_that_only_elevons_own_loop_could_apply_is_refused(setting):
+    with pytest.raises(elevon.ElevonError, match=f"cannot apply {next(iter(setting))}"):
+        small_agent("ddpg", **setting)
+    assert small_agent("ddpg", action_delay=0, n_envs=1, eval_every=0, seed=4).config.seed == 4
+
+
+@pytest.mark.parametrize("rest", [(), ("ddpg",)])
+def test_a_task_in_place_of_its_spaces_is_told_the_form(rest):
+    with pytest.raises(elevon.ElevonError, match=r"takes two spaces.*task\.state_size"):
+        elevon.Agent(Drift(), *rest)

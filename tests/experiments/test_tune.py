@@ -153,3 +153,12 @@ def test_the_winners_file_trains_the_winner_again(tmp_path):
     elevon.train(env, config=out / "best.toml", seed=best["seed"], out=tmp_path / "again", progress=False)
     assert same_weights(tmp_path / "again", out / "check-1" / best["folder"])
     assert main(["plot", str(out)]) == 0
+
+
+def test_a_search_from_a_start_tries_only_what_its_networks_allow(tune):
+    start = elevon.train("Pendulum-v1", "ddpg", steps=1, eval_every=0, progress=False)
+    study = tune(trials=3, space=None, start_from=start)
+    assert "gamma" in study.trials[1].values
+    assert "scale_inputs" not in study.trials[1].values
+    with pytest.raises(elevon.ElevonError, match="start_from has other networks"):
+        tune(trials=3, out="refused", start_from=start)

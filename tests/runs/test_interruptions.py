@@ -66,8 +66,7 @@ def test_ctrl_c_does_not_wait_for_an_evaluation(whole, tmp_path):
         train(Point, "ddpg", steps=60, out=tmp_path, eval_env=examiner, **EVALUATED)
     assert examiner.total_steps == 14
     assert checkpoint(tmp_path)["learner"]["steps"] == 44
-    with pytest.warns(elevon.ElevonWarning, match="had an eval_env"):
-        resume(tmp_path, env=Point)
+    resume(tmp_path, env=Point, eval_env=Point)
     assert_same_run(tmp_path, whole)
 
 

@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from caps import capped
 
 import elevon
 from elevon.errors import SettingError
@@ -117,3 +118,15 @@ def test_a_setting_may_be_a_switch_or_a_count():
     for given, message in (("yes", "one of true, false"), (9, "at most 8"), ("1.5", "whole number")):
         with pytest.raises(SettingError, match=message):
             Pool(given)
+
+
+@pytest.mark.parametrize("part", ["a", '"a b"', " 'a' "])
+def test_a_key_of_very_many_parts_is_refused_quickly(part, tmp_path):
+    (tmp_path / "my.toml").write_text(".".join([part] * 40_000) + " = 1")
+    said = capped("from elevon.recipes.request import load_config; load_config('my.toml')", folder=tmp_path)
+    assert "more than 64 parts, which is the limit" in said
+
+
+def test_too_many_envs_for_their_history_are_refused_before_any_is_built():
+    said = capped("elevon.train('Pendulum-v1', n_envs=65_536, history=1024)")
+    assert "n_envs times history is 67,108,864; the limit is 4,194,304" in said

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import tomllib
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import tomli_w
 
 from elevon import storage
 from elevon.errors import ElevonWarning, SettingError, StorageError
-from elevon.storage import PathLike
+from elevon.storage import PathLike, toml
 from elevon.storage.folders import Folder
 from elevon.storage.text import spreadsheet_text
 from elevon.storage.upgrades import upgrade
@@ -39,7 +38,7 @@ def read_record(folder: PathLike, kind: str) -> dict[str, Any] | None:
     with storage.reading(file):
         if file.stat().st_size > MAX_RECORD_BYTES:
             raise StorageError(f"{file} is larger than {MAX_RECORD_BYTES:,} bytes, which is the limit.")
-        record = tomllib.loads(file.read_text("utf-8-sig"))
+        record = toml.parse(file.read_text("utf-8-sig"))
         storage.check_version(file, kind, version := record.pop("format"))
         return upgrade(kind, version, record)
 

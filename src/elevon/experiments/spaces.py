@@ -57,7 +57,8 @@ Space = dict[str, Span | list[Any]]
 def read_space(given: PathLike | Mapping[str, Any] | None, config: Config, fixed: Mapping[str, Any]) -> Space:
     """The user's space, or else the algorithm's own without the settings that are `fixed`."""
     if given is None:
-        given = {name: entry for name, entry in DEFAULT_SPACES[config.algorithm.name].items() if name not in fixed}
+        kept = {*fixed, "scale_inputs"} if config.run.started_from else fixed  # a start's networks cannot change
+        given = {name: entry for name, entry in DEFAULT_SPACES[config.algorithm.name].items() if name not in kept}
     entries = read_toml(given) if isinstance(given, str | os.PathLike) else given
     try:
         if not (isinstance(entries, Mapping) and entries):

@@ -82,8 +82,8 @@ def tune(
     start, *others = list_variants(env, algorithm, config, {}, settings, supplies.start)
     if others:
         raise SettingError("tune takes one env and one algorithm.")
-    searched = read_space(space, start.config, settings)
     start = _with_enough_evaluations(check([start], supplies, here=ray is None)[0])
+    searched = read_space(space, start.config, settings)
     ends = check((_changed(start, values) for values in extremes(searched)), supplies, here=ray is None)
     import_extra("optuna", "tune")
     with (

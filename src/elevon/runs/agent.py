@@ -27,10 +27,12 @@ from elevon.runs.stored import read_stored
 from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
 from elevon.settings.fields import COUNT_OR_ZERO, read_count
+from elevon.settings.tables import EnvSettings, RunSettings
 from elevon.spaces.carry import ALL_ENVS, Carry
 from elevon.spaces.observations import Leaves, as_batch, split
 from elevon.storage import PathLike
 
+_OWN_SETTINGS = ("action_low", "action_high", "safe_action", "seed", "engine", "threads")  # of [env] and [run]
 _ONLY_ENV = np.zeros(1, np.int64)
 
 
@@ -54,7 +56,7 @@ class Agent:
     def __init__(
         self,
         observation_space: Any,
-        action_space: Any,
+        action_space: Any = None,
         algorithm: AlgorithmLike | None = None,
         *,
         config: PathLike | None = None,
@@ -68,11 +70,11 @@ class Agent:
         progress: bool = True,
         **settings: Any,
     ) -> None:
+        env = _described(observation_space, action_space)
         supplies = Supplies.read(noise, networks, implementation, start_from, data)
-        # The caller steps the one env, so frames and repeats are the caller's too.
         request = read_request(algorithm, config, settings, supplies.start)
-        spaces = as_gymnasium_space(observation_space), as_gymnasium_space(action_space)
-        self._assembly = assemble(supplies.plan(request, Description(*spaces, None, ())), supplies)
+        _refuse_loop_settings(request, settings)
+        self._assembly = assemble(supplies.plan(request, env), supplies)
         self._assembly.imitate()
         self._learner = self._assembly.learner
         self._episode = Episode(self._learner.spec, bool(detect_resets))
@@ -262,6 +264,25 @@ class Agent:
                 "PPO learns only from its own exploring actions. Pass observe the one that act just gave."
             )
         return unit
+
+
+def _described(observation_space: Any, action_space: Any) -> Description:
+    if hasattr(observation_space, "step") or action_space is None:
+        raise SettingError(
+            "An Agent takes two spaces, and no env: Agent(env.observation_space, env.action_space). For a Task they "
+            "are Box(-np.inf, np.inf, (task.state_size,)) and Box(task.action_low, task.action_high, "
+            "(task.action_size,)), with Box from gymnasium.spaces."
+        )
+    return Description(as_gymnasium_space(observation_space), as_gymnasium_space(action_space), None, ())
+
+
+def _refuse_loop_settings(request: Config, named: Mapping[str, Any]) -> None:
+    """A preset or a run's file may hold them, since it serves `train` too."""
+    usual = EnvSettings().values | RunSettings().values
+    for name in named:
+        value = getattr(request, name)
+        if name in usual and name not in _OWN_SETTINGS and value and value != usual[name]:
+            raise SettingError(f"An Agent cannot apply {name}, since your loop steps the env. Leave it out.")
 
 
 def _signature(action: Any) -> object:

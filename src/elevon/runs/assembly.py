@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 from elevon import storage
-from elevon.algorithms.networks import faults_of_modules
+from elevon.algorithms.networks import build_networks, faults_of_modules
 from elevon.errors import ElevonWarning, SettingError
 from elevon.experience.buffer import ReplayBuffer
 from elevon.experience.hindsight import GoalFunction
@@ -73,6 +73,13 @@ def rehearse(plan: Plan, supplies: Supplies, *, here: bool) -> int:
         recorded_steps(supplies.data, spec)
     build_noise(config.algorithm, 0, 1, spec.bounds.size, None)
     build_encoder(spec.leaves, config.observation, config.algorithm.scale_inputs)
+    start = supplies.start
+    is_comparable = start and start.has_critic and not supplies.networks
+    if start and is_comparable and _shapes(config, spec) != _shapes(start.config, start.spec):
+        raise SettingError(
+            "start_from has other networks than these settings describe. Keep its algorithm, widths, norms, encoders, "
+            "history and scale_inputs in every variant."
+        )
     return check_size(config, spec, task.env.episode_limit) if here else 0
 
 
@@ -94,6 +101,11 @@ def restore(stored: Stored, supplies: Supplies, goals: GoalFunction | None = Non
     with storage.reading(stored.path):
         learner.load_state(state)
     return Assembly(config, learner, supplies.code)
+
+
+def _shapes(config: Config, spec: PolicySpec) -> list[object]:
+    networks = build_networks(config.algorithm, spec.public, config.observation, spec.bounds.size, private=spec.private)
+    return [network.shapes(trained=trained) for network in networks.each for trained in (True, False)]
 
 
 def _build(

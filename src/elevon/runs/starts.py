@@ -23,7 +23,7 @@ def read_start(start_from: Any) -> Start | None:
         return _from_policy(start_from, "a Policy")
     if isinstance(start_from, str | os.PathLike):
         return _from_file(Path(start_from))
-    if not hasattr(start_from, "_as_start"):
+    if not hasattr(start_from, "_assembly"):
         raise SettingError(f"start_from takes a run, an agent, a policy, or the path of one, not {start_from!r}.")
     return start_from._as_start()
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ from elevon.settings.algorithms import ALGORITHMS
 from elevon.settings.config import TABLES, Config, Origin
 from elevon.settings.env_kwargs import read_env_kwargs, write_env_kwargs
 from elevon.settings.fields import read_count
-from elevon.storage import PathLike
+from elevon.storage import PathLike, toml
 from elevon.storage.upgrades import upgrade
 
 MAX_CONFIG_CHARACTERS = 1_000_000
@@ -31,7 +30,7 @@ def read_toml(path: PathLike) -> dict[str, Any]:
             text = file.read(MAX_CONFIG_CHARACTERS + 1)
         if len(text) > MAX_CONFIG_CHARACTERS:
             raise SettingError(f"{path} is past the limit for a config file, {MAX_CONFIG_CHARACTERS:,} characters.")
-        return tomllib.loads(text)
+        return toml.parse(text)
     except OSError as error:
         raise SettingError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
