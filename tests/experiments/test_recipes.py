@@ -16,6 +16,7 @@ import elevon
 from elevon.experiments import runner, sweeps, tuning
 from elevon.experiments.jobs import Status
 from elevon.experiments.records import write_record
+from elevon.experiments.sources import Sources
 from elevon.experiments.variants import check, list_variants
 from elevon.recipes import presets
 from elevon.recipes.request import load_config
@@ -49,7 +50,7 @@ def started(monkeypatch):
 
     monkeypatch.setattr(runner, "TICK_SECONDS", 0)
     for module in (sweeps, tuning):
-        monkeypatch.setattr(module, "open_place", lambda *arguments: nullcontext(runner.Place(1, start)))
+        monkeypatch.setattr(module, "open_place", lambda *arguments: nullcontext(runner.Place(1, start, Sources(()))))
     return configs
 
 

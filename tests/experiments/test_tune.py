@@ -12,6 +12,7 @@ from elevon.cli import main
 from elevon.experiments import runner, tuning
 from elevon.experiments.jobs import Status
 from elevon.experiments.records import write_record
+from elevon.experiments.sources import Sources
 from elevon.experiments.spaces import DEFAULT_SPACES, read_space
 from elevon.recipes.presets import preset_descriptions
 from elevon.recipes.request import load_config
@@ -56,7 +57,7 @@ def tune(monkeypatch, tmp_path):
     monkeypatch.setattr(runner, "STATUS_SECONDS", 0)
 
     def tune(formula=peaked, out="study", **options):
-        place = runner.Place(1, lambda job, together: FormulaRun(job, formula))
+        place = runner.Place(1, lambda job, together: FormulaRun(job, formula), Sources(()))
         monkeypatch.setattr(tuning, "open_place", lambda *arguments: nullcontext(place))
         options = {"space": SPACE, "progress": False, "seeds": 2, **options}
         return elevon.tune("Pendulum-v1", "ddpg", out=tmp_path / out, **options)
