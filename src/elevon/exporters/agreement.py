@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from elevon.exporters.step import offsets
 from elevon.networks.encoder import as_observation, scaling_name
 from elevon.policy import Policy
 from elevon.spaces.actions import ActionBounds, Choices
@@ -24,7 +25,7 @@ def compare_with_numpy(policy: Policy, other: Policy) -> float:
         for _ in range(steps):
             observation = _random_observation(policy, generator)
             _, state = policy.step(observation, state)
-            units.append(state.action[0])
+            units.append(spec.allowed(state.action, state)[0])
             actions.append(bounds.packing.pack(other(observation)).ravel())
     gaps = [_gap(part.map, np.array(actions)[:, part.columns], np.array(units)[:, part.units]) for part in bounds.parts]
     return float(np.max(gaps))
@@ -56,6 +57,11 @@ def _random_observation(policy: Policy, generator: np.random.Generator) -> Any:
     for index, leaf in enumerate(policy.spec.leaves):
         scaling = [policy.weights.get(f"{scaling_name(index)}.{role}") for role in ("mean", "scale")]
         values[leaf.name] = _random_values(leaf, generator, *scaling).reshape(leaf.shape)
+    if mask := policy.spec.mask:
+        flags = generator.random(mask.choices.max() + 1) < 0.5
+        flags[generator.choice(mask.choices, axis=1)] = True
+        for leaf, start in zip(mask.leaves, offsets(mask.leaves).values(), strict=True):
+            values[leaf.name] = flags[start : start + leaf.size].reshape(leaf.shape)
     return as_observation(policy.spec.leaves, values)
 
 

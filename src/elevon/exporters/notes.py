@@ -37,6 +37,8 @@ def target_notes(spec: PolicySpec) -> list[str]:
     lines.append(f"History: {seen.history} (pass only the newest observation)")
     if seen.action_history:
         lines.append(f"Action history: {seen.action_history} (kept inside; send each action on unchanged)")
+    if spec.mask:
+        lines.append("Action mask: 1 for each option that may be picked. A choice with none gives the safe action")
     if seen.pixels:
         frames = "the frame after each held step, oldest first," if seen.stack_repeats else "the latest frame"
         lines.append(f"Pixels: {frames} in RGB, shrunk to {seen.image_size}x{seen.image_size} by averaging")

@@ -5,6 +5,7 @@ frame arrives, and remembers the result. With a GRU over five images that is a f
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +15,9 @@ from elevon.networks.frames import for_one_frame
 from elevon.networks.graph import Node, to_network, to_nodes
 from elevon.networks.layers import Conv, Dense, Input, Join, Latest, Layer, Reshape, Shape
 from elevon.networks.network import Network, Placed
-from elevon.networks.operations import Constant, Elementwise, MatMul, Take
+from elevon.networks.operations import Constant, Elementwise, MatMul, Reduce, Take
 from elevon.policy import Policy
+from elevon.spaces.actions.masks import RULED_OUT, THRESHOLD, ActionMask
 from elevon.spaces.carry import CarriedLeaf, LastActions
 from elevon.spaces.observations import Leaf
 
@@ -42,7 +44,9 @@ class Step:
         self.weights = dict(policy.weights)
         self.carried_size = sum(leaf.size for leaf in spec.carried)
         unit = _streaming(policy.network, spec.history)
-        self.network = to_network(_joined(unit, *(self._advance(leaf, unit) for leaf in spec.carried)))
+        carried = [self._advance(leaf, unit) for leaf in spec.carried]
+        allowed = self._restrict(spec.mask, unit) if spec.mask else unit
+        self.network = to_network(_joined(allowed, *carried))
         self.nodes = to_nodes(self.network)
 
     def _advance(self, leaf: CarriedLeaf, unit: Node) -> Node:
@@ -50,8 +54,18 @@ class Step:
         if not isinstance(leaf, LastActions):
             raise SettingError(f"A policy that carries {leaf.name!r} cannot be exported.")
         newest = self._apply("minimum", self._apply("maximum", unit, -1), 1)
-        older = tuple(range(unit.shape[0], leaf.size))
-        return _joined(Node(Take(0, older), (_values(leaf),)), newest) if older else newest
+        older = range(unit.shape[0], leaf.size)
+        return _joined(_take(_values(leaf), older), newest) if older else newest
+
+    def _restrict(self, mask: ActionMask, unit: Node) -> Node:
+        """The mask's own `restrict`, as layers. A choice with no option left divides by zero, which is a fault."""
+        flags = self._apply("less", THRESHOLD, _joined(*map(_values, mask.leaves)))
+        allowed = _joined(flags, self._apply("maximum", _take(flags, [0]), 1))
+        unit = self._apply("where", _take(allowed, mask.low), unit, 1)
+        unit = self._apply("where", _take(allowed, mask.high), unit, RULED_OUT)
+        options = Node(Reshape(mask.choices.shape), (_take(flags, mask.choices.ravel()),))
+        has_option = Node(Reshape(mask.choices.shape[:1]), (Node(Reduce("max", 1), (options,)),))
+        return self._apply("divide", unit, Node(Reduce("min", 0), (has_option,)))
 
     def _apply(self, function: str, *operands: Node | float) -> Node:
         name = f"export.{len(self.weights)}"
@@ -75,6 +89,10 @@ def remembered_size(placed: Placed) -> int:
 
 def _values(leaf: Leaf) -> Node:
     return Node(Reshape((leaf.size,)), (Node(Input(leaf.name, (1, *leaf.shape))),))
+
+
+def _take(values: Node, places: Iterable[int]) -> Node:
+    return Node(Take(0, tuple(map(int, places))), (values,))
 
 
 def _joined(*parts: Node) -> Node:

@@ -62,7 +62,7 @@ class Policy:
         carry.action = self._forward(carry.windows)
         if not np.isfinite(carry.action).all():
             raise EnvError("The policy cannot act: the observation is so large that the network overflows.")
-        return self.spec.bounds.to_packed(carry.action), carry
+        return self.spec.bounds.to_packed(self.spec.allowed(carry.action, carry)), carry
 
     def save(self, path: PathLike) -> None:
         """Write a self-contained policy file."""

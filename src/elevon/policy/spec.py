@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from elevon.errors import SettingError, nearest
+from elevon.errors import EnvError, SettingError, nearest
 from elevon.settings.env_kwargs import plain_env_kwargs
 from elevon.settings.tables import EnvSettings, ObservationSettings
 from elevon.spaces.actions import ActionBounds, bounds_from_tree, nearest_to_zero
+from elevon.spaces.actions.masks import MASK, ActionMask, count_options, mask_leaves
 from elevon.spaces.carry import ALL_ENVS, CarriedLeaf, Carry, LastActions
 from elevon.spaces.observations import MAX_LEAVES, MAX_NESTING, Leaf, Leaves
 from elevon.storage import Tree
@@ -66,6 +67,16 @@ class PolicySpec:
         """All that the networks see. A leaf's scaling is named by its place here, so the policy's come first."""
         return self.public + self.private
 
+    @cached_property
+    def mask(self) -> ActionMask | None:
+        leaves = mask_leaves(self.public)
+        fits = leaves and sum(leaf.size for leaf in leaves) == count_options(self.bounds).sum()
+        return ActionMask(leaves, self.bounds) if fits else None
+
+    def allowed(self, unit: np.ndarray, carry: Carry, idle: set[int] | None = None) -> np.ndarray:
+        """Units that pick no option that the newest observation rules out."""
+        return self.mask.restrict(unit, carry.newest, idle) if self.mask else unit
+
     def for_policy(self) -> "PolicySpec":
         if not self.private:
             return self
@@ -90,6 +101,24 @@ class PolicySpec:
             )
         if all(map(self._is_private, self.leaves)):
             raise SettingError("critic_only names every leaf of the observation, which leaves the policy none.")
+
+    def check_mask(self) -> None:
+        leaves = mask_leaves(self.leaves)
+        options = count_options(self.bounds).sum()
+        if not (leaves and options):
+            return
+        if any(map(self._is_private, leaves)):
+            raise SettingError(f"critic_only cannot name the {MASK}, since the policy must keep to it.")
+        if not self.mask:
+            raise EnvError(
+                f"The {MASK} has {sum(leaf.size for leaf in leaves):,} values, but needs one for each of the action's "
+                f"{options:,} options: two for each value of a MultiBinary. If it is no mask, rename it."
+            )
+        if self.env.action_delay or self.observation.action_repeat > 1:
+            raise SettingError(
+                f"An {MASK} cannot be combined with action_delay or action_repeat, since an action would reach the "
+                "env under a later mask than the one that it was chosen by."
+            )
 
     def to_tree(self) -> Tree:
         env = {"id": self.env.id, **{name: getattr(self.env, name) for name in _ENV_SETTINGS}}
