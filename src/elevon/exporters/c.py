@@ -3,9 +3,7 @@
 import itertools
 import math
 import re
-import textwrap
 import zlib
-from collections.abc import Iterator
 
 from elevon.errors import SettingError
 from elevon.exporters import c_layers
@@ -69,10 +67,10 @@ static int give_safe_action(float *action) {{
 int {name}_act({name}_state *s, const float *obs, float *action) {{
     int sound = all_finite(obs, {macro}_OBS_SIZE);
     if (!sound) return give_safe_action(action);
-{calls}
+    {calls}
     if (!sound) return give_safe_action(action);
 
-{remember}
+    {remember}
 {write_action}
     return 0;
 }}
@@ -137,49 +135,51 @@ def generate(policy: Policy, stem: str) -> tuple[bytes, bytes]:
 
 
 def _body(step: Step, memory: Memory, name: str) -> str:
-    spec, nodes = step.spec, step.nodes
-    places = {leaf: f"obs + {start}" for leaf, start in offsets(spec.leaves).items()}
-    places |= {leaf: f"s->carried + {start}" for leaf, start in offsets(spec.carried).items()}
-    functions, calls, history = c_layers.Functions(step.weights), [], 0
-    forget, remember = ["s->started = 0;"], ["s->started = 1;"]
-    for node in nodes:
-        layer = node.layer
+    spec = step.spec
+    functions = c_layers.Functions(step.weights)
+    calls, shifts = _calls(step, memory, functions)
+    forget = ["s->started = 0;"]
+    remember = ["s->started = 1;", *shifts]
+    output = memory.offsets[step.nodes[-1]]
+    if spec.carried:
+        forget.append("memset(s->carried, 0, sizeof s->carried);")
+        remember.append(f"memcpy(s->carried, s->scratch + {output + spec.bounds.size}, sizeof s->carried);")
+    definitions, action_loop = write_action(spec, output)
+    statements = {"forget": forget, "calls": calls, "remember": remember}
+    blocks = {key: "\n    ".join(lines) for key, lines in statements.items()}
+    entry_points = _ENTRY_POINTS.format(name=name, macro=name.upper(), write_action=action_loop, **blocks)
+    return "\n".join([*functions.parts, *definitions, entry_points])
+
+
+def _calls(step: Step, memory: Memory, functions: c_layers.Functions) -> tuple[list[str], list[str]]:
+    """The statements that run the network, and those that move each history on once the step has proved sound."""
+    places = {leaf: f"obs + {start}" for leaf, start in offsets(step.spec.leaves).items()}
+    places |= {leaf: f"s->carried + {start}" for leaf, start in offsets(step.spec.carried).items()}
+    calls, shifts = [], []
+    history = 0
+    for node in step.nodes:
+        layer, size = node.layer, math.prod(node.shape)
         output, *sources = (f"s->scratch + {memory.offsets[each]}" for each in (node, *node.inputs))
         if isinstance(layer, IN_PLACE) and sources != [output]:  # another layer still needs the input
-            calls.append(f"memcpy({output}, {sources[0]}, {math.prod(node.shape)} * sizeof(float));")
+            calls.append(f"memcpy({output}, {sources[0]}, {size} * sizeof(float));")
         arguments = [output] if isinstance(layer, c_layers.WITHOUT_SOURCES) else [output, *sources]
         if isinstance(layer, Input):
             arguments.append(places[layer.source])
         elif isinstance(layer, Remember):
-            arguments += [f"s->history + {history}", "s->started"]
-            kept = remembered_size(node.placed)
-            newest = math.prod(node.shape) - kept
-            remember.append(
-                f"memmove(s->history + {history}, s->history + {history + newest}, {kept} * sizeof(float));"
-            )
-            calls.append(f"sound &= all_finite({sources[0]}, {newest});")
-            history += kept + newest
+            window, kept = f"s->history + {history}", remembered_size(node.placed)
+            arguments += [window, "s->started"]
+            calls.append(f"sound &= all_finite({sources[0]}, {size - kept});")
+            shifts.append(f"memmove({window}, {window} + {size - kept}, {kept} * sizeof(float));")
+            history += size
         elif isinstance(layer, Norm):
             arguments.append("&sound")
         if not isinstance(layer, Reshape):
             calls.append(f"{functions.name(node.placed)}({', '.join(arguments)});")
-        if isinstance(layer, (*PRODUCTS, GRU)) or node is nodes[-1]:
-            blocks = GRU_BLOCKS if isinstance(layer, GRU) else 1  # with its gates
-            calls.append(f"sound &= all_finite({output}, {blocks * math.prod(node.shape)});")
-    unit = memory.offsets[nodes[-1]]
-    definitions, action_loop = write_action(spec, unit)
-    if spec.carried:
-        forget.append("memset(s->carried, 0, sizeof s->carried);")
-        remember.append(f"memcpy(s->carried, s->scratch + {unit + spec.bounds.size}, sizeof s->carried);")
-    entry_points = _ENTRY_POINTS.format(
-        name=name,
-        macro=name.upper(),
-        calls=textwrap.indent("\n".join(calls), "    "),
-        forget="\n    ".join(forget),
-        remember=textwrap.indent("\n".join(remember), "    "),
-        write_action=action_loop,
-    )
-    return "\n".join([*functions.parts, *definitions, entry_points])
+        if isinstance(layer, GRU):
+            calls.append(f"sound &= all_finite({output}, {GRU_BLOCKS * size});")
+        elif isinstance(layer, PRODUCTS) or node is step.nodes[-1]:
+            calls.append(f"sound &= all_finite({output}, {size});")
+    return calls, shifts
 
 
 def _header(step: Step, memory: Memory, name: str, checksum: str) -> str:
@@ -215,13 +215,10 @@ def _header(step: Step, memory: Memory, name: str, checksum: str) -> str:
 
 def _define_place(defines: dict[str, object], prefix: str, name: str, offset: int, size: int) -> None:
     word = _words(name).upper()[:32] or "LEAF"
-    word = next(each for each in _numbered(word) if f"{prefix}OFFSET_{each}" not in defines)
+    numbered = itertools.chain([word], (f"{word}_{number}" for number in itertools.count(2)))
+    word = next(each for each in numbered if f"{prefix}OFFSET_{each}" not in defines)
     defines |= {f"{prefix}OFFSET_{word}": offset, f"{prefix}SIZE_{word}": size}
 
 
 def _words(text: str) -> str:
     return "_".join(re.findall("[A-Za-z0-9]+", text))
-
-
-def _numbered(word: str) -> Iterator[str]:
-    return itertools.chain([word], (f"{word}_{number}" for number in itertools.count(2)))

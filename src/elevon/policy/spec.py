@@ -145,7 +145,7 @@ class PolicySpec:
         if len(safe_action) not in (0, bounds.low.size) or not np.isfinite(safe_action).all():
             raise ValueError("its safe action does not fit its actions")
         wrappers = tuple(map(str, tree["wrappers"]))
-        return cls(leaves, bounds, observation, env, wrappers, str(tree.get("maker", "")), safe_action)
+        return cls(leaves, bounds, observation, env, wrappers, str(tree["maker"]), safe_action)
 
     def mismatch(self, leaves: tuple[Leaf, ...], action_space: spaces.Space[Any]) -> str:
         """How another env's spaces differ from these, if they do. A policy's ignores the critic's leaves."""

@@ -6,12 +6,13 @@ Tree = dict[str, Any]
 
 
 def interface(tree: Tree) -> Tree:
-    return tree | {"interface": tree["interface"] | {"safe_action": _declared(tree["interface"])}}
+    stored = {"maker": ""} | tree["interface"]  # version 1 named none
+    return tree | {"interface": stored | {"safe_action": _declared(stored)}}
 
 
 def _declared(stored: Tree) -> list[float]:
     """That of the tasks of Elevon's own that declare one. A rescaled action keeps its share of the range."""
-    names = {stored["env"]["id"].rpartition(":")[2].removesuffix("-v0"), stored.get("maker")}
+    names = {stored["env"]["id"].rpartition(":")[2].removesuffix("-v0"), stored["maker"]}
     is_rescaled = "RescaleAction" in stored["wrappers"]
     if "low" not in stored["bounds"]:
         return []
