@@ -8,7 +8,8 @@ from elevon.spaces.actions import ActionBounds, Choices
 class Clipping:
     """Where clipping would make another option's score equal the chosen one's, that choice's scores shrink instead."""
 
-    def __init__(self, bounds: ActionBounds) -> None:
+    def __init__(self, bounds: ActionBounds, *, is_masked: bool = False) -> None:
+        self._is_masked = is_masked
         self._choices = [
             slice(part.units.start + first, part.units.start + first + options)
             for part in bounds.parts
@@ -22,6 +23,8 @@ class Clipping:
         for units in self._choices:
             scores = clipped[:, units]
             tied = (scores == scores.max(axis=1, keepdims=True)).sum(axis=1) > 1
+            if self._is_masked:  # any option may be the best that is allowed
+                tied |= (scores == -1).sum(axis=1) > 1
             given = actions[tied, units]
             scores[tied] = given / np.maximum(np.abs(given).max(axis=1, keepdims=True), 1)
         return clipped

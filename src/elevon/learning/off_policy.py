@@ -52,7 +52,8 @@ class OffPolicyLearner(Learner):
         rewards = RewardScaling(n_envs, 0.0, settings.scale_rewards)
         self._adaptation = Adaptation.of(settings, spec.leaves)
         profile = self._adaptation.profile if self._adaptation else None
-        super().__init__(algorithm, parts, Memory(buffer, inputs, rewards, profile, Clipping(spec.bounds)))
+        clip = Clipping(spec.bounds, is_masked=bool(spec.mask))
+        super().__init__(algorithm, parts, Memory(buffer, inputs, rewards, profile, clip))
         self.settings = settings
         self._goals = parts.goals
         self._smooths = bool(settings.smoothness)

@@ -69,6 +69,7 @@ def plan(
         )
     safe_action = read_safe_action(_safe_action(config, env, start), bounds, env.action_space)
     spec = PolicySpec(leaves, bounds, config.observation, config.env, env.wrappers, env.maker, safe_action)
+    spec.check_mask()
     return Plan(config, spec, task)
 
 

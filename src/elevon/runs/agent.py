@@ -126,7 +126,7 @@ class Agent:
         else:
             carry.action = learner.actor.exploit(self._runner.policy_weights(), carry.windows, learner.steps)
         episode.acted = carry
-        action = learner.spec.bounds.to_env(carry.action[0])
+        action = learner.spec.bounds.to_env(learner.spec.allowed(carry.action, carry)[0])
         if explore:
             self._explored = _signature(action)
         return action
@@ -149,7 +149,7 @@ class Agent:
             reward = read_reward(reward)
             frames = self._frames(observation)
             next_frames = self._frames(next_observation, reward)
-            unit = self._unit_action(action)[None]
+            unit = self._unit_action(action, frames)[None]
         except ElevonError:
             episode.has_gap = True
             raise
@@ -252,13 +252,20 @@ class Agent:
         except EnvError as error:
             raise EnvError(f"At step {self.steps + 1:,}, {error}.") from error
 
-    def _unit_action(self, action: Any) -> np.ndarray:
-        bounds, sample = self._learner.spec.bounds, self._episode.sample
+    def _unit_action(self, action: Any, frames: Leaves) -> np.ndarray:
+        bounds, mask, sample = self._learner.spec.bounds, self._learner.spec.mask, self._episode.sample
         if sample is not None and self._explored and _signature(action) == self._explored:
             return sample  # the usual case, which spares a control loop three conversions
         unit = bounds.to_unit(action)
-        if sample is not None and np.abs(bounds.to_unit(bounds.to_env(sample)) - unit).max() < 1e-5:
+
+        def sends_it(scores: np.ndarray) -> bool:
+            allowed = mask.restrict(scores[None], frames)[0] if mask else scores
+            return bool(np.abs(bounds.to_unit(bounds.to_env(allowed)) - unit).max() < 1e-5)
+
+        if sample is not None and sends_it(sample):
             return sample
+        if mask and not sends_it(unit):
+            raise EnvError(f"The observation's action_mask rules out the action {action!r}.")
         if not self._learner.keeps_replay:
             raise ElevonError(
                 "PPO learns only from its own exploring actions. Pass observe the one that act just gave."
