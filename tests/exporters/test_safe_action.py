@@ -77,6 +77,8 @@ def test_an_overflow_is_not_passed_off_as_an_action(encoder, target, tmp_path):
     policy, act = case.agent.policy, start_episode(case.agent.policy, target, tmp_path)
     for observation in case.episodes[0]:
         assert act([3.4e38, -3.4e38, 3.4e38]) == ([0], False)
+        with pytest.raises(elevon.ElevonError, match="overflows"):
+            policy([3.4e38, -3.4e38, 3.4e38])
         assert act(observation) == (pytest.approx(policy(observation).tolist(), abs=0.05), True)
 
 

@@ -54,7 +54,7 @@ class _Model(Graph):
         leaves = {leaf.name: self._take_in(leaf, name) for leaf, name in zip(spec.leaves, input_names, strict=True)}
         leaves |= {leaf.name: self._read_state(leaf.size) for leaf in spec.carried}
         output = self._run(step.nodes, leaves)
-        self._fault = self.node("Sum", *self.faults)
+        self._fault = self.fault()
         for part, name in zip(spec.bounds.parts, action_names, strict=True):
             self._give_out(part, output, spec.safe_values[part.columns], name)
         if has_state:
@@ -68,7 +68,7 @@ class _Model(Graph):
         self.inputs.append(_tensor(name, leaf.dtype, leaf.shape))
         self.notes.append(f"Input {quoted(name)}: {describe_leaf(leaf)}")
         if leaf.dtype != "uint8":
-            self.watch(name, leaf.size)
+            self.watch(name, *leaf.shape)
         return self.node("Cast", name, to=onnx.TensorProto.FLOAT)
 
     def _run(self, nodes: list[Node], leaves: dict[str, str]) -> str:
@@ -82,7 +82,7 @@ class _Model(Graph):
             else:
                 values[node] = self.layer(node.placed, *sources)
             if isinstance(node.layer, PRODUCTS) or node is nodes[-1]:
-                self.watch(values[node], math.prod(node.shape))
+                self.watch(values[node], *node.shape)
         return values[nodes[-1]]
 
     def _remember(self, node: Node, newest: str) -> str:

@@ -23,15 +23,19 @@ class Graph:
     def __init__(self, weights: Weights, taken_names: Collection[str]) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self.faults: list[str] = []  # each of shape (batch, 1): 0, or NaN if a watched value is not finite
+        self._watched: list[str] = []
         self._weights = weights
         self._fresh_names = (name for number in itertools.count() if (name := f"t{number}") not in taken_names)
         self._constant_names: dict[bytes, str] = {}
 
-    def watch(self, x: str, size: int) -> None:
+    def watch(self, x: str, *shape: int) -> None:
         """By arithmetic, since not every runtime has IsNaN and IsInf."""
-        zeros = self.node("Mul", self.reshape(x, size), np.float32(0))
-        self.faults.append(self.node("ReduceSum", zeros, np.array([1], np.int64)))
+        flat = x if len(shape) == 1 else self.reshape(x, math.prod(shape))
+        self._watched.append(self.node("Mul", flat, np.float32(0)))
+
+    def fault(self) -> str:
+        """Of shape (batch, 1): 0, or NaN if a watched value is not finite."""
+        return self.node("ReduceSum", self.node("Concat", *self._watched, axis=1), np.array([1], np.int64))
 
     def layer(self, placed: Placed, *inputs: str) -> str:
         layer, shapes, output = placed
@@ -57,7 +61,7 @@ class Graph:
             case layers.Norm():
                 x = node("Sub", x, node("ReduceMean", x, axes=[-1])) if layer.centred else x
                 mean_square = node("ReduceMean", node("Mul", x, x), axes=[-1])
-                self.watch(mean_square, math.prod(output[:-1]))
+                self.watch(mean_square, *output[:-1], 1)
                 return node("Div", x, node("Sqrt", node("Add", mean_square, np.float32(NORM_EPSILON))))
             case layers.Activation():
                 return node(layer.function.capitalize(), x)

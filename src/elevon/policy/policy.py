@@ -59,9 +59,13 @@ class Policy:
     def act(self, carry: Carry, frames: Leaves, first: np.ndarray) -> tuple[np.ndarray, Carry]:
         """A packed action for each env, and the next carry. `first` marks the envs that begin an episode."""
         carry = carry.observe(frames, first)
-        carry.action = self._forward(carry.windows)
-        if not np.isfinite(carry.action).all():
-            raise EnvError("The policy cannot act: the observation is so large that the network overflows.")
+        try:
+            with np.errstate(over="raise", invalid="raise"):  # a tanh would pass an overflow off as full power
+                carry.action = self._forward(carry.windows)
+            if 0 in np.isfinite(carry.action).tobytes():  # a third of the time that .all() takes
+                raise FloatingPointError
+        except FloatingPointError as error:
+            raise EnvError("The policy cannot act: the observation is so large that the network overflows.") from error
         return self.spec.bounds.to_packed(self.spec.allowed(carry.action, carry)), carry
 
     def save(self, path: PathLike) -> None:
