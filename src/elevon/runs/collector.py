@@ -81,8 +81,8 @@ class Collector:
         if self._unsent is None:
             self._unsent = self._learner.explore(self._carry.windows)
         chosen = self._unsent
-        sent = self._spec.bounds.to_packed(chosen)
         self.in_env = True
+        sent = self._spec.bounds.to_packed(self._spec.allowed(chosen, self._carry, self._idle))
         steps = self._pool.step(sent)
         envs, frames = steps.observations.envs, self._checked(steps.observations, steps.reward)
         self.in_env, self._unsent = False, None
