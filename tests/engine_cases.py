@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from compiling import quick_jit
 
 from elevon.algorithms.backend import JAX, Trained
 from elevon.networks.layers import (
@@ -94,7 +95,7 @@ def _passes(backend, layers):
         y, backward = jax.vjp(lambda x, weights: backend.stack(layers, weights | SCALING, backend.take(x)), x, weights)
         return y, *backward(y_gradient)
 
-    return jax.jit(passes)
+    return quick_jit(passes)
 
 
 def results(backend, case):

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiling import quick_jit
 from engine_cases import (
     ADAM_SIZES,
     EXACT_CASES,
@@ -114,7 +115,7 @@ def twin_passes(backend):
     def passes(vector):
         return Adam("", layout, ("critic",), 0).differentiate(loss, layout.unpack("critic", vector) | statistics)
 
-    return jax.jit(passes), generator.standard_normal(layout.size("critic"), np.float32) / 3
+    return quick_jit(passes), generator.standard_normal(layout.size("critic"), np.float32) / 3
 
 
 def test_twins_agree_with_jax_and_have_the_same_bits_on_any_number_of_threads():

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 import pytest
+from compiling import compile_updates_quickly
 from gymnasium import spaces
 from modules.samples import Obstacles, example, in_flax, linear, need_flax
 from runs.records import assert_same_run, checkpoint, contents
@@ -43,7 +44,8 @@ def plain(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["residual", "attentive"])
-def test_an_example_trains_resumes_exactly_and_exports_without_jax(name, tmp_path):
+def test_an_example_trains_resumes_exactly_and_exports_without_jax(name, tmp_path, monkeypatch):
+    compile_updates_quickly(monkeypatch)
     if name == "residual":
         need_flax()
         env, algorithm, networks = Point, "sac", example("flax", name)
@@ -74,7 +76,8 @@ class Offset(Point):
         return 5 + position / 100, *rest
 
 
-def test_batch_norm_tracks_its_inputs_frozen_weights_stay_and_twins_differ(tmp_path):
+def test_batch_norm_tracks_its_inputs_frozen_weights_stay_and_twins_differ(tmp_path, monkeypatch):
+    compile_updates_quickly(monkeypatch)
     networks = elevon.Networks(actor=keras_actor, critic=in_flax("Critic"))
     options = {"networks": networks, "scale_inputs": False, "critics": 2, "tau": 0.5}
     run = train(Offset, "ddpg", steps=TOTAL, out=tmp_path / "run", **options)

@@ -1,8 +1,8 @@
 """The encoder's layer language."""
 
-import jax
 import numpy as np
 import pytest
+from compiling import quick_jit
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 import elevon
@@ -87,7 +87,7 @@ def test_jax_and_numpy_agree_on_every_layer():
     images = ("affine", "conv 3 pad=1", "elu", "pool", "conv 2 kernel=2 stride=2", "relu", "gru 4", "layer_norm")
     vectors = ("latest", "dense 4", "rms_norm", "tanh")
     network, weights, obs = encoder(space, history=2, image_encoder=images, vector_encoder=vectors, encoder_join="add")
-    in_jax = jax.jit(lambda weights, obs: network(JAX, weights, obs))(weights, obs)
+    in_jax = quick_jit(lambda weights, obs: network(JAX, weights, obs))(weights, obs)
     np.testing.assert_allclose(in_jax, encode(network, weights, obs), atol=1e-4)
 
 

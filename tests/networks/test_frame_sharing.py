@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 from algorithms.harness import build_algorithm
+from compiling import compile_updates_quickly, quick_jit
 from gymnasium.spaces import Box, Dict
 from sample_envs import Camera, train
 
@@ -34,7 +35,7 @@ def test_an_update_on_shared_frames_is_the_update_on_their_windows(settings):
     shared = SharedWindows(frames(random, 6), np.array([[0, 0, 0], [0, 0, 1], [0, 1, 2], [3, 4, 5]]))
     columns = random.normal(size=(4, 1)), np.full(4, -1.5), *random.normal(size=(2, 4))
     ours, theirs = (
-        jax.jit(algorithm.update)(algorithm.initial_state(weights), RolloutBatch(obs, *columns), scaling)[0].moments
+        quick_jit(algorithm.update)(algorithm.initial_state(weights), RolloutBatch(obs, *columns), scaling)[0].moments
         for obs in (shared, dict(shared))
     )
     assert np.abs(theirs["actor"].first["encoder"]).max() > 1e-6
@@ -64,6 +65,7 @@ def test_acting_encodes_one_frame_a_step_and_what_it_remembers_changes_no_bit(mo
 
 
 def test_many_envs_act_as_before_when_their_frames_are_encoded_by_the_engine(monkeypatch):
+    compile_updates_quickly(monkeypatch)
     settings = BY_FRAME | {"n_envs": 8, "rollout_steps": 40, "consecutive_steps": 3, "steps": 160}
     plain = train(Camera, "ppo", **settings)
     monkeypatch.setattr(frame_sharing, "WORTH_REMEMBERING", 1)
