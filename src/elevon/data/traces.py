@@ -216,7 +216,7 @@ class _Numbers:
 def _split_episodes(numbers: np.ndarray, columns: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     """A number comes back when a logger starts again, and when it logs several envs side by side, a row from each."""
     of_steps = [column for name, column in columns.items() if name.startswith(("action.", "reward"))]
-    acts = ~np.isnan(of_steps or [numbers]).all(axis=0)
+    acts: Any = ~np.isnan(of_steps or [numbers]).all(axis=0)
     ends = np.zeros(len(numbers), bool)
     for name in columns.keys() & {"terminated", "truncated"}:
         ends |= columns[name] == 1

@@ -34,7 +34,8 @@ class MetricsReader:
     def __init__(self, folder: PathLike, names: Collection[str] | None = None) -> None:
         self._folder = folder
         self._names = names
-        self._start_over(b"")
+        self._header = self._last_line = b""
+        self._offset = self._rows = 0
 
     def new_rows(self) -> Iterator[tuple[int, Columns]]:
         """Blocks of rows, each with the number of its first. The last block is empty."""
@@ -60,14 +61,11 @@ class MetricsReader:
         header = file.readline()
         file.seek(self._offset - len(self._last_line))
         if header != self._header or file.read(len(self._last_line)) != self._last_line:
-            self._start_over(header)
+            self._header = self._last_line = header
+            self._offset = len(header)
+            self._rows = 0
         file.seek(self._offset)
         return header
-
-    def _start_over(self, header: bytes) -> None:
-        self._header = self._last_line = header
-        self._offset = len(header)
-        self._rows = 0
 
 
 def _read_numbers(lines: list[bytes], places: list[int]) -> np.ndarray:
