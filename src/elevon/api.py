@@ -20,7 +20,6 @@ from elevon.reports import summary
 from elevon.reports.progress import ProgressCallback
 from elevon.reports.streams import say
 from elevon.runs.advice import Advisor, recent_motion
-from elevon.runs.agent import estimate_value
 from elevon.runs.folder import discard
 from elevon.runs.loop import EpisodeHook, Loop
 from elevon.runs.opening import Envs, NewRun, Opening, StoredRun
@@ -50,7 +49,7 @@ class Run:
     def value(self, observation: Any, action: Any = None) -> float:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
         spec = self._learner.spec
-        return estimate_value(self._learner, spec.first_carry(as_batch(split(spec.leaves, observation))), action)
+        return self._learner.value(spec.first_carry(as_batch(split(spec.leaves, observation))).windows, action)
 
     def __getstate__(self) -> dict[str, Any]:
         """An error may take its run to another process. The compiled learner, and so `value`, cannot follow."""
@@ -179,7 +178,8 @@ def _advisor(loop: Loop) -> Advisor:
     learner = loop.learner
     motion = partial(recent_motion, learner)
     only_chooses = bool(learner.spec.bounds.chosen.all())
-    return Advisor(loop.config.algorithm, learner.first_update_step, loop.returns, motion, only_chooses=only_chooses)
+    judged_at = learner.first_update_step + learner.patience
+    return Advisor(loop.config.algorithm, judged_at, loop.returns, motion, only_chooses=only_chooses)
 
 
 def _after_failure(error: BaseException, loop: Loop, *, is_new: bool) -> None:

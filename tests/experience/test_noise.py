@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import elevon
-from elevon.experience.noise import build_noise
+from elevon.learning.factory import build_noise
 
 
 def noise(custom=None, seed=0, **values):

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
-from probe_envs import small_agent
+from probe_envs import UNIT, small_agent
 
 import elevon
 from elevon.runs.advice import Advisor, Motion, recent_motion
@@ -17,7 +17,9 @@ NOISE = np.random.default_rng(0).standard_normal(200)
 
 def advice(returns, motion=CALM, saturation=0.0, settings=None, before=(), n_envs=1):
     """What is said over episodes of 500 steps."""
-    advisor = Advisor(settings or elevon.DDPG(), 1000, before, lambda: motion)
+    settings = settings or elevon.DDPG()
+    patience = elevon.Agent(UNIT, UNIT, settings, progress=False)._learner.patience
+    advisor = Advisor(settings, 1000 + patience, before, lambda: motion)
     same = {"updates": 0, "seconds": 0, "evaluation": None, "episode_length": 500, "success": None}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

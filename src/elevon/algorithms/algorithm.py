@@ -150,22 +150,3 @@ class Algorithm(ABC):
         rate, norm, value = (getattr(settings, f"{name}_{what}") for what in ("lr", "clip_norm", "clip_value"))
         updates = settings.lr_decay_steps * updates_per_step
         return Adam(name, self.layout, moves, rate, norm, value, settings.lr_final_scale, updates, self.backend)
-
-
-class OnPolicyAlgorithm(Algorithm):
-    @abstractmethod
-    def assess(self, state: State, obs: Mapping[str, Array], action: Array, scaling: Weights) -> tuple[Array, Array]:
-        """The value of each observation and the log-probability of each action."""
-
-    @abstractmethod
-    def advantages(
-        self, reward: np.ndarray, value: np.ndarray, has_step: np.ndarray, terminated: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Advantages and value targets for rows in order of time.
-
-        Each piece of an episode ends with a row that has no step: its final observation, or the newest one.
-        """
-
-    @abstractmethod
-    def has_moved_enough(self, metrics: Mapping[str, float]) -> bool:
-        """Whether, after an epoch with these means, the rest are to be left out."""

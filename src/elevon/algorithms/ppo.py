@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from elevon.algorithms.algorithm import ActorPass, CriticPass, Metrics, OnPolicyAlgorithm, RolloutBatch
+from elevon.algorithms.algorithm import ActorPass, Algorithm, CriticPass, Metrics, RolloutBatch
 from elevon.algorithms.backend import Jax
 from elevon.algorithms.networks import AnyNetwork, NetworkSet
 from elevon.algorithms.state import ParameterLayout, State
@@ -24,7 +24,7 @@ LOG_SIGMA_RANGE = (-7.0, 0.0)
 jax.tree_util.register_dataclass(SharedWindows)
 
 
-class PPOAlgorithm(OnPolicyAlgorithm):
+class PPOAlgorithm(Algorithm):
     """The actor's output is the Gaussian's mean. Only the action that goes to the env is clipped."""
 
     settings: PPO
@@ -70,6 +70,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         return self.critics[0](backend, weights, {"features": features})[:, 0]
 
     def assess(self, state: State, obs: Mapping[str, Array], action: Array, scaling: Weights) -> tuple[Array, Array]:
+        """The value of each observation and the log-probability of each action."""
         weights = self.layout.weights(state.online, scaling)
         log_probability = self.log_probability(weights, self.mean_action(weights, obs), action)
         return self.value(self.backend, weights, obs), log_probability
@@ -79,7 +80,8 @@ class PPOAlgorithm(OnPolicyAlgorithm):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Generalised advantage estimates (Schulman et al. 2015), standardised over the whole rollout.
 
-        A row with no step lends its value to the step before it, unless that terminated, and passes no advantage back.
+        Rows are in order of time, and each piece of an episode ends with one that has no step. That lends its value
+        to the step before it, unless that terminated, and passes no advantage back.
         """
         gamma, decay = self.settings.gamma, self.settings.gae_lambda
         errors = reward + gamma * ~terminated * np.append(value[1:], 0) - value
@@ -126,6 +128,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         return state, metrics, critic.errors
 
     def has_moved_enough(self, metrics: Mapping[str, float]) -> bool:
+        """Whether, after an epoch with these means, the rest are to be left out."""
         return 0 < self.settings.target_kl < metrics["kl"]
 
     def imitation_error(self, output: Array, action: Array) -> Array:

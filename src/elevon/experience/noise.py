@@ -7,7 +7,7 @@ import numpy as np
 
 from elevon.errors import SettingError
 from elevon.randomness import Stream, generator
-from elevon.settings.algorithms import DDPG, Algorithm
+from elevon.settings.algorithms import DDPG
 from elevon.settings.schedules import linear_schedule
 from elevon.spaces.actions import per_dimension
 from elevon.storage import Tree
@@ -21,10 +21,11 @@ _BLOCK = 256  # draws made at once, since building a generator costs more than a
 class Noise:
     """Standard normal noise, which SAC and PPO scale for themselves. Every draw has a row for each env."""
 
-    custom: NoiseFunction | None = None
-
     def __init__(self, seed: int, n_envs: int, n_actions: int) -> None:
-        self._seed, self.n_envs, self._n_actions, self._draws = seed, n_envs, n_actions, 0
+        self.seed = seed
+        self.n_envs = n_envs
+        self._n_actions = n_actions
+        self._draws = 0
         self._last = np.zeros((n_envs, n_actions), np.float32)
         self._block: tuple[tuple[Stream, int] | None, np.ndarray] = None, self._last
 
@@ -47,7 +48,7 @@ class Noise:
     def _draw(self, stream: Stream) -> np.ndarray:
         block, row = divmod(self._draws, _BLOCK)
         if self._block[0] != (stream, block):
-            source, shape = generator(self._seed, stream, 0, block), (self.n_envs, _BLOCK, self._n_actions)
+            source, shape = generator(self.seed, stream, 0, block), (self.n_envs, _BLOCK, self._n_actions)
             values = source.uniform(-1, 1, shape) if stream is Stream.RANDOM_ACTIONS else source.standard_normal(shape)
             values = values.swapaxes(0, 1).astype(np.float32, order="C")
             self._block = (stream, block), values if stream is Stream.RANDOM_ACTIONS else self._shaped(values)
@@ -91,16 +92,8 @@ class ActionNoise(Noise):
         return self._mu + self._sigma * normal
 
     def _from_user(self, custom: NoiseFunction, env: int) -> np.ndarray:
-        given = custom(self._last[env].copy(), generator(self._seed, Stream.CUSTOM_NOISE, env, self._draws))
+        given = custom(self._last[env].copy(), generator(self.seed, Stream.CUSTOM_NOISE, env, self._draws))
         value = np.asarray(given)
         if value.dtype.kind not in "iuf" or value.size not in (1, self._n_actions) or not np.isfinite(value).all():
             raise SettingError(f"The noise function must return {self._n_actions} finite numbers, not {given!r}.")
         return np.resize(value.astype(np.float32), self._n_actions)
-
-
-def build_noise(settings: Algorithm, seed: int, n_envs: int, n_actions: int, custom: NoiseFunction | None) -> Noise:
-    if custom is not None and not (isinstance(settings, DDPG) and callable(custom)):
-        raise SettingError("noise must be a function of (state, generator), and only DDPG takes one.")
-    if isinstance(settings, DDPG):
-        return ActionNoise(seed, n_envs, n_actions, settings, custom)
-    return Noise(seed, n_envs, n_actions)

@@ -1,19 +1,21 @@
 """The learner that a complete config describes, with fresh weights."""
 
 from functools import partial
+from typing import cast
 
-from elevon.algorithms.algorithm import OnPolicyAlgorithm
 from elevon.algorithms.catalogue import build_algorithm
 from elevon.algorithms.networks import build_networks
+from elevon.algorithms.ppo import PPOAlgorithm
 from elevon.engine.runtime import start_engine
+from elevon.errors import SettingError
 from elevon.experience.hindsight import GoalFunction
-from elevon.experience.noise import NoiseFunction, build_noise
-from elevon.learning.learner import Learner, Parts
+from elevon.experience.noise import ActionNoise, Noise, NoiseFunction
+from elevon.learning.learner import Learner
 from elevon.learning.off_policy import OffPolicyLearner
 from elevon.learning.on_policy import OnPolicyLearner
 from elevon.networks.custom import Networks
 from elevon.policy.spec import PolicySpec
-from elevon.settings.algorithms import OffPolicy
+from elevon.settings.algorithms import DDPG, Algorithm, OffPolicy
 from elevon.settings.config import Config
 
 
@@ -37,8 +39,14 @@ def build_learner(
     if own_networks:  # only now, since a user's module starts JAX. Elevon's own stood in for them, to size the engine
         networks = build(own_networks)
     algorithm = build_algorithm(settings, networks, engine.backend, implementation)
-    parts = Parts(spec, engine, noise, config.run.seed, config.env.n_envs, goals)
     if isinstance(settings, OffPolicy):
-        return OffPolicyLearner(settings, algorithm, parts)
-    assert isinstance(algorithm, OnPolicyAlgorithm)
-    return OnPolicyLearner(settings, algorithm, parts)
+        return OffPolicyLearner(settings, algorithm, spec, engine, noise, goals)
+    return OnPolicyLearner(settings, cast(PPOAlgorithm, algorithm), spec, engine, noise)
+
+
+def build_noise(settings: Algorithm, seed: int, n_envs: int, n_actions: int, custom: NoiseFunction | None) -> Noise:
+    if isinstance(settings, DDPG) and (custom is None or callable(custom)):
+        return ActionNoise(seed, n_envs, n_actions, settings, custom)
+    if custom is not None:
+        raise SettingError("noise must be a function of (state, generator), and only DDPG takes one.")
+    return Noise(seed, n_envs, n_actions)

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from elevon.algorithms.imitation import Examples, Imitation
 from elevon.engine.runtime import Engine
 from elevon.errors import SettingError
 from elevon.experience.buffer import ReplayBuffer
-from elevon.experience.hindsight import GoalFunction
 from elevon.experience.memory import Memory
 from elevon.experience.noise import Noise
 from elevon.experience.replay import Replay
@@ -31,40 +30,35 @@ from elevon.storage import Tree
 
 BLOCK_BYTES = 16 * 2**20  # of batches sent to one compiled call
 IMITATION_BLOCK = 100  # updates
+PATIENCE = 40_000  # updates
 
 
 def _unnamed(layer: Layer) -> tuple[str, dict[str, object]]:
     return layer.kind, vars(layer) | {"name": ""}
 
 
-class Parts(NamedTuple):
-    """What a learner of either kind is given beside its algorithm."""
-
-    spec: PolicySpec
-    engine: Engine
-    noise: Noise
-    seed: int
-    n_envs: int
-    goals: GoalFunction | None
-
-
 class Learner(ABC):
     """Works in [-1, 1] action units, on leaves that have been checked."""
 
     first_update_step: int
+    patience: float  # steps of learning, by the end of which its returns should have risen
+    takes_any_action = False  # or only those that it has just explored
     most_random_steps = 0  # in which it acts at random, over the whole range
-    keeps_replay: bool  # whether `buffer` is large, and so left out of `state` to be saved piece by piece
     in_env = False  # while this is set it draws batches, which may ask the env, and is whole whatever happens
     recorded: ReplayBuffer | None = None  # the steps of `data`, if it goes on learning from them. They are left out too
 
-    def __init__(self, algorithm: Algorithm, parts: Parts, memory: Memory) -> None:
-        self.algorithm, self.memory = algorithm, memory
-        self.spec, self.engine, self.noise, self.seed, *_ = parts
+    def __init__(self, algorithm: Algorithm, spec: PolicySpec, engine: Engine, noise: Noise, memory: Memory) -> None:
+        self.algorithm = algorithm
+        self.spec = spec
+        self.engine = engine
+        self.noise = noise
+        self.memory = memory
+        self.seed = noise.seed
         weights = algorithm.initial_weights(generator(self.seed, Stream.WEIGHTS))
         self.updater = Updater(algorithm, algorithm.initial_state(weights), memory.inputs.weights())
         self.actor = Actor(algorithm, self.noise, self.updater.weights(ACTING_GROUPS))
         self.losses: dict[str, float] = {}
-        self._pulled: dict[str, Weights] = {}  # since the last update
+        self._copies: dict[str, Weights] = {}  # of the weights, made since the last update
 
     @property
     def steps(self) -> int:
@@ -136,9 +130,9 @@ class Learner(ABC):
         raise SettingError("background is for DDPG and SAC. PPO must stop acting while it learns.")
 
     def policy_weights(self) -> Weights:
-        if "policy" not in self._pulled:
-            self._pulled["policy"] = self._sound().weights(ACTING_GROUPS, target=self.algorithm.policy_is_target)
-        return self._pulled["policy"]
+        if "policy" not in self._copies:
+            self._copies["policy"] = self._sound().weights(ACTING_GROUPS, target=self.algorithm.policy_is_target)
+        return self._copies["policy"]
 
     def policy(self) -> Policy:
         """After a divergence, that of the last weights that were sound."""
@@ -146,11 +140,12 @@ class Learner(ABC):
         folded = fold_batch_norm(*self.algorithm.policy(weights))
         return Policy(self.spec, *self.memory.inputs.constants.held(*folded))
 
-    def value(self, window: Leaves, action: np.ndarray | None) -> float:
-        """The critic's estimate, in the task's reward units. Its arguments have an env axis, of length one."""
-        if "all" not in self._pulled:
-            self._pulled["all"] = self._sound().weights()
-        return float(self.algorithm.value(NUMPY, self._pulled["all"], window, action)[0]) * self.updater.reward_unit
+    def value(self, window: Leaves, action: Any) -> float:
+        """The critic's estimate, in the task's reward units, for one env's window and an action as the env takes it."""
+        unit = None if action is None else self.spec.bounds.to_unit(action)[None]
+        if "all" not in self._copies:
+            self._copies["all"] = self._sound().weights()
+        return float(self.algorithm.value(NUMPY, self._copies["all"], window, unit)[0]) * self.updater.reward_unit
 
     def state(self) -> Tree:
         updater = self._sound()
@@ -165,8 +160,10 @@ class Learner(ABC):
 
     def load_state(self, state: Tree) -> None:
         self.noise.load_state(state["noise"])
-        self.memory.steps, self.updater.updates, self.losses = state["steps"], state["updates"], state["losses"]
-        self.memory.episodes_begun = state.get("episodes_begun", 0)
+        self.memory.steps = state["steps"]
+        self.memory.episodes_begun = state["episodes_begun"]
+        self.updater.updates = state["updates"]
+        self.losses = state["losses"]
         self.updater.adopt(self.algorithm.layout.from_tree(state["networks"], self.updater.state))
         self._load_scaling(state)
 
@@ -234,11 +231,11 @@ class Learner(ABC):
 
     def _rescale(self, scaling: Weights) -> None:
         """Act with the updater's weights, on inputs that are scaled like this."""
-        self.updater.scaling, self._pulled = scaling, {}
+        self.updater.scaling, self._copies = scaling, {}
         self.actor.weights = self.updater.weights(ACTING_GROUPS)
 
     def _start(self, batches: object, steps_of_learning: float) -> Callable[[], Block]:
-        updater, self._pulled = self._sound(), {}
+        updater, self._copies = self._sound(), {}
         return updater.start(batches, critic_only=steps_of_learning < self.algorithm.settings.actor_warmup_steps)
 
     def _finish(self, pending: Callable[[], Block]) -> Block:

@@ -4,26 +4,29 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from elevon.algorithms.algorithm import Algorithm, Batch
 from elevon.engine.backend import Native
+from elevon.engine.runtime import Engine
 from elevon.engine.shifts import move_natively
 from elevon.errors import SettingError
 from elevon.experience.buffer import NO_STEP, STEP, Arrivals, ReplayBuffer
 from elevon.experience.clipping import Clipping
-from elevon.experience.hindsight import Hindsight
+from elevon.experience.hindsight import GoalFunction, Hindsight
 from elevon.experience.memory import Memory
+from elevon.experience.noise import Noise
 from elevon.experience.replay import PrioritisedReplay, Replay
 from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.experience.shifts import move, shift_images
 from elevon.learning.adaptation import Adaptation
-from elevon.learning.learner import Learner, Parts
+from elevon.learning.learner import PATIENCE, Learner
 from elevon.learning.sources import BatchSource, Imitated, Mixed, Replayed, Request
 from elevon.learning.updater import Block
 from elevon.networks.layers import Weights
+from elevon.policy.spec import PolicySpec
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import OffPolicy
 from elevon.spaces.observations import Leaves
@@ -40,10 +43,18 @@ class _Started(NamedTuple):
 class OffPolicyLearner(Learner):
     """With `policy_lag`, a block's results are taken only once the next has started, however soon they are ready."""
 
-    keeps_replay = True
+    takes_any_action = True
 
-    def __init__(self, settings: OffPolicy, algorithm: Algorithm, parts: Parts) -> None:
-        spec, n_envs = parts.spec, parts.n_envs
+    def __init__(
+        self,
+        settings: OffPolicy,
+        algorithm: Algorithm,
+        spec: PolicySpec,
+        engine: Engine,
+        noise: Noise,
+        goals: GoalFunction | None,
+    ) -> None:
+        n_envs = noise.n_envs
         least = n_envs * (spec.history + 2)
         if settings.buffer_size < least:
             raise SettingError(f"buffer_size must be at least {least} for this history and number of envs.")
@@ -53,9 +64,9 @@ class OffPolicyLearner(Learner):
         self._adaptation = Adaptation.of(settings, spec.leaves)
         profile = self._adaptation.profile if self._adaptation else None
         clip = Clipping(spec.bounds, is_masked=bool(spec.mask))
-        super().__init__(algorithm, parts, Memory(buffer, inputs, rewards, profile, clip))
+        super().__init__(algorithm, spec, engine, noise, Memory(buffer, inputs, rewards, profile, clip))
         self.settings = settings
-        self._goals = parts.goals
+        self._goals = goals
         self._smooths = bool(settings.smoothness)
         kind = partial(PrioritisedReplay, exponent=settings.priority) if settings.priority else Replay
         self.replay = kind(buffer, settings.gamma, settings.n_step, settings.newest_of, following=self._smooths)
@@ -67,6 +78,7 @@ class OffPolicyLearner(Learner):
         self._per_call = self._updates_per_call(max(int(self._per_block), 1))
         blocks = math.ceil(self._per_call / self._per_block - 1e-9)
         self.first_update_step = self._first_step + blocks * settings.update_every
+        self.patience = PATIENCE / min(settings.updates_per_step, 1)
         self.most_random_steps = settings.random_steps * (LONGEST_RANDOM_PLAY if settings.random_episodes else 1)
         self._lagging: _Started | None = None
         self._idle_steps = 0  # for which no update is owed, since replay was being refilled
@@ -136,7 +148,7 @@ class OffPolicyLearner(Learner):
         if self.steps or not self._offline_source:
             return False
         batches, _ = self._draw(self._offline_source, self.updater.reward_unit)
-        self._pulled = {}
+        self._copies = {}
         pending = self._sound().start(batches, critic_only=critic_only)
         self._offline_updates = self.updates
         self._take(pending)
@@ -167,7 +179,7 @@ class OffPolicyLearner(Learner):
             self._finish(self._lagging.finish)
         return self._average or super().policy_weights()
 
-    def value(self, window: Leaves, action: np.ndarray | None) -> float:
+    def value(self, window: Leaves, action: Any) -> float:
         if action is None:
             raise SettingError("This critic values an observation together with an action. Pass both.")
         return super().value(window, action)

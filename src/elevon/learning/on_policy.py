@@ -5,13 +5,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from elevon.algorithms.algorithm import OnPolicyAlgorithm, RolloutBatch
-from elevon.engine.runtime import compiled
+from elevon.algorithms.algorithm import RolloutBatch
+from elevon.algorithms.ppo import PPOAlgorithm
+from elevon.engine.runtime import Engine, compiled
 from elevon.experience import rollout
 from elevon.experience.buffer import NO_STEP, TERMINAL_STEP, ReplayBuffer
 from elevon.experience.memory import Memory
+from elevon.experience.noise import Noise
 from elevon.experience.scaling import InputScaling, RewardScaling
-from elevon.learning.learner import Learner, Parts
+from elevon.learning.learner import PATIENCE, Learner
+from elevon.policy.spec import PolicySpec
 from elevon.randomness import Stream, generator
 from elevon.settings.algorithms import PPO
 from elevon.storage import Tree
@@ -20,24 +23,23 @@ _NEVER_WRAPS = 2**40
 
 
 class OnPolicyLearner(Learner):
-    keeps_replay = False
+    algorithm: PPOAlgorithm
+    patience = 10 * PATIENCE
 
-    algorithm: OnPolicyAlgorithm
-
-    def __init__(self, settings: PPO, algorithm: OnPolicyAlgorithm, parts: Parts) -> None:
-        spec, n_envs = parts.spec, parts.n_envs
-        buffer = ReplayBuffer(spec.inputs, spec.bounds.size, n_envs, _NEVER_WRAPS, spec.history)
+    def __init__(self, settings: PPO, algorithm: PPOAlgorithm, spec: PolicySpec, engine: Engine, noise: Noise) -> None:
+        buffer = ReplayBuffer(spec.inputs, spec.bounds.size, noise.n_envs, _NEVER_WRAPS, spec.history)
         inputs = InputScaling(spec.inputs, settings.scale_inputs)
-        rewards = RewardScaling(n_envs, settings.gamma, settings.scale_rewards)
+        rewards = RewardScaling(noise.n_envs, settings.gamma, settings.scale_rewards)
         memory = Memory(buffer, inputs, rewards)  # the ratio needs each action as it was sampled
-        super().__init__(algorithm, parts, memory)
+        super().__init__(algorithm, spec, engine, noise, memory)
         self.settings = settings
         self._assess = compiled(algorithm.assess)
-        self._rollout_began, self.first_update_step = 0, settings.rollout_steps
+        self._rollout_began = 0
+        self.first_update_step = settings.rollout_steps
         self._run_length = min(settings.consecutive_steps, settings.batch_size, settings.rollout_steps)
         self._runs_per_batch = math.ceil(min(settings.batch_size, settings.rollout_steps) / self._run_length)
         self._batch_size = self._runs_per_batch * self._run_length
-        usual_steps = math.ceil(settings.rollout_steps / n_envs) * n_envs
+        usual_steps = math.ceil(settings.rollout_steps / noise.n_envs) * noise.n_envs
         self._per_call = self._updates_per_call(math.ceil(usual_steps / self._batch_size))
 
     @property

@@ -3,13 +3,13 @@
 from elevon.networks.builder import Builder
 from elevon.networks.layers import Input, Join
 from elevon.networks.network import Network
-from elevon.settings.algorithms import DDPG, ActorCritic, OffPolicy
+from elevon.settings.algorithms import ActorCritic, OffPolicy
 
 
 def _begin(prefix: str, settings: ActorCritic, features: int) -> Builder:
     builder = Builder(prefix)
     builder.add(Input("features", (features,)))
-    if isinstance(settings, DDPG) and settings.input_batch_norm:
+    if getattr(settings, "input_batch_norm", False):
         builder.norm("batch")
     return builder
 

@@ -10,6 +10,7 @@ from elevon.policy.spec import PolicySpec
 from elevon.recipes.presets import differences, preset
 from elevon.recipes.task import Task
 from elevon.settings.config import Config, Layer, Origin
+from elevon.settings.schedules import linear_schedule
 from elevon.storage import Tree
 
 WARMUP_STEPS = 1000
@@ -55,7 +56,7 @@ def fine_tuning(config: Config, start: Start) -> Layer:
     source = start.config
     steps = start.learner.get("steps", math.inf)
     steps_of_learning = max(steps - getattr(source, "warmup_steps", 0), 0)
-    rate = source.actor_lr * _scale_after(steps_of_learning, source.lr_final_scale, source.lr_decay_steps)
+    rate = source.actor_lr * linear_schedule(steps_of_learning, source.lr_final_scale, source.lr_decay_steps)
     layer: dict[str, Any] = {
         "actor_warmup_steps": CRITIC_STEPS if start.has_critic else FRESH_CRITIC_STEPS,
         "actor_lr": min(config.actor_lr, rate or config.actor_lr, LARGEST_ACTOR_LR),
@@ -69,7 +70,7 @@ def fine_tuning(config: Config, start: Start) -> Layer:
         layer["noise_sigma"] = _gentle_noise(config, source, steps)
     aids_were_given = config.given & {"saturation_penalty", "prediction_weight", "auxiliary_final_scale"}
     if all(hasattr(each, "auxiliary_final_scale") for each in (config, source)) and not aids_were_given:
-        faded = _scale_after(steps_of_learning, source.auxiliary_final_scale, source.auxiliary_decay_steps)
+        faded = linear_schedule(steps_of_learning, source.auxiliary_final_scale, source.auxiliary_decay_steps)
         layer |= {"auxiliary_final_scale": faded, "auxiliary_decay_steps": 1}
     return layer
 
@@ -96,13 +97,9 @@ def _at_most(config: Config, **largest: float) -> Layer:
 def _gentle_noise(config: Config, source: Config, steps: float) -> list[float]:
     spread = np.minimum(_settled_spread(config), LARGEST_NOISE)
     if hasattr(source, "exploration"):
-        faded = _scale_after(steps, source.noise_final_scale, source.noise_decay_steps)
+        faded = linear_schedule(steps, source.noise_final_scale, source.noise_decay_steps)
         spread = np.minimum(spread, faded * _settled_spread(source))
     return (spread / _settling(config)).round(6).tolist()
-
-
-def _scale_after(steps: float, final: float, decay_steps: int) -> float:
-    return 1 + (final - 1) * min(steps / decay_steps, 1)
 
 
 def _settling(config: Config) -> float:

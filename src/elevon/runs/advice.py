@@ -12,12 +12,10 @@ from elevon.experience.buffer import NO_STEP
 from elevon.learning.learner import Learner
 from elevon.networks.backend import NUMPY
 from elevon.runs.report import Callback, Progress, Report
-from elevon.settings.algorithms import ActorCritic, OffPolicy
+from elevon.settings.algorithms import ActorCritic
 from elevon.spaces.actions import Choices
 
 SATURATION_ALARM, SATURATION_PATIENCE = 0.95, 2000  # a share of the actions, for this many steps
-PATIENCE = 40_000  # steps of learning, and as many updates, before the returns and the actions are judged
-ON_POLICY_PATIENCE = 10 * PATIENCE
 FIRST_EPISODES = 10  # they stand for an untrained policy
 JUDGED_ROWS = 512
 # A gait's actions change by as much as this, but keep their direction for some steps.
@@ -58,17 +56,14 @@ class Advisor(Callback):
     def __init__(
         self,
         settings: ActorCritic,
-        first_update_step: int,
+        judged_at: float,
         returns: Sequence[float],
         motion: Callable[[], Motion],
         *,
         only_chooses: bool = False,
     ) -> None:
         self._settings, self._returns, self._motion = settings, list(returns), motion
-        patience = (
-            PATIENCE / min(settings.updates_per_step, 1) if isinstance(settings, OffPolicy) else ON_POLICY_PATIENCE
-        )
-        self._judged_at: float = first_update_step + patience
+        self._judged_at = judged_at  # the step from which the returns and the actions are judged
         self._saturated_since: float | None = math.inf if only_chooses else None
         self._envs = 0  # as far as the reports have shown
 

@@ -15,7 +15,6 @@ from elevon.errors import ElevonError, EnvError, SettingError
 from elevon.experience.noise import NoiseFunction
 from elevon.experience.recorded_steps import restore_recorded
 from elevon.learning.background import Background, Foreground, Result
-from elevon.learning.learner import Learner
 from elevon.networks.custom import Networks
 from elevon.policy import Policy
 from elevon.recipes.request import AlgorithmLike, read_request
@@ -28,18 +27,12 @@ from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
 from elevon.settings.fields import COUNT_OR_ZERO, read_count
 from elevon.settings.tables import EnvSettings, RunSettings
-from elevon.spaces.carry import ALL_ENVS, Carry
+from elevon.spaces.carry import ALL_ENVS
 from elevon.spaces.observations import Leaves, as_batch, split
 from elevon.storage import PathLike
 
 _OWN_SETTINGS = ("action_low", "action_high", "safe_action", "seed", "engine", "threads")  # of [env] and [run]
 _ONLY_ENV = np.zeros(1, np.int64)
-
-
-def estimate_value(learner: Learner, carry: Carry, action: Any) -> float:
-    if action is None and learner.keeps_replay:
-        raise SettingError("This critic values an observation together with an action. Pass both.")
-    return learner.value(carry.windows, None if action is None else learner.spec.bounds.to_unit(action)[None])
 
 
 class Agent:
@@ -201,7 +194,7 @@ class Agent:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
         frames, acted = self._frames(observation), self._episode.acted
         carry = acted if acted and acted.ends_with(frames) else self._episode.carry_at(frames)
-        return self._call(lambda: estimate_value(self._learner, carry, action))
+        return self._call(lambda: self._learner.value(carry.windows, action))
 
     def save(self, path: PathLike) -> None:
         """Write one file with all that is needed to go on learning, replay included."""
@@ -266,7 +259,7 @@ class Agent:
             return sample
         if mask and not sends_it(unit):
             raise EnvError(f"The observation's action_mask rules out the action {action!r}.")
-        if not self._learner.keeps_replay:
+        if not self._learner.takes_any_action:
             raise ElevonError(
                 "PPO learns only from its own exploring actions. Pass observe the one that act just gave."
             )

@@ -9,9 +9,8 @@ from elevon.algorithms.networks import build_networks, faults_of_modules
 from elevon.errors import ElevonWarning, SettingError
 from elevon.experience.buffer import ReplayBuffer
 from elevon.experience.hindsight import GoalFunction
-from elevon.experience.noise import build_noise
 from elevon.experience.recorded_steps import recorded_steps
-from elevon.learning.factory import build_learner
+from elevon.learning.factory import build_learner, build_noise
 from elevon.learning.footprint import check_size
 from elevon.learning.learner import Learner
 from elevon.networks.custom import check_shapes

@@ -40,6 +40,7 @@ def _learner(tree: Tree) -> Tree:
     learner = tree["learner"]
     learner["noise"]["draws"] = max(learner["noise"]["draws"])  # all envs now draw together
     learner["rewards"]["largest"] = 2 * math.sqrt(learner["rewards"]["squares"])  # no reward was larger
+    learner["episodes_begun"] = 0
     if "rollout" in learner:
         learner["rollout"] = rows(learner["rollout"])
     else:
