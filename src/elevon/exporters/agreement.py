@@ -18,7 +18,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 def compare_with_numpy(policy: Policy, other: Policy) -> float:
     """The largest difference over two episodes of random observations at the scale that the policy has met."""
     spec, bounds = policy.spec, policy.spec.bounds
-    generator, units, actions = np.random.default_rng(0), [], []
+    generator = np.random.default_rng(0)
+    units, actions = [], []
     for steps in (min(spec.history + sum(leaf.shape[0] for leaf in spec.carried), LONGEST_FILL) + EPISODE_STEPS, 2):
         state = None
         other.reset()

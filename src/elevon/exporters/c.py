@@ -183,7 +183,8 @@ def _calls(step: Step, memory: Memory, functions: c_layers.Functions) -> tuple[l
 
 
 def _header(step: Step, memory: Memory, name: str, checksum: str) -> str:
-    spec, network, macro = step.spec, step.network, name.upper()
+    spec, network = step.spec, step.network
+    macro = name.upper()
     history = sum(math.prod(placed.output) for placed in network.placed if isinstance(placed.layer, Remember))
     arrays = {"scratch": memory.size, "history": history, "carried": step.carried_size}
     weights = sum(map(math.prod, (network.shapes(trained=True) | network.shapes(trained=False)).values()))

@@ -39,7 +39,8 @@ def write_action(spec: PolicySpec, output: int) -> tuple[list[str], str]:
     safe = spec.safe_values
     is_within = (bounds.low <= safe) & (safe <= bounds.high)
     definitions.append(array("safe_action", np.where(is_within, safe.clip(low, high), safe)))
-    unit, rounded = f"s->scratch[{output} + i]", "rintf(value)" if whole.all() else "value"
+    unit = f"s->scratch[{output} + i]"
+    rounded = "rintf(value)" if whole.all() else "value"
     if chosen.any():
         firsts = [
             part.units.start + (part.map.firsts if isinstance(part.map, Choices) else np.arange(part.map.size))

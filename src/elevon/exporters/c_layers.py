@@ -84,7 +84,7 @@ class Functions:
         rows, width = math.prod(output[:-1]), output[-1]
         match layer:
             case layers.Input():
-                return [loop("i", size, "y[i] = x[i];")]
+                return [_fill("y", size, "x")]
             case layers.Latest():
                 return [loop("i", size, f"y[i] = x[{math.prod(x) - size} + i];")]
             case Remember():
@@ -103,19 +103,12 @@ class Functions:
                 return [loop("r", rows, loop("i", width, f"y[r * {width} + i] = {test} ? 1.0f : 0.0f;"))]
             case layers.Standardise():
                 limit = literal(np.float32(layer.limit))
-                return [
-                    _each_row(
-                        size // layer.size,
-                        layer.size,
-                        loop(
-                            "i",
-                            layer.size,
-                            f"float value = (row[i] - {arrays['mean']}[i]) * {arrays['scale']}[i];",
-                            f"value = value < -({limit}) ? -({limit}) : value;",
-                            f"row[i] = value > {limit} ? {limit} : value;",
-                        ),
-                    )
-                ]
+                steps = (
+                    f"float value = (row[i] - {arrays['mean']}[i]) * {arrays['scale']}[i];",
+                    f"value = value < -({limit}) ? -({limit}) : value;",
+                    f"row[i] = value > {limit} ? {limit} : value;",
+                )
+                return [_each_row(size // layer.size, layer.size, loop("i", layer.size, *steps))]
             case layers.Affine():
                 scaled = f"row[i] = row[i] * {arrays['gain']}[i] + {arrays['shift']}[i];"
                 return [_each_row(rows, width, loop("i", width, scaled))]
@@ -146,7 +139,8 @@ class Functions:
             case operations.Reduce():
                 return [_reduce(layer, x)]
             case operations.Take():
-                (outer, length, inner), index = _around(x, layer.axis), self._array("index", layer.table, "size_t")
+                outer, length, inner = _around(x, layer.axis)
+                index = self._array("index", layer.table, "size_t")
                 copy = loop("i", inner, f"*y++ = x[(r * {length} + {index}[k]) * {inner} + i];")
                 return [loop("r", outer, loop("k", len(layer.indices), copy))]
             case operations.MatMul():
@@ -182,7 +176,8 @@ class Functions:
         )
 
     def _gru(self, size: int, x: Shape, arrays: dict[str, str]) -> list[str]:
-        (frames, features), multiply = x, self._multiply(3 * size)
+        frames, features = x
+        multiply = self._multiply(3 * size)
         step = (
             _fill("drive", 3 * size, arrays.get("bias")),
             _fill("echo", 3 * size, None),

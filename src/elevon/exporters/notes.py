@@ -48,7 +48,8 @@ def target_notes(spec: PolicySpec) -> list[str]:
 
 def _describe_part(part: Placed) -> list[str]:
     """Its values are numbered as in the packed action."""
-    own, name = part.map, f" {quoted(part_name(part.path))}" if part.path else ""
+    own = part.map
+    name = f" {quoted(part_name(part.path))}" if part.path else ""
     kind = "choices, from" if isinstance(own, Choices) else "whole numbers, within" if own.integer else "within"
     pairs = zip(own.low.astype(own.dtype), own.high.astype(own.dtype), strict=True)
     values = [f"  [{index}] {low!s} to {high!s}" for index, (low, high) in enumerate(pairs, part.columns.start)]

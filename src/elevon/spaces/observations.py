@@ -104,7 +104,8 @@ def read_space(space: spaces.Space[Any], read_as: Mapping[str, str] | None = Non
         leaves[name] = _read_leaf(name, path, part, overrides.pop(name, None))
         if len(leaves) > MAX_LEAVES:
             raise EnvError(f"The observation has more than {MAX_LEAVES} leaves, which is the limit.")
-    for name in overrides:
+    if overrides:
+        name = min(overrides)
         raise SettingError(f"read_as names {name!r}, which is no leaf of the observation.{nearest(name, leaves)}")
     filled = tuple(leaf for leaf in leaves.values() if leaf.size)
     if not filled:

@@ -28,7 +28,9 @@ class ActionBounds:
 
     def __init__(self, low: np.ndarray, high: np.ndarray, declared: np.ndarray | None = None) -> None:
         self.declared = declared
-        self.shape, self.dtype, self.size = low.shape, low.dtype, low.size
+        self.shape = low.shape
+        self.dtype = low.dtype
+        self.size = low.size
         self.integer = low.dtype.kind != "f"
         self.low, self.high = low.astype(np.float64).ravel(), high.astype(np.float64).ravel()
         self.centre, self.half_range = (self.high + self.low) / 2, (self.high - self.low) / 2

@@ -51,7 +51,7 @@ class ActionMask:
 
     def is_open(self, frames: Leaves) -> np.ndarray:
         """For each env, whether every choice has an option left."""
-        return self.allowed(frames)[:, self.choices].any(axis=2).all(axis=1)
+        return self.allowed(frames)[:, self.choices].max(axis=2).min(axis=1)
 
     def restrict(self, unit: np.ndarray, frames: Leaves, idle: set[int] | None = None) -> np.ndarray:
         """Units that pick the best option that is allowed. An `idle` env has ended, and may allow none."""

@@ -22,7 +22,9 @@ class MixedActions(ActionBounds):
         super().__init__(packing.space.low, packing.space.high, declared)
         if count_scores((self.high - self.low + 1)[packing.chosen]).sum() > MAX_SCORES:
             raise EnvError(f"The action's choices need more than {MAX_SCORES:,} scores, which is the limit.")
-        self.packing, self.parts, self.size = packing, [], 0
+        self.packing = packing
+        self.parts = []
+        self.size = 0
         for path, part in packing.parts.items():
             if part.low.size:
                 own = Choices(part.low, part.high) if part.chosen else ActionBounds(part.low, part.high)
@@ -53,7 +55,8 @@ class MixedActions(ActionBounds):
         return f"its actions are {self.packing.describe()}, but the env's are {theirs.describe()}"
 
     def describe(self) -> str:
-        return "; ".join(f"{part_name(part.path)}: " * bool(part.path) + part.map.describe() for part in self.parts)
+        described = ((part_name(part.path), part.map.describe()) for part in self.parts)
+        return "; ".join(f"{name}: {text}" if name else text for name, text in described)
 
     def to_tree(self) -> dict[str, Any]:
         parts = map_parts(lambda _, part: [part.low, part.high, part.chosen], self.packing.tree)

@@ -12,10 +12,9 @@ import numpy as np
 from gymnasium import spaces
 
 from elevon.errors import EnvError
+from elevon.spaces.observations import MAX_NESTING, KeyPath
 
-KeyPath = tuple[str | int, ...]
-
-MAX_PARTS, MAX_NESTING = 256, 32
+MAX_PARTS = 256
 MAX_VALUES = 2**20
 
 
@@ -88,7 +87,8 @@ class PartsPacking(Packing):
         self.tree = tree
         self.parts: dict[KeyPath, Part] = {}
         map_parts(self.parts.setdefault, tree)
-        parts, sizes = list(self.parts.values()), [part.low.size for part in self.parts.values()]
+        parts = list(self.parts.values())
+        sizes = [part.low.size for part in parts]
         if len(parts) > MAX_PARTS:
             raise EnvError(f"The action has more than {MAX_PARTS} parts, which is the limit.")
         if not sum(sizes):

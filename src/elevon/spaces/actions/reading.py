@@ -23,7 +23,8 @@ def read_action_space(space: spaces.Space[Any], low: Sequence[float] = (), high:
     declared = np.stack([own.low, own.high]) if low or high else None
     if not isinstance(packing, PartsPacking):
         return ActionBounds(*_box_bounds(own.low, own.high, low, high), declared)
-    amounts, lows, highs = ~packing.chosen, own.low.copy(), own.high.copy()
+    amounts = ~packing.chosen
+    lows, highs = np.stack([own.low, own.high])
     if amounts.any():
         lows[amounts], highs[amounts] = _box_bounds(lows[amounts], highs[amounts], low, high)
     elif low or high:
@@ -60,14 +61,15 @@ def _box_bounds(
     bounds = []
     for setting, given, declared in (("action_low", low, own_low), ("action_high", high, own_high)):
         bound = per_dimension(setting, given, declared.size).reshape(declared.shape) if given else declared
-        for dimension in np.flatnonzero(np.abs(bound.astype(np.float64)) >= LARGEST_BOUND):
+        if (unbounded := np.abs(bound.astype(np.float64)) >= LARGEST_BOUND).any():
+            dimension = unbounded.argmax()
             raise EnvError(
                 f"Action dimension {dimension} has no real bound ({bound.flat[dimension]:g}). "
                 "Give the bounds with the settings action_low and action_high (--action-low, --action-high)."
             )
         bounds.append(bound.astype(declared.dtype))
-    for dimension in np.flatnonzero(bounds[0] > bounds[1]):
-        raise SettingError(f"action_low is above action_high in dimension {dimension}.")
+    if (crossed := bounds[0] > bounds[1]).any():
+        raise SettingError(f"action_low is above action_high in dimension {crossed.argmax()}.")
     if not bounds[0].size:
         raise EnvError("The action space is empty.")
     unreplaced = [bound for bound, given in zip(bounds, (low, high), strict=True) if not given]
