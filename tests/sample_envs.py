@@ -156,3 +156,31 @@ class Counting(gymnasium.Env):
         self.count += 1
         info = {"is_success": True} if self.count == 3 else {}
         return np.full(1, self.count, np.float32), self.count, self.count == 3, False, info
+
+
+class VecEnv:
+    """Stable-Baselines3's protocol. The first env ends by a time limit, and the second for good."""
+
+    num_envs, observation_space, action_space = 2, Counting.observation_space, Counting.action_space
+
+    def __init__(self, final=lambda counts, env: counts[env]):
+        self.final, self.closed = final, False
+
+    def seed(self, seed):
+        self.seeded = seed
+
+    def reset(self):
+        self.counts = np.zeros((2, 1), np.float32)
+        return self.counts
+
+    def step_wait(self): ...
+
+    def step(self, actions):
+        assert actions.shape == (2, 1)
+        counts, done = self.counts + 1, self.counts[0, 0] == 2
+        self.counts = 0 * counts if done else counts
+        infos = [{"terminal_observation": self.final(counts, env), "TimeLimit.truncated": env == 0} for env in (0, 1)]
+        return self.counts, counts[:, 0], np.full(2, done), [info | {"success": True} if done else {} for info in infos]
+
+    def close(self):
+        self.closed = True

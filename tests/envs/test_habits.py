@@ -1,6 +1,5 @@
 """Envs that bend Gymnasium's contract in common ways."""
 
-import random
 from functools import partial
 
 import gymnasium
@@ -8,8 +7,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
-from runs.records import assert_same_run, transitions
-from sample_envs import Counting, Point, Saving, resume, train
+from runs.records import assert_same_run
+from sample_envs import Point, Saving, resume, train
 
 import elevon
 from elevon.errors import EnvError
@@ -95,109 +94,12 @@ def test_seeding_can_be_turned_off_for_good(tmp_path):
     assert set(env.calls("reset") + vector.envs[0].calls("reset")) == {None}
 
 
-class Gambler(Point):
-    def __init__(self, when="step", draw=np.random.rand):
-        super().__init__()
-        self.draws = {when: draw}
-        self.draws.get("init", int)()
-
-    def reset(self, **arguments):
-        self.draws.get("reset", int)()
-        return super().reset(**arguments)
-
-    def step(self, action):
-        self.draws.get("step", int)()
-        return super().step(action)
-
-
-@pytest.mark.parametrize(
-    ("env", "settings"),
-    [
-        (partial(Gambler, "init"), {}),
-        (partial(Gambler, "reset", random.random), {}),
-        (Gambler, {"n_envs": 3}),
-        (lambda: SyncVectorEnv([Gambler] * 2), {}),
-    ],
-    ids=["init", "reset", "copies", "vector"],
-)
-def test_a_global_generator_gets_one_warning(env, settings):
-    with pytest.warns(elevon.ElevonWarning, match="global (np.)?random.*self.np_random") as caught:
-        train(env, steps=30, eval_every=15, eval_episodes=1, **settings)
-    assert len(caught) == 1
-
-
-def test_a_library_may_draw_while_it_is_imported(tmp_path, monkeypatch):
-    (tmp_path / "site-packages").mkdir()
-    (tmp_path / "site-packages/drawing_library.py").write_text("import random\nrandom.random()")
-    monkeypatch.syspath_prepend(tmp_path / "site-packages")
-    assert train(lambda: __import__("drawing_library") and Point(), steps=3).steps == 3
-
-
-def test_a_callback_may_draw_as_it_likes():
-    assert train(Point, steps=30, callback=lambda report: np.random.rand() > 1).steps == 30  # noqa: NPY002
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: wrappers.NormalizeReward(Point()),
-        lambda: wrappers.vector.NormalizeReward(SyncVectorEnv([Point])),
-        lambda: SyncVectorEnv([lambda: wrappers.NormalizeReward(Point())]),
-    ],
-    ids=["one", "outside", "inside"],
-)
-def test_normalize_reward_is_warned_of(make):
-    with pytest.warns(elevon.ElevonWarning, match="NormalizeReward.*best.*scale_rewards"):
-        assert train(make, steps=3).policy.wrappers == ()
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_wrappers_of_envs_in_other_processes_are_listed():
     def make():
         return wrappers.FrameStackObservation(wrappers.ClipReward(wrappers.TimeLimit(Point(), 7), -9, 9), 2)
 
     assert train(lambda: AsyncVectorEnv([make]), steps=3).policy.wrappers == ("FrameStackObservation",)
-
-
-class VecEnv:
-    """Stable-Baselines3's protocol. The first env ends by a time limit, and the second for good."""
-
-    num_envs, observation_space, action_space = 2, Counting.observation_space, Counting.action_space
-
-    def __init__(self, final=lambda counts, env: counts[env]):
-        self.final, self.closed = final, False
-
-    def seed(self, seed):
-        self.seeded = seed
-
-    def reset(self):
-        self.counts = np.zeros((2, 1), np.float32)
-        return self.counts
-
-    def step_wait(self): ...
-
-    def step(self, actions):
-        assert actions.shape == (2, 1)
-        counts, done = self.counts + 1, self.counts[0, 0] == 2
-        self.counts = 0 * counts if done else counts
-        infos = [{"terminal_observation": self.final(counts, env), "TimeLimit.truncated": env == 0} for env in (0, 1)]
-        return self.counts, counts[:, 0], np.full(2, done), [info | {"success": True} if done else {} for info in infos]
-
-    def close(self):
-        self.closed = True
-
-
-@pytest.mark.parametrize("final", [lambda counts, env: counts[env], lambda counts, env: counts], ids=["own", "RotorPy"])
-def test_a_vec_env_is_a_vector_env(final):
-    run = train(env := VecEnv(final), steps=12)
-    endings = [(2, 3, 3, False), (2, 3, 3, True)]
-    assert sorted(transitions(run)) == [(0, 1, 1, False)] * 4 + [(1, 2, 2, False)] * 4 + sorted(endings * 2)
-    assert elevon.evaluate(run.policy, env, episodes=3).returns == [6] * 3
-    assert isinstance(env.seeded, int) and not env.closed
-
-
-def test_a_vec_env_that_keeps_no_last_observation_is_not_bootstrapped_from_the_next_episode():
-    assert [step[3] for step in transitions(train(VecEnv(lambda counts, env: None), steps=6))].count(True) == 2
 
 
 class Reporting(Point):

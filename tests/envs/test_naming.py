@@ -47,6 +47,13 @@ def test_workers_give_the_run_that_local_envs_give(tmp_path):
     assert_same_run(tmp_path / "False", tmp_path / "True")
 
 
+def test_an_id_that_the_script_registered_reaches_workers(expected, monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "Mine", lambda: Point(), raising=False)
+    spec = gymnasium.envs.registration.EnvSpec("Mine-v0", "__main__:Mine", max_episode_steps=4)
+    monkeypatch.setitem(gymnasium.registry, "Mine-v0", spec)
+    assert train("Mine-v0", steps=12, workers=True).returns == expected
+
+
 def test_a_function_may_make_a_vector_env():
     run = train(lambda: gymnasium.make_vec("Pendulum-v1", 2), steps=20, eval_every=20, eval_episodes=2)
     assert (run.config.n_envs, run.evaluation.lengths) == (2, [200, 200])

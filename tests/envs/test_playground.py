@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from sample_envs import train
 
 import elevon
 from elevon.envs.adapters.playground import PlaygroundEnv, PlaygroundEnvs
@@ -46,8 +48,20 @@ def test_each_copy_ends_by_itself_and_then_starts_somewhere_new():
 
 def test_a_run_on_copies_is_evaluated_on_one_and_resumes_bit_for_bit(tmp_path):
     settings = {"n_envs": 4, "hidden": (8,), "rollout_steps": 32, "batch_size": 32, "epochs": 1, "progress": False}
-    whole = elevon.train(Slider, "ppo", steps=120, critic_only=["privileged_state"], **settings)
-    elevon.train(Slider, "ppo", steps=50, critic_only=["privileged_state"], out=tmp_path, **settings)
+    whole = elevon.train(Slider, "ppo", steps=120, **settings)
+    elevon.train(Slider, "ppo", steps=50, out=tmp_path, **settings)
     resumed = elevon.resume(tmp_path, env=Slider, steps=120, progress=False)
     assert resumed.policy({"state": [0.5]}) == whole.policy({"state": [0.5]})
     assert elevon.evaluate(whole.policy, Slider, episodes=2).lengths == [5, 5]
+
+
+class Exploding(Slider):
+    def step(self, state, action):
+        x = state.obs["state"] + 1
+        return self._at(jnp.where(x > 2, jnp.nan, x))._replace(done=(x[0] > 2) * 1.0)
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+def test_a_state_that_is_not_finite_ends_its_episode_and_the_run_goes_on(n_envs):
+    returns = train(Exploding, steps=12, n_envs=n_envs).returns
+    assert len(returns) == 6 and all(-1 < total <= 0 for total in returns)

@@ -89,9 +89,14 @@ def test_old_gym_renders_pixels():
 
 
 def test_a_task_trains_and_evaluates():
-    run = train(Task, steps=6)
+    run = train(Task, steps=6, max_episode_steps=0)
     assert transitions(run) == COUNTS * 2
     assert elevon.evaluate(run.policy, Task(), episodes=2).returns == [6, 6]
+
+
+def test_a_task_is_asked_for_its_time_limit():
+    with pytest.raises(SettingError, match=r"Give max_episode_steps.*or 0 if it has no time limit"):
+        train(Task, steps=6)
 
 
 def test_a_tasks_done_at_max_episode_steps_is_a_time_limit():
@@ -141,8 +146,13 @@ def test_an_env_that_overwrites_its_arrays_gives_the_same_run(tmp_path):
     assert_same_run(tmp_path / "Point", tmp_path / "Thrifty")
 
 
+def test_a_long_episode_is_scored_whole():
+    assert elevon.evaluate(lambda observation: [0, 0], Point(length=12_000), episodes=1).lengths == [12_000]
+
+
 def test_an_endless_env_trains_and_its_evaluation_stops(monkeypatch):
     monkeypatch.setattr(episodes, "STEP_LIMIT", 30)
+    monkeypatch.setattr(episodes, "LONGEST_EPISODE", 100)
     with pytest.warns(elevon.ElevonWarning, match="limit of 30 steps; max_episode_steps sets it"):
         run = train(lambda: Point(length=None), "ddpg", steps=40, eval_every=40, eval_episodes=2)
     assert run.updates and not run.returns and run.evaluation.lengths == [30, 30]
@@ -193,12 +203,6 @@ def test_a_broken_step_is_explained(trouble, message):
 
 def test_action_repeat_sums_rewards_and_stops_at_the_end():
     assert transitions(train(Counting, steps=2, action_repeat=2)) == [(0, 3, 2, False), (2, 3, 3, True)]
-
-
-def test_normalize_observation_is_warned_of_and_listed():
-    env = gymnasium.wrappers.NormalizeObservation(gymnasium.wrappers.RecordEpisodeStatistics(Point()))
-    with pytest.warns(elevon.ElevonWarning, match="scale_inputs"):
-        assert train(env, steps=3).policy.wrappers == ("NormalizeObservation",)
 
 
 def test_actions_stay_within_lopsided_bounds():

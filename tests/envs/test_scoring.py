@@ -128,7 +128,7 @@ def test_a_trace_leaves_images_out_and_keeps_keys_as_text(tmp_path):
 
 
 def test_an_episode_that_evaluation_stops_is_truncated_and_keeps_its_info(tmp_path, monkeypatch):
-    monkeypatch.setattr(episodes, "STEP_LIMIT", 2)
+    monkeypatch.setattr(episodes, "LONGEST_EPISODE", 2)
     with pytest.warns(elevon.ElevonWarning, match="limit of 2"):
         assert elevon.evaluate(ramp, Telling, episodes=1, trace=tmp_path / "t.csv").info["cost"] == 3
     np.testing.assert_array_equal(read_trace(tmp_path / "t.csv").columns["truncated"], [0, 1, np.nan])

@@ -8,7 +8,6 @@ from gymnasium.vector import VectorWrapper
 from runs.records import assert_same_run
 from sample_envs import Counting, Point, resume, train
 
-import elevon
 from elevon import cli
 from elevon.cli.arguments import given_settings
 
@@ -65,17 +64,3 @@ def test_a_vector_envs_info_may_be_a_list(mode):
     reports, envs = [], gymnasium.vector.SyncVectorEnv([Counting] * 2, autoreset_mode=mode)
     train(gymnasium.wrappers.vector.DictInfoToList(envs), steps=6, callback=reports.append)
     assert [(report.episode_return, report.success) for report in reports] == [(6, True)] * 2
-
-
-def test_a_final_observation_that_a_reset_has_overwritten_is_warned_of():
-    class Thrifty(gymnasium.ObservationWrapper):
-        def __init__(self):
-            super().__init__(Counting())
-            self.buffer = np.zeros(1, np.float32)
-
-        def observation(self, observation):
-            self.buffer[:] = observation
-            return self.buffer
-
-    with pytest.warns(elevon.ElevonWarning, match="final observation equals the next one's first"):
-        train(gymnasium.vector.SyncVectorEnv([Thrifty] * 2, autoreset_mode="SameStep"), steps=6)

@@ -1,5 +1,6 @@
 """The multirotor's physics against the textbook's equations, and what its two envs owe to their users."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
+from sample_envs import train
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
@@ -137,6 +139,12 @@ def test_any_part_of_a_datasheet_gives_an_airframe_of_its_size(names):
         sheet = Datasheet.read({name: LOPSIDED[name] for name in names})
     assert 1.5 < sheet.mass < 6 and 0.15 < sheet.arm < 0.26 and 0.01 < sheet.inertia[0] < 0.1
     assert sheet.thrust_to_weight == pytest.approx(Datasheet().thrust_to_weight, rel=0.02)
+
+
+def test_evaluating_under_another_mass_changes_the_mass_alone():
+    policy = train(ENV, steps=2).policy
+    loaded = gymnasium.make(ENV, **dataclasses.asdict(Datasheet(mass=0.04)))
+    assert elevon.evaluate(policy, env_kwargs={"mass": 0.04}, episodes=1) == elevon.evaluate(policy, loaded, episodes=1)
 
 
 @pytest.mark.filterwarnings("error::elevon.ElevonWarning")

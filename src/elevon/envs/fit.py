@@ -1,5 +1,9 @@
 """Whether a policy, or a stored run, may drive an env."""
 
+import numpy as np
+from gymnasium import spaces
+
+from elevon.envs.description import Description
 from elevon.envs.pools import Pool
 from elevon.errors import EnvError
 from elevon.policy.spec import PolicySpec
@@ -7,8 +11,22 @@ from elevon.spaces.observations import read_space
 
 
 def check_fit(spec: PolicySpec, pool: Pool, subject: str = "The policy") -> None:
-    """Refuse an env with other spaces, and protect one with narrower action bounds."""
+    """Refuse an env with other spaces or units, and protect one with narrower action bounds."""
+    if spec.mask is None:
+        pool.drop_masks()
     description = pool.description
-    if cause := spec.mismatch(read_space(description.observation_space), description.action_space):
+    leaves = read_space(description.observation_space)
+    if cause := _other_units(spec, description) or spec.mismatch(leaves, description.action_space):
         raise EnvError(f"{subject} does not fit this env: {cause}.")
     pool.protect_from(spec.bounds)
+
+
+def _other_units(spec: PolicySpec, env: Description) -> str:
+    if missing := [name for name in spec.converters if name not in env.wrappers]:
+        return f"it was trained under {' and '.join(missing)}, so wrap this env in the same way"
+    space, bounds = env.action_space, spec.bounds
+    if "RescaleAction" in env.wrappers and isinstance(space, spaces.Box) and space.shape == bounds.shape:
+        known = [bounds.low, bounds.high] if bounds.declared is None else bounds.declared
+        if not np.allclose(np.ravel(known), np.ravel([space.low, space.high])):
+            return "this env's RescaleAction gives actions other units than they had in training"
+    return ""

@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium
 
+from elevon import tasks
 from elevon.envs import names
 from elevon.envs.rendering import prepare_headless
 from elevon.settings.tables import EnvSettings
@@ -32,7 +33,10 @@ def inherited_settings(env: Any, stored: EnvSettings, stored_maker: str) -> EnvS
     """Those of the training env's settings that hold for `env`: none, unless it is the same env."""
     settings = replace(stored, id="", n_envs=1, workers=False, action_low=(), action_high=())
     stored_id = stored.id.rpartition(":")[2]
-    if settings == EnvSettings() or (isinstance(env, str) and env.rpartition(":")[2] == stored_id):
+    if isinstance(env, str) and env.rpartition(":")[2] == stored_id:
+        # So that a score under another mass, say, is of the same airframe with that mass.
+        return replace(settings, env_kwargs=tasks.worked_out(stored_id, settings.env_kwargs))
+    if settings == EnvSettings():
         return settings
     if isinstance(env, str):
         prepare_headless()  # the import may be MuJoCo's first

@@ -10,6 +10,8 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 
 from elevon.envs.protocols import unwrap
 
+NO_ENVPOOL_LIMIT = 2**31 - 1
+
 
 class Interior:
     def __init__(self, env: Any) -> None:
@@ -20,10 +22,15 @@ class Interior:
             self.parts.append(base.vec_env)
             while "venv" in vars(self.parts[-1]):
                 self.parts.append(self.parts[-1].venv)
+            self._look_into_vec_env(self.parts[-1])
         elif isinstance(base, SyncVectorEnv):
             self.parts += unwrap(base.envs[0])
         elif isinstance(base, AsyncVectorEnv):
             self._ask = lambda *arguments: base.call(*arguments)[0]
+
+    @property
+    def is_remote(self) -> bool:
+        return self._ask is not None
 
     def wrappers(self) -> list[tuple[str, type]]:
         """Names and classes, innermost first. In another process, a class is known only if it is Gymnasium's."""
@@ -39,12 +46,43 @@ class Interior:
                 return method
         return partial(self._ask, name) if self._ask and self._ask("has_wrapper_attr", name) else None
 
+    def call_each(self, name: str) -> Any:
+        """For a vector env: what a method gives for each of its envs."""
+        for part in self.parts:
+            if callable(getattr(type(part), name, None)):
+                return getattr(part, name)()
+            if isinstance(part, SyncVectorEnv | AsyncVectorEnv):
+                return part.call(name)
+            if hasattr(part, "env_method"):
+                return part.env_method(name)
+        return getattr(self.parts[0], name)()
+
+    def value(self, name: str) -> Any:
+        """The outermost attribute of this name, or None."""
+        for part in self.parts:
+            if hasattr(type(part), name) or name in getattr(part, "__dict__", ()):
+                return getattr(part, name)
+        return self._ask("get_wrapper_attr", name) if self._ask and self._ask("has_wrapper_attr", name) else None
+
     def time_limit(self) -> int | None:
         limits = [part._max_episode_steps for part in self.parts if isinstance(part, gymnasium.wrappers.TimeLimit)]
         if self._ask and self._ask("has_wrapper_attr", "_max_episode_steps"):
             limits.append(self._ask("get_wrapper_attr", "_max_episode_steps"))
+        if is_envpool(self.parts[-1]) and self.parts[-1].config["max_episode_steps"] < NO_ENVPOOL_LIMIT:
+            limits.append(self.parts[-1].config["max_episode_steps"])
         declared = (getattr(getattr(part, "spec", None), "max_episode_steps", None) for part in self.parts)
         return min(limits) if limits else next(filter(None, declared), None)
+
+    def _look_into_vec_env(self, vec_env: Any) -> None:
+        """Stable-Baselines3's own two classes hold Gymnasium envs. Another simulator's holds none."""
+        if isinstance(envs := vars(vec_env).get("envs"), list) and envs:
+            self.parts += unwrap(envs[0])
+        elif "remotes" in vars(vec_env):
+            self._ask = lambda *arguments: vec_env.env_method(*arguments, indices=[0])[0]
+
+
+def is_envpool(env: Any) -> bool:
+    return hasattr(env, "async_reset") and hasattr(env, "config")
 
 
 def _is_wrapper(part: Any) -> bool:

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from elevon.envs.steps import Observations
 from elevon.errors import SettingError
 from elevon.randomness import Stream, generator
+from elevon.spaces.actions.masks import MASK
 from elevon.spaces.observations import KeyPath, read_space, walk
 from elevon.storage import Tree
 
@@ -74,6 +75,7 @@ class SensorNoise(Layer):
     def __init__(self, spread: float | tuple[float, ...], space: spaces.Space[Any]) -> None:
         read_space(space)  # which refuses what cannot be walked
         boxes = {path: part for path, part in walk(space) if isinstance(part, spaces.Box) and part.dtype.kind == "f"}
+        boxes = {path: part for path, part in boxes.items() if path[:1] != (MASK,)}
         sizes = [part.low.size for part in boxes.values()]
         if not sum(sizes):
             raise SettingError("sensor_noise is added to floats, and this observation has none.")

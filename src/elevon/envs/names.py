@@ -1,5 +1,6 @@
 """Building an env from its name or its function."""
 
+import copy
 import difflib
 import hashlib
 import importlib
@@ -35,7 +36,7 @@ def is_recipe(env: Any) -> bool:
 
 
 def build(
-    recipe: str | Callable[..., Any], kwargs: Mapping[str, Any], limit: int | None, render_mode: str | None
+    recipe: str | Callable[..., Any], kwargs: Mapping[str, Any], limit: int | None, render_mode: str | None, count: int
 ) -> Any:
     hush_glfw()
     if render_mode == "rgb_array":
@@ -46,7 +47,7 @@ def build(
         with revealed(maker, kwargs) as arguments:
             if isinstance(maker, str):
                 return _make(maker, arguments | ({"render_mode": render_mode} if render_mode else {}), limit)
-            return _call(maker, label, arguments, render_mode)
+            return _call(maker, label, arguments, render_mode, count)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         module = getattr(error.__cause__ or error, "name", None) or ""
         if extra := _EXTRA_OF_MODULE.get(module.partition(".")[0]):
@@ -99,6 +100,30 @@ def load(name: str) -> Any:
     return getattr(module, attribute)
 
 
+class _RegisteredId(str):
+    """In another process it is registered too, as it may have been here by the user's script."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        spec = copy.copy(gymnasium.registry[self])
+        for field in ("entry_point", "vector_entry_point"):
+            if str(entry := getattr(spec, field)).startswith("__main__:"):
+                setattr(spec, field, load_env_creator(entry))
+        return _register, (spec,)
+
+
+def _register(spec: Any) -> str:
+    gymnasium.registry[spec.id] = spec
+    return _RegisteredId(spec.id)
+
+
+def portable(recipe: Any) -> Any:
+    """The same recipe, for sending to other processes."""
+    is_registered = isinstance(recipe, str) and recipe in gymnasium.registry and not recipe.startswith("dm_control/")
+    return _RegisteredId(recipe) if is_registered else recipe
+
+
 def anchored(recipe: Any, folder: Path) -> Any:
     """A name that finds its file in `folder`, even if an env has since changed the working folder."""
     location, _, attribute = recipe.rpartition(":") if isinstance(recipe, str) else ("", "", "")
@@ -146,7 +171,7 @@ def _make(name: str, kwargs: dict[str, Any], limit: int | None) -> Any:
         raise _unknown(name)
     try:
         # The checker's advice is for an env's author; what matters to learning is checked at every step.
-        return gymnasium.make(name, **{"max_episode_steps": limit, "disable_env_checker": True, **kwargs})
+        return gymnasium.make(name, **{"max_episode_steps": limit or None, "disable_env_checker": True, **kwargs})
     except gymnasium.error.DependencyNotInstalled:
         raise
     except gymnasium.error.Error as error:
@@ -172,8 +197,11 @@ def _unknown(name: str) -> EnvError:
     )
 
 
-def _call(maker: Callable[..., Any], label: str, kwargs: dict[str, Any], render_mode: str | None) -> Any:
+def _call(maker: Callable[..., Any], label: str, kwargs: dict[str, Any], render_mode: str | None, count: int) -> Any:
+    """What takes `num_envs` makes a vector env, and gets `count`, unless that is 1 and it has a number of its own."""
     signature = inspect.signature(maker)
+    if (size := signature.parameters.get("num_envs")) and (count > 1 or size.default is size.empty):
+        kwargs.setdefault("num_envs", count)
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
     if render_mode and (takes_any or "render_mode" in signature.parameters):
         kwargs["render_mode"] = render_mode

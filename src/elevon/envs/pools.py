@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from elevon.envs.adapters import BatchedEnv
 from elevon.envs.info import NO_INFO, EpisodeMeans, Numbers
 from elevon.envs.layers import Clipping, Delay, Layer, SensorNoise
+from elevon.envs.masks import Masks
 from elevon.envs.steps import Observations, Steps, map_arrays
 from elevon.errors import ElevonWarning
 from elevon.settings.tables import EnvSettings
@@ -24,14 +26,20 @@ class Pool:
         self.size = env.size
         self.description = env.description
         self.resets_alone = env.separate  # whether an env stays idle, and can be reset, whatever the others do
+        self.is_endless: bool | None = None  # whether episodes never end, once an evaluation has found out
         self._repeat = action_repeat
         self._layers: list[Layer] = []
         if settings.action_delay:
             self._layers.append(
                 Delay(settings.action_delay, env.size, read_packing(env.description.action_space).space)
             )
-        if np.any(settings.sensor_noise):
+        self._is_noisy = bool(np.any(settings.sensor_noise))
+        if self._is_noisy:
             self._layers.append(SensorNoise(settings.sensor_noise, env.description.observation_space))
+        if env.description.has_masks:
+            masks = Masks(env.action_masks, env.description.observation_space, env.description.action_space)
+            self._layers.append(masks)
+            self.description = replace(env.description, observation_space=masks.space)
         self.abandon()
 
     def abandon(self) -> None:
@@ -69,6 +77,8 @@ class Pool:
         for layer in self._layers:
             actions = layer.act(actions, envs)
         steps = self.env.step(actions, envs)
+        if self._is_noisy:
+            steps.exact = steps.observations
         for layer in self._layers:
             steps.observations = layer.observe(steps.observations)
         self._batch = steps.observations.batch
@@ -103,6 +113,11 @@ class Pool:
             stacklevel=2,
         )
         self._layers.insert(0, Clipping(space))
+
+    def drop_masks(self) -> None:
+        """For a controller, or a policy that was trained without the env's `action_masks`."""
+        self._layers = [layer for layer in self._layers if not isinstance(layer, Masks)]
+        self.description = self.env.description
 
     def shares_env_with(self, other: "Pool") -> bool:
         return self.env.innermost is not None and self.env.innermost is other.env.innermost

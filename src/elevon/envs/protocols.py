@@ -20,16 +20,25 @@ BOOKKEEPERS = (
 
 def read_spaces(env: Any) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
     """The observation space and the action space."""
+    if hasattr(base := getattr(env, "unwrapped", env), "num_envs") and hasattr(base, "single_action_space"):
+        raise EnvError(
+            f"{type(base).__name__} has num_envs, so it steps many envs at once, but it is no gymnasium.vector."
+            "VectorEnv. Make it one, which takes and gives NumPy arrays and declares its autoreset_mode."
+        )
     if hasattr(env, "reset") and hasattr(env, "step"):
         if hasattr(env, "observation_space") and hasattr(env, "action_space"):
             return as_gymnasium_space(env.observation_space), as_gymnasium_space(env.action_space)
-        if all(hasattr(env, name) for name in _TASK_ATTRIBUTES):
+        if is_task(env):
             low, high = (np.full(env.action_size, bound, np.float64) for bound in (env.action_low, env.action_high))
             return spaces.Box(-np.inf, np.inf, (int(env.state_size),)), spaces.Box(low, high, dtype=np.float64)
     raise EnvError(
         f"A {type(env).__name__} is no env. It needs reset and step, with observation_space and action_space, "
         f"or with {', '.join(_TASK_ATTRIBUTES)}."
     )
+
+
+def is_task(env: Any) -> bool:
+    return not hasattr(env, "observation_space") and all(hasattr(env, name) for name in _TASK_ATTRIBUTES)
 
 
 def as_gymnasium_space(space: Any) -> spaces.Space[Any]:

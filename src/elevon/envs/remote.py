@@ -88,15 +88,16 @@ def pickled(work: Any) -> bytes:
 class RayCopies(Copies):
     """Each env in an actor of its own, which takes one CPU."""
 
-    def __init__(self, address: str, factory: Callable[[], SingleEnv], size: int, bundle: FileBundle) -> None:
-        self.size, recipe = size, pickled(factory)
+    def __init__(self, address: str, factories: list[Callable[[], SingleEnv]], bundle: FileBundle) -> None:
+        self.size = size = len(factories)
+        recipes = list(map(pickled, factories))
         self._actors: list[Any] = []
         self._connection = ExitStack()
         self._ray = ray = self._connection.enter_context(connect(address, size))
         try:
             actor_class, shared = ray.remote(num_cpus=1, enable_task_events=False)(_EnvActor), ray.put(bundle)
             self._actors = [actor_class.remote() for _ in range(size)]
-            self._collect({env: actor.open.remote(shared, recipe) for env, actor in enumerate(self._actors)})
+            self._collect({env: actor.open.remote(shared, recipes[env]) for env, actor in enumerate(self._actors)})
             self.description = self.call("describe", {0: ()})[0]
         except BaseException:
             self.close()

@@ -11,6 +11,7 @@ from gymnasium import wrappers
 
 from elevon import storage
 from elevon.envs import protocols
+from elevon.envs.global_random import GlobalRandom
 from elevon.errors import ElevonWarning, EnvError, StorageError
 from elevon.storage import Tree
 
@@ -28,7 +29,8 @@ class Snapshots:
     before that episode's reset, from which the replay must start.
     """
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, global_random: GlobalRandom) -> None:
+        self._global_random = global_random
         layers = protocols.unwrap(env)
         self.keepers = [layer for layer in layers if hasattr(layer, "state_dict") and hasattr(layer, "load_state_dict")]
         others = [layer for layer in layers if not any(layer is keeper for keeper in self.keepers)]
@@ -56,6 +58,7 @@ class Snapshots:
         stateful = [wrapper for wrapper, untouched in pairs if untouched is None or _fingerprint(wrapper) != untouched]
         whole = self.covers_env and not stateful
         snapshot = {"layers": self._read(), "whole": whole, "start": None if whole else self._start}
+        snapshot["global_random"] = self._global_random.state()
         # Between episodes, no replay will show whether these remember earlier ones.
         doubtful = [type(wrapper).__name__ for wrapper in stateful if type(wrapper) not in _FORGETFUL]
         snapshot["doubtful"] = doubtful if between_episodes else []
@@ -75,6 +78,7 @@ class Snapshots:
             )
         if snapshot["whole"] or self._was_reset:
             self._load(snapshot["layers"])
+            self._global_random.load_state(snapshot["global_random"])
         else:
             self._waiting = snapshot
 

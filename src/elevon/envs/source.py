@@ -1,7 +1,7 @@
 """From whatever the user calls an env to a pool of them."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,12 +19,12 @@ from elevon.envs.adapters.playground import PlaygroundEnv, PlaygroundEnvs, is_pl
 from elevon.envs.adapters.single import SingleEnv
 from elevon.envs.adapters.stable_baselines import VecEnvAdapter, is_vec_env
 from elevon.envs.adapters.vector import Vector
-from elevon.envs.description import warn_of_scaled_rewards
+from elevon.envs.global_random import GlobalRandom
 from elevon.envs.identity import maker_name
 from elevon.envs.pools import Pool
 from elevon.envs.protocols import read_spaces
 from elevon.envs.rendering import has_display
-from elevon.envs.seeding import GlobalDraws, Seeder
+from elevon.envs.seeding import Seeder
 from elevon.errors import EnvError, SettingError
 from elevon.settings.tables import EnvSettings, ObservationSettings
 
@@ -61,7 +61,10 @@ class Source:
     settings: EnvSettings
     observation: ObservationSettings
     folder: Path = field(default_factory=Path.cwd)  # where a file's name is looked for, wherever an env has moved to
-    advises: bool = True  # whether it warns of doubtful habits, which is for one copy of an env to do
+    copy: int = 0  # its number among the copies, which seeds what it draws from np.random while it is built
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"env": names.portable(self.env)}
 
     @classmethod
     def again(cls, env: EnvLike, settings: EnvSettings, observation: ObservationSettings) -> "Source":
@@ -82,7 +85,7 @@ class Source:
         """One more copy of this env, or another env, which gets only its time limit and its seeding."""
         own = self.settings
         if env is None:
-            return replace(self, settings=replace(own, n_envs=1, workers=False), advises=False)
+            return replace(self, settings=replace(own, n_envs=1, workers=False))
         settings = EnvSettings(max_episode_steps=own.max_episode_steps, seed_episodes=own.seed_episodes)
         return replace(self, env=env, settings=settings)
 
@@ -103,40 +106,35 @@ class Source:
             if self.observation.pixels and np.any(self.settings.sensor_noise):
                 raise SettingError("sensor_noise cannot be combined with pixels, which replace the observation.")
             env.description = replace(env.description, maker=maker_name(self.env))
-            if self.advises:
-                warn_of_scaled_rewards(env.description)
             pool = Pool(env, self.settings, self.observation.action_repeat)
             on_failure.pop_all()
         return pool
 
     def single(self, render_mode: str | None = None) -> SingleEnv:
-        draws = GlobalDraws(watching=self.advises)
-        return self._as_single(self._instance(render_mode, draws), render_mode, draws)
+        return self._as_single(self._instance(render_mode), render_mode)
 
     def _adapt(self, render_mode: str | None, ray: str | None) -> BatchedEnv:
         count, workers = self.settings.n_envs, self.settings.workers
-        further = replace(self, advises=False)
-        others = [further.single] * (count - 1)
         if ray is not None:
-            return further._on_cluster(ray)
+            return self._on_cluster(ray)
+        others = self._copies()[1:]
         if workers:
             return WorkerCopies([partial(self.single, render_mode), *others], count if workers is True else workers)
-        draws = GlobalDraws(watching=self.advises)
         if count > 1 and not any(self._single_only(render_mode).values()):
             arguments = self._recipe, self.settings.env_kwargs, self.settings.max_episode_steps, count
-            if (batched := draws.call(names.build_vector, *arguments)) is not None:
-                return self._as_vector(batched, draws)
-        first = self._instance(render_mode, draws)
+            if (batched := self._seeded(names.build_vector, *arguments)) is not None:
+                return self._as_vector(batched)
+        first = self._instance(render_mode)
         if isinstance(first, PlaygroundEnv) and count > 1:
             first = PlaygroundEnvs(first, count)
         if isinstance(first, VectorEnv):
             needs = self._single_only(render_mode) | {"max_episode_steps": bool(self.settings.max_episode_steps)}
             if name := next(filter(needs.get, needs), None):
                 raise SettingError(f"{name} cannot apply to a vector env. Pass a function that makes one env instead.")
-            return self._as_vector(first, draws)
+            return self._as_vector(first)
         if count > 1 and not self.can_build:
             raise SettingError(_NEVER_COPIED)
-        return LocalCopies([partial(self._as_single, first, render_mode, draws), *others])
+        return LocalCopies([partial(self._as_single, first, render_mode), *others])
 
     def _on_cluster(self, address: str) -> BatchedEnv:
         from elevon.envs import bundle, remote
@@ -144,7 +142,17 @@ class Source:
         self.single().close()  # building it shows which of the user's modules it needs
         away = replace(self, env=bundle.portable_name(self._recipe), folder=Path())
         files = bundle.pack((away.env, self.settings.env_kwargs))
-        return remote.RayCopies(address, away.single, self.settings.n_envs, files)
+        return remote.RayCopies(address, away._copies(), files)
+
+    def _copies(self) -> list[Callable[[], SingleEnv]]:
+        return [replace(self, copy=number).single for number in range(self.settings.n_envs)]
+
+    def _seeded(self, build: Callable[..., Any], *arguments: Any) -> Any:
+        if not self.settings.seed_episodes:
+            return build(*arguments)
+        global_random = GlobalRandom()
+        global_random.seed(self.copy)
+        return global_random.call(build, *arguments)
 
     @property
     def _recipe(self) -> Any:
@@ -155,28 +163,30 @@ class Source:
         repeats = self.observation.action_repeat > 1
         return {"render": bool(render_mode), "pixels": self.observation.pixels, "action_repeat": repeats}
 
-    def _instance(self, render_mode: str | None, draws: GlobalDraws) -> Any:
+    def _instance(self, render_mode: str | None) -> Any:
         settings, env = self.settings, self.env
         if self.can_build:
             mode = "rgb_array" if self.observation.pixels else render_mode
-            env = draws.call(names.build, self._recipe, settings.env_kwargs, settings.max_episode_steps, mode)
+            env = self._seeded(
+                names.build, self._recipe, settings.env_kwargs, settings.max_episode_steps, mode, settings.n_envs
+            )
         elif settings.env_kwargs:
             raise SettingError("env_kwargs cannot apply to an env that is already built. Pass its class or its name.")
         if is_playground_env(env):
             return PlaygroundEnv(env)
         return VecEnvAdapter(env) if is_vec_env(env) else env
 
-    def _as_single(self, env: Any, render_mode: str | None, draws: GlobalDraws) -> SingleEnv:
+    def _as_single(self, env: Any, render_mode: str | None) -> SingleEnv:
         if isinstance(env, VectorEnv):
-            raise EnvError("This needs a single env, not a vector env.")
+            raise EnvError("Workers, a cluster and videos need a single env, and this is a vector env.")
         read_spaces(env)  # which refuses what is no env
-        seeder = Seeder(env, draws, enabled=self.settings.seed_episodes)
+        seeder = Seeder(env, self.settings.n_envs, enabled=self.settings.seed_episodes)
         single = SingleEnv(env, seeder, self.settings.max_episode_steps, self.observation, self.can_build)
         if render_mode == "human" and getattr(env, "render_mode", None) != "human":
             single.after_step = getattr(env, "render", None)
         return single
 
-    def _as_vector(self, env: VectorEnv, draws: GlobalDraws) -> Vector:
+    def _as_vector(self, env: VectorEnv) -> Vector:
         if self.settings.n_envs not in (1, env.num_envs):
             raise SettingError(f"n_envs is {self.settings.n_envs}, but the vector env has {env.num_envs} envs.")
-        return Vector(env, Seeder(env, draws, enabled=self.settings.seed_episodes), self.can_build)
+        return Vector(env, Seeder(env, enabled=self.settings.seed_episodes), self.can_build)

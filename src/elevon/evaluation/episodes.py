@@ -17,7 +17,14 @@ from elevon.policy import Policy
 from elevon.randomness import Stream, derived_seed
 from elevon.spaces.actions import read_packing
 
-STEP_LIMIT = 10_000  # for an env that declares no limit of its own
+# For an env that declares no time limit. An episode is played to its end, up to a year of minutes and more. If the
+# first long one reaches that, the env is taken to be endless, and all its episodes are scored on a shorter stretch.
+LONGEST_EPISODE = 1_000_000
+STEP_LIMIT = 10_000
+
+
+class Endless(Exception):
+    """The first episode to pass `STEP_LIMIT` has found no end."""
 
 
 @dataclass
@@ -39,7 +46,7 @@ class Player:
         self._pool = pool
         self._trace = trace
         self._packing = read_packing(pool.description.action_space)
-        self._limit = pool.description.episode_limit or STEP_LIMIT
+        self._limit = pool.description.episode_limit or (STEP_LIMIT if pool.is_endless else LONGEST_EPISODE)
         self._actions = [np.zeros(reach.shape, reach.dtype).clip(reach.low, reach.high)] * pool.size  # while idle
         self._next_number = list(range(pool.size))
         self._running: dict[int, Episode] = {}
@@ -85,6 +92,8 @@ class Player:
         episode.observation = steps.observations[env]
         episode.total += reward
         cut = not (terminated or truncated) and len(episode.actions) >= self._limit
+        if len(episode.actions) > STEP_LIMIT and not self._pool.description.episode_limit:
+            self._follow_long(len(episode.actions), ended=terminated or truncated, cut=cut)
         if self._trace:
             ending = terminated, truncated or cut
             self._trace.act(episode.number, self._actions[env], reward, ending, steps.info.of(env))
@@ -99,3 +108,18 @@ class Player:
             if not self._pool.give_up(env):
                 self._begin(env, episode.observation, episode.state)
         return True
+
+    def _follow_long(self, length: int, *, ended: bool, cut: bool) -> None:
+        if self._pool.is_endless is not None:
+            return
+        if ended or cut:
+            self._pool.is_endless = cut
+        if cut:
+            raise Endless
+        if length == 10 * STEP_LIMIT:
+            warnings.warn(
+                f"An episode has gone on for {length:,} steps, and evaluation waits up to {LONGEST_EPISODE:,} for its "
+                "end. If the env has none, max_episode_steps spares that wait.",
+                ElevonWarning,
+                stacklevel=2,
+            )

@@ -19,7 +19,7 @@ from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.errors import EnvError
 from elevon.evaluation.controllers import Controller
-from elevon.evaluation.episodes import Episode, Player
+from elevon.evaluation.episodes import Endless, Episode, Player
 from elevon.policy import Policy, load_policy
 from elevon.settings.fields import read_count
 from elevon.settings.tables import SEED, EnvSettings, ObservationSettings
@@ -124,7 +124,10 @@ def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path
     packing = read_packing(pool.description.action_space)
     controller, reach = _controller_for(actor, pool, packing)
     writer = _trace_writer(trace, actor, pool, reach) if trace else None
-    played = Player(controller, pool, reach, writer).play(episodes, seed)
+    try:
+        played = Player(controller, pool, reach, writer).play(episodes, seed)
+    except Endless:  # which the pool now knows
+        return run_episodes(actor, pool, episodes, seed, trace)
     if writer:
         writer.save(episodes)
     return _summary(played, reach, packing.chosen)
@@ -133,6 +136,7 @@ def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path
 def _controller_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Policy | Controller, spaces.Box]:
     """What acts, and the bounds that its packed actions meet."""
     if not isinstance(actor, Policy):
+        pool.drop_masks()
         return Controller(actor, packing, pool.size), packing.space
     check_fit(actor.spec, pool)
     return actor, actor.spec.bounds.reach(packing.space)

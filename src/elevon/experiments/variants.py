@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from elevon.envs.description import Description
-from elevon.envs.names import is_recipe
+from elevon.envs.names import is_recipe, portable
 from elevon.envs.source import EnvLike, Source
 from elevon.errors import EnvError, SettingError
 from elevon.recipes.plan import for_building
@@ -151,7 +151,7 @@ def _show_change(name: str, config: Config, given: Any) -> str:
 def _recipe(env: EnvLike) -> EnvLike:
     if not is_recipe(env):
         raise EnvError(f"Each run builds its own env, so give a name, a class or a function that makes one, not {env}.")
-    return env
+    return portable(env)
 
 
 def _env_name(env: EnvLike) -> str:

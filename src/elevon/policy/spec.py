@@ -31,6 +31,7 @@ class PolicySpec:
     wrappers: tuple[str, ...] = ()  # those of the user's that changed observations or actions
     maker: str = ""  # the name of the class or function that built the env
     safe_action: tuple[float, ...] = ()  # packed, where the user or the env named one
+    converters: tuple[str, ...] = ()  # the wrappers without which its numbers mean something else
 
     @property
     def history(self) -> int:
@@ -128,6 +129,7 @@ class PolicySpec:
             "observation": {name: getattr(self.observation, name) for name in _OBSERVATION_SETTINGS},
             "env": env | {"env_kwargs": plain_env_kwargs(self.env.env_kwargs)},
             "wrappers": self.wrappers,
+            "converters": self.converters,
             "maker": self.maker,
             "safe_action": self.safe_action,
         }
@@ -145,7 +147,8 @@ class PolicySpec:
         if len(safe_action) not in (0, bounds.low.size) or not np.isfinite(safe_action).all():
             raise ValueError("its safe action does not fit its actions")
         wrappers = tuple(map(str, tree["wrappers"]))
-        return cls(leaves, bounds, observation, env, wrappers, str(tree["maker"]), safe_action)
+        converters = tuple(map(str, tree["converters"]))
+        return cls(leaves, bounds, observation, env, wrappers, str(tree["maker"]), safe_action, converters)
 
     def mismatch(self, leaves: tuple[Leaf, ...], action_space: spaces.Space[Any]) -> str:
         """How another env's spaces differ from these, if they do. A policy's ignores the critic's leaves."""

@@ -39,6 +39,13 @@ def plan(
     config = for_building(request)
     if config.env.n_envs != n_envs:  # a vector env brings its own number
         config = config.replace(n_envs=n_envs)
+    if env.needs_limit:
+        raise SettingError(
+            "A Task's one done may be a crash or its time limit, which must not be learnt as a crash. Give "
+            "max_episode_steps: the step at which its time runs out, or 0 if it has no time limit."
+        )
+    if env.critic_only and not request.complete:
+        config = config.with_layer(Origin.SIZED, {"critic_only": (*config.observation.critic_only, *env.critic_only)})
     leaves = read_space(env.observation_space, config.observation.read_as)
     if start:
         if cause := start.spec.mismatch(leaves, env.action_space):
@@ -68,7 +75,9 @@ def plan(
             "desired_goal of one shape. An Agent has no env, so it cannot use it."
         )
     safe_action = read_safe_action(_safe_action(config, env, start), bounds, env.action_space)
-    spec = PolicySpec(leaves, bounds, config.observation, config.env, env.wrappers, env.maker, safe_action)
+    spec = PolicySpec(
+        leaves, bounds, config.observation, config.env, env.wrappers, env.maker, safe_action, env.converters
+    )
     spec.check_mask()
     return Plan(config, spec, task)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -43,7 +42,7 @@ def has_picture(source: Source, video: Path | None) -> bool:
     if video:
         _encoder(video)
         prepare_headless()  # this may be MuJoCo's first import
-    with closing(replace(source, advises=False).open()) as pool:
+    with closing(source.open()) as pool:
         return pool.description.can_draw
 
 

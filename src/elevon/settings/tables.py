@@ -14,7 +14,11 @@ SEED = Range(0, 2**53)
 class EnvSettings(Table):
     id: str = setting("", "The env's name. It is empty for an env that was passed as an object or a function.")
     env_kwargs: dict[str, Any] = setting({}, "Keyword arguments for the env.")
-    max_episode_steps: int | None = setting(None, "Cut episodes off after this many of the env's steps.", COUNT)
+    max_episode_steps: int | None = setting(
+        None,
+        "Cut episodes off after this many of the env's steps. 0 says that a Task has no time limit.",
+        COUNT_OR_ZERO,
+    )
     action_low: tuple[float, ...] = setting((), "Lower action bounds, in place of the env's: one, or one each.")
     action_high: tuple[float, ...] = setting((), "Upper action bounds, in place of the env's.")
     safe_action: tuple[float, ...] = setting(

@@ -1,5 +1,7 @@
 """Elevon's own tasks. MuJoCo is imported only when one that needs it is made."""
 
+from typing import Any
+
 import gymnasium
 
 QUADCOPTER_STEPS = 84  # the first step of 0.06 s that completes 5 s
@@ -13,6 +15,15 @@ def register() -> None:
         _register(f"Quadcopter{task}", f"quadcopter:{task}", QUADCOPTER_STEPS)
     _register("DroneCourse", "course:DroneCourse", COURSE_STEPS)
     _register("Multirotor", "multirotor.envs:Multirotor", MULTIROTOR_STEPS, "multirotor.envs:Multirotors")
+
+
+def worked_out(env_id: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A task's arguments, with those that it works out from them."""
+    if env_id != "elevon/Multirotor-v0":
+        return arguments
+    from elevon.tasks.multirotor.datasheet import Datasheet
+
+    return Datasheet.completed(arguments)
 
 
 def _register(name: str, entry_point: str, steps: int, vector_entry_point: str | None = None) -> None:

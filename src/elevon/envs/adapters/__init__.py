@@ -31,6 +31,10 @@ class BatchedEnv(ABC):
         """See `goals.compute`."""
 
     @abstractmethod
+    def action_masks(self, envs: np.ndarray) -> Mapping[int, Any] | np.ndarray:
+        """What the user's method of this name gives now: for each of `envs`, or as a row for every env."""
+
+    @abstractmethod
     def snapshots(self) -> dict[int, Tree | None]:
         """What the user's `state_dict`s give."""
 

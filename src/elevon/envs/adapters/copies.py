@@ -31,20 +31,27 @@ class Copies(BatchedEnv):
 
     def step(self, actions: np.ndarray, envs: np.ndarray) -> Steps:
         observations, info = {}, {}
-        rewards, terminations, ended = [], [], {}
-        for env, (observation, reward, terminated, truncated, numbers) in self._step_each(actions, envs.tolist()):
-            observations[env] = observation
+        rewards, terminations, ended, reward_info = [], [], {}, []
+        for env, outcome in self._step_each(actions, envs.tolist()):
+            observations[env], reward, terminated, truncated, numbers, kept = outcome
             rewards.append(reward)
             terminations.append(terminated)
             if numbers:
                 info[env] = numbers
+            if kept is not None:
+                reward_info.append(kept)
             if terminated or truncated:
                 ended[env] = truncated
         found = Observations(envs, observations)
-        return Steps(found, np.array(rewards), np.array(terminations), ended, Info(info) if info else NO_INFO, ())
+        return Steps(
+            found, np.array(rewards), np.array(terminations), ended, Info(info) if info else NO_INFO, (), reward_info
+        )
 
     def compute_goals(self, *arguments: Any) -> np.ndarray | None:
         return self.call("compute_goals", {0: arguments})[0]
+
+    def action_masks(self, envs: np.ndarray) -> Mapping[int, Any] | np.ndarray:
+        return self.call("action_masks", dict.fromkeys(envs.tolist(), ()))
 
     def snapshots(self) -> dict[int, Tree | None]:
         return self.call("snapshot", dict.fromkeys(range(self.size), ()))

@@ -11,6 +11,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+PRIVILEGED = "privileged_state"
+
 
 def is_playground_env(env: Any) -> bool:
     return any(base.__name__ == "MjxEnv" for base in type(env).__mro__)
@@ -27,6 +29,8 @@ class PlaygroundEnv(gymnasium.Env[Any, np.ndarray]):
         self.action_space = gymnasium.spaces.Box(-1, 1, (functions.action_size,))
         self.limit = functions._config.episode_length  # Playground's own training reads it from here
         self.spec = EnvSpec(type(functions).__name__, max_episode_steps=self.limit)
+        has_privileges = isinstance(boxes, dict) and PRIVILEGED in boxes and len(boxes) > 1
+        self.privileged_leaves = (PRIVILEGED,) if has_privileges else ()
         self._state: Any = None
         self._steps = 0
 
@@ -36,9 +40,11 @@ class PlaygroundEnv(gymnasium.Env[Any, np.ndarray]):
         return _in_numpy(self._state.obs), {}
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._state = state = self._step(self._state, action)
+        before = self._state
+        self._state = state = self._step(before, action)
         self._steps += 1
         obs, reward, done, metrics = _in_numpy((state.obs, state.reward, state.done, state.metrics))
+        obs, reward = _finite_endings(obs, reward, done, before)
         return obs, float(reward), bool(done), self._steps >= self.limit, metrics
 
 
@@ -52,6 +58,7 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
 
         self.num_envs, self.spec, self._limit = count, one.spec, one.limit
         self.single_observation_space, self.single_action_space = one.observation_space, one.action_space
+        self.privileged_leaves = one.privileged_leaves
         self.observation_space = batch_space(one.observation_space, count)
         self.action_space = batch_space(one.action_space, count)
 
@@ -69,10 +76,12 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
         return _in_numpy(self._state.obs), {}
 
     def step(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        state, again = self._step(self._state, actions), self._ended
+        before, again = self._state, self._ended
+        state = self._step(before, actions)
         self._state = state = self._replace(again, self._fresh_states(), state) if again.any() else state
         self._steps = np.where(again, 0, self._steps + 1)
         obs, reward, done, metrics = _in_numpy((state.obs, state.reward, state.done, state.metrics))
+        obs, reward = _finite_endings(obs, reward, done, before)
         terminated, truncated = (done != 0) & ~again, self._steps >= self._limit
         self._ended = terminated | truncated
         return obs, np.where(again, 0, reward), terminated, truncated, metrics
@@ -94,6 +103,17 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
 
     def _fresh_states(self) -> Any:
         return self._reset(_keys(self.np_random, self.num_envs))
+
+
+def _finite_endings(obs: Any, reward: np.ndarray, done: np.ndarray, before: Any) -> tuple[Any, np.ndarray]:
+    """Playground ends an episode whose physics has blown up. What is lost keeps its last value, and earns nothing."""
+    import jax
+
+    def mend(now: np.ndarray, last: Any) -> np.ndarray:
+        lost = (~np.isfinite(now).T & (done != 0)).T
+        return np.where(lost, last, now) if lost.any() else now
+
+    return (jax.tree.map(mend, obs, before.obs), mend(reward, 0)) if done.any() else (obs, reward)
 
 
 def _keys(random: np.random.Generator, *shape: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One env of Gymnasium's protocol or an older one, with its time limit, action repeat and pixels."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from elevon.envs import goals, protocols
 from elevon.envs.description import Description, describe
 from elevon.envs.info import Numbers, read_numbers
+from elevon.envs.interior import Interior
+from elevon.envs.masks import flat_mask
 from elevon.envs.rendering import can_draw, prepare_headless, render_frame, shrink
 from elevon.envs.seeding import Seeder
 from elevon.envs.snapshots import Snapshots
@@ -17,8 +20,9 @@ from elevon.settings.tables import ObservationSettings
 from elevon.spaces.actions import read_packing
 from elevon.storage import Tree
 
-# The observation, the reward, whether it is terminated and truncated, and each repeat's numbers if any has some.
-Outcome = tuple[Any, float, bool, bool, list[Numbers]]
+# The observation, the reward, whether it is terminated and truncated, and each repeat's numbers if any has some,
+# and what compute_reward reads of the last info.
+Outcome = tuple[Any, float, bool, bool, list[Numbers], dict[str, Any] | None]
 
 
 class SingleEnv:
@@ -34,7 +38,8 @@ class SingleEnv:
         self._owned = owned
         self._space, self._action_space = protocols.read_spaces(env)
         self._packing = read_packing(self._action_space)
-        self._snapshots = Snapshots(env)
+        self._snapshots = Snapshots(env, seeder.global_random)
+        self._reward_info = goals.info_keys(env, self._space)
         self._elapsed = 0
         self._over = False
         if settings.pixels:
@@ -81,10 +86,16 @@ class SingleEnv:
                 break
         if settings.pixels:
             observation = self._pixels(earlier_frames)
-        return observation, total, terminated, truncated, numbers
+        kept = {key: deepcopy(info[key]) for key in self._reward_info if key in info} if self._reward_info else None
+        return observation, total, terminated, truncated, numbers, kept
 
     def compute_goals(self, *arguments: Any) -> np.ndarray | None:
-        return goals.compute(self.env, *arguments)
+        return self._seeder.aside(goals.compute, self.env, *arguments)
+
+    def action_masks(self) -> np.ndarray:
+        method = Interior(self.env).method("action_masks")
+        assert method
+        return flat_mask(method())
 
     def picture(self) -> np.ndarray:
         return render_frame(self.env, self._settings.camera)

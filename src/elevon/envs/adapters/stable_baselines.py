@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space, iterate
+from gymnasium.vector.utils import batch_space
 
 from elevon.envs.protocols import as_gymnasium_space
 
@@ -29,23 +29,17 @@ class VecEnvAdapter(VectorEnv):
             self.vec_env.seed(seed)
         return self.vec_env.reset(), {}
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any]:
         observations, rewards, dones, infos = self.vec_env.step(actions)
         done, truncated = np.array(dones, bool), np.zeros(self.num_envs, bool)
-        merged: dict[str, Any] = {}
-        for env, info in enumerate(infos):
-            if done[env]:
-                info = dict(info)
-                final = info.pop("terminal_observation", None)
-                # Without its last observation there is nothing to bootstrap from, so the episode counts as ended.
-                truncated[env] = final is not None and info.get("TimeLimit.truncated", False)
-                if final is None:
-                    final = list(iterate(self.observation_space, observations))[env]
-                elif isinstance(final, np.ndarray) and final.shape == self.observation_space.shape:
-                    final = final[env]  # RotorPy gives those of all its envs
-                info = {"final_obs": final, "final_info": info}
-            merged = self._add_info(merged, info, env)
-        return observations, np.array(rewards), done & ~truncated, truncated, merged
+        infos = list(infos)
+        for env in np.flatnonzero(done):
+            truncated[env] = infos[env].get("TimeLimit.truncated", False)
+            final = infos[env].get("terminal_observation")
+            if isinstance(final, np.ndarray) and final.shape == self.observation_space.shape:
+                final = final[env]  # RotorPy gives those of all its envs
+            infos[env] = {"final_obs": final, "final_info": infos[env]}
+        return observations, np.array(rewards), done & ~truncated, truncated, infos
 
     def close_extras(self, **options: Any) -> None:
         self.vec_env.close()

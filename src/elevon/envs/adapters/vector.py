@@ -1,7 +1,7 @@
 """A Gymnasium vector env, in any of its three autoreset modes."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,14 @@ from elevon.envs import goals
 from elevon.envs.adapters import BatchedEnv
 from elevon.envs.description import describe
 from elevon.envs.info import Info, read_columns, read_numbers
+from elevon.envs.interior import Interior, is_envpool
+from elevon.envs.masks import flat_mask
 from elevon.envs.seeding import Seeder
 from elevon.envs.snapshots import Snapshots
 from elevon.envs.steps import Observations, Steps, map_arrays
-from elevon.errors import ElevonWarning
+from elevon.errors import EnvError
 from elevon.spaces.actions import read_packing
+from elevon.spaces.observations import read_space, split
 from elevon.storage import Tree
 
 
@@ -30,12 +33,14 @@ class Vector(BatchedEnv):
         self._seeder = seeder
         self._owned = owned
         self._packing = read_packing(env.single_action_space)
-        self._snapshots = Snapshots(env)
+        self._snapshots = Snapshots(env, seeder.global_random)
         self._seeds_each = isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        if is_envpool(env.unwrapped) and env.unwrapped.is_async:  # type: ignore[attr-defined]
+            raise EnvError("EnvPool's batch_size is under its num_envs, so not every env answers. Leave it out.")
         # The attribute comes first: vector envs of one class can share, and so overwrite, their metadata.
-        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        self._may_reuse_arrays = self._seeds_each and self._mode is AutoresetMode.SAME_STEP
+        declared = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        self._mode = AutoresetMode(declared) if declared else None  # until an episode's end shows it
+        self._may_reuse_arrays = self._mode in (None, AutoresetMode.SAME_STEP)
         self._previous: Any = None
         self.size = env.num_envs
         self.autoresets = self._mode is not AutoresetMode.DISABLED
@@ -63,19 +68,26 @@ class Vector(BatchedEnv):
         ended = dict(zip(envs[over].tolist(), truncated[over].tolist(), strict=True))
         running = np.zeros(self.size, bool)
         running[envs] = True
+        if ended and self._mode is None:
+            self._mode = _shown_mode(info, min(ended))
         if self._mode is AutoresetMode.SAME_STEP:
-            final = {env: _final_observation(info, env) for env in ended}
+            final = self._final_observations(info, ended, terminated[over])
             restarted = list(ended)
         else:  # the default mode spends a step on the reset
             final = {}
             restarted = np.flatnonzero(~running).tolist()
         if final and self._may_reuse_arrays:
-            self._check_final(restarted[0], final[restarted[0]], previous, batch)
+            self._check_final(min(final), final[min(final)], previous, batch)
         observations = Observations(envs, final, batch, self.size)
-        return Steps(observations, reward, terminated, ended, _read_info(info, running), restarted)
+        keys = self.description.reward_info
+        reward_info = [_entries(info, env, keys) for env in envs.tolist()] if keys else []
+        return Steps(observations, reward, terminated, ended, _read_info(info, running), restarted, reward_info)
 
     def compute_goals(self, *arguments: Any) -> np.ndarray | None:
-        return goals.compute(self._env, *arguments)
+        return self._seeder.aside(goals.compute, self._env, *arguments)
+
+    def action_masks(self, envs: np.ndarray) -> Mapping[int, Any] | np.ndarray:
+        return np.array([flat_mask(mask) for mask in Interior(self._env).call_each("action_masks")])
 
     def snapshots(self) -> dict[int, Tree | None]:
         return {0: self._snapshots.take(between_episodes=False)}
@@ -97,19 +109,40 @@ class Vector(BatchedEnv):
             self._previous = map_arrays(np.array, batch)
         return map_arrays(np.asarray, batch)
 
+    def _final_observations(self, info: Any, ended: Iterable[int], terminated: np.ndarray) -> dict[int, Any]:
+        """One that is missing is not needed after a real ending, where the next episode's first stands in for it."""
+        found = {env: _final_observation(info, env) for env in ended}
+        is_missing = np.array([final is None for final in found.values()], bool)
+        if (is_missing & (~terminated | self.description.has_goals)).any():
+            raise EnvError(
+                "The env resets in the step that ends an episode, and gives no final observation, which a time limit "
+                "or a goal needs. Put it in info as final_obs, or for a VecEnv as terminal_observation."
+            )
+        return {env: final for env, final in found.items() if final is not None}
+
     def _check_final(self, env: int, final: Any, *batches: Any) -> None:
         """Gymnasium keeps a final observation without copying it, so an env's reset can overwrite it."""
         previous, fresh = (map_arrays(lambda rows: rows[env], batch) for batch in batches)
-        if _equal(previous, fresh):
-            return  # it may never change
-        self._may_reuse_arrays = False
-        if _equal(final, fresh):
-            warnings.warn(
-                "An episode's final observation equals the next one's first. If the envs return one array again and "
-                "again, their reset has overwritten it: return a copy, or use the default autoreset mode.",
-                ElevonWarning,
-                stacklevel=2,
+        leaves = read_space(self.description.observation_space)
+        last, before, first = (split(leaves, observation) for observation in (final, previous, fresh))
+        changed = {name for name in first if not np.array_equal(before[name], first[name])}
+        same = {name for name in first if np.array_equal(last[name], first[name])}
+        self._may_reuse_arrays = not changed  # it may never change
+        # A flag or a count may well end as it begins, so only all of the observation, or a fraction, is a sign.
+        if (changed and len(same) == len(leaves)) or any((first[name] % 1).any() for name in changed & same):
+            raise EnvError(
+                "An episode's final observation is the next one's first, so the env's reset has overwritten the array "
+                "that its step returned. Return a copy, or use the default autoreset mode."
             )
+
+
+def _shown_mode(info: Any, env: int) -> AutoresetMode:
+    if _final_observation(info, env) is None:
+        raise EnvError(
+            "The vector env does not say when it resets an env that has ended. Set metadata['autoreset_mode'] to "
+            "AutoresetMode.NEXT_STEP if that takes a step of its own, or to SAME_STEP, with final_obs in info."
+        )
+    return AutoresetMode.SAME_STEP
 
 
 def _read_info(info: Any, running: np.ndarray) -> Info:
@@ -126,13 +159,17 @@ def _read_info(info: Any, running: np.ndarray) -> Info:
     return Info({}, columns)
 
 
+def _entries(info: Any, env: int, keys: Iterable[str]) -> dict[str, Any]:
+    """One env's own values under these keys, from the step that it took."""
+    if not isinstance(info, Mapping):
+        said = info[env].get("final_info", info[env])
+        return {key: deepcopy(said[key]) for key in keys if key in said}
+    said = info["final_info"] if "_final_info" in info and info["_final_info"][env] else info
+    given = [key for key in keys if key in said and (f"_{key}" not in said or said[f"_{key}"][env])]
+    return {key: map_arrays(lambda rows: deepcopy(rows[env]), said[key]) for key in given}
+
+
 def _final_observation(info: Any, env: int) -> Any:
     if not isinstance(info, Mapping):
-        return info[env]["final_obs"]
-    return map_arrays(lambda rows: rows[env], info["final_obs"])
-
-
-def _equal(first: Any, second: Any) -> bool:
-    if isinstance(first, Mapping):
-        return all(_equal(first[key], second[key]) for key in first)
-    return all(map(_equal, first, second)) if isinstance(first, tuple) else np.array_equal(first, second)
+        return (info[env] or {}).get("final_obs") if len(info) else None
+    return map_arrays(lambda rows: rows[env], info["final_obs"]) if "final_obs" in info else None

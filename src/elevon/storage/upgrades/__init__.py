@@ -8,6 +8,7 @@ from elevon.storage.upgrades import (
     assembly,
     carry,
     constant_inputs,
+    converters,
     origins,
     pool_states,
     safe_action,
@@ -20,7 +21,7 @@ Tree = dict[str, Any]
 _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     "policy": [
         [version_2.policy],
-        [airframes.interface, safe_action.interface, constant_inputs.policy],
+        [airframes.interface, safe_action.interface, constant_inputs.policy, converters.interface],
     ],
     "checkpoint": [
         [version_2.checkpoint],
@@ -31,6 +32,7 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
             origins.record,
             assembly.checkpoint,
             pool_states.checkpoint,
+            converters.interface,
         ],
     ],
     "replay": [
@@ -38,7 +40,14 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     ],
     "agent": [
         [version_2.agent],
-        [safe_action.interface, constant_inputs.learner, carry.agent, origins.record, assembly.learner],
+        [
+            safe_action.interface,
+            constant_inputs.learner,
+            carry.agent,
+            origins.record,
+            assembly.learner,
+            converters.interface,
+        ],
     ],
     "config": [
         [version_2.config],

@@ -6,6 +6,8 @@ import numpy as np
 
 Tree = dict[str, Any]
 
+_SNAPSHOT: Tree = {"start": None, "doubtful": [], "global_random": {"seed": 0, "own": None}}
+
 
 def checkpoint(tree: Tree) -> Tree:
     states = tree["collector"].pop("env_states")
@@ -19,7 +21,7 @@ def checkpoint(tree: Tree) -> Tree:
 
 def _of_copies(states: Tree, given: Tree) -> Tree:
     pool: Tree = {"separate": True, "restarted": [], "batch": None}
-    pool["snapshots"] = {env: state and {"start": None, "doubtful": []} | state for env, state in states.items()}
+    pool["snapshots"] = {env: state and _SNAPSHOT | state for env, state in states.items()}
     pool["info"] = {"own": {env: state.get("info", {}) for env, state in given.items()}, "columns": {}}
     pool["noise"] = {env: state["noise"] for env, state in given.items() if state.get("noise")}
     first = next(iter(given.values()))
@@ -38,4 +40,4 @@ def _of_vector(state: Tree) -> Tree:
         disturbances = layers.pop(0)
         pool["delayed"] = np.array(disturbances["delayed"] or [])
         pool["noise"] = {0: disturbances["noise"]}
-    return pool | {"snapshots": {0: {"layers": layers, "whole": True, "start": None, "doubtful": []}}}
+    return pool | {"snapshots": {0: _SNAPSHOT | {"layers": layers, "whole": True}}}

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -36,14 +36,9 @@ class Datasheet(Table):
     @classmethod
     def read(cls, options: dict[str, Any]) -> "Datasheet":
         """With some of an airframe's numbers, the others are estimated, and the user is told."""
-        known = [field.name for field in fields(cls)]
-        if unknown := sorted(options.keys() - known):
-            raise SettingError(f"The multirotor has no option {unknown[0]!r}.{nearest(unknown[0], known)}")
-        sheet = cls(**options)
-        reference = {name: value for name, value in asdict(cls()).items() if name != "spread"}
-        given = {name: getattr(sheet, name) for name in reference if name in options}
-        if given and (estimates := estimate(given, reference)):
-            sheet = cls(**options, **estimates)
+        sheet = cls(**cls.completed(options))
+        estimates = {name: getattr(sheet, name) for name in _AIRFRAME if name not in options}
+        if 0 < len(estimates) < len(_AIRFRAME):
             listed = ", ".join(f"{name}={value}" for name, value in estimates.items())
             message = f"What the multirotor's datasheet leaves out is estimated from the rest: {listed}."
             warnings.warn(message, ElevonWarning, stacklevel=1)  # from one place, so that copies say it once
@@ -53,6 +48,15 @@ class Datasheet(Table):
                 "Check mass (kg), thrust_coefficient (N per (rad/s)², for one rotor) and max_rotor_speed (rad/s)."
             )
         return sheet
+
+    @classmethod
+    def completed(cls, options: dict[str, Any]) -> dict[str, Any]:
+        known = [field.name for field in fields(cls)]
+        if unknown := sorted(options.keys() - known):
+            raise SettingError(f"The multirotor has no option {unknown[0]!r}.{nearest(unknown[0], known)}")
+        checked = cls(**options)
+        given = {name: getattr(checked, name) for name in _AIRFRAME if name in options}
+        return options | estimate(given, {name: getattr(cls, name) for name in _AIRFRAME})
 
     @property
     def thrust_to_weight(self) -> float:
@@ -72,6 +76,9 @@ class Datasheet(Table):
         levers = np.array([arm / math.sqrt(2), arm / math.sqrt(2), torque / thrust])
         coupling = (inertia[[1, 2, 0]] - inertia[[2, 0, 1]]) / inertia
         return np.vstack([_top_speed(mass, thrust, speed), mass * GRAVITY * levers / inertia, lag, coupling])
+
+
+_AIRFRAME = [field.name for field in fields(Datasheet) if field.name != "spread"]
 
 
 def _top_speed(mass: Any, thrust_coefficient: Any, max_rotor_speed: Any) -> Any:
