@@ -35,7 +35,7 @@ def compute(
     interior = Interior(env)
     if (method := interior.method(name)) is None:
         return None
-    said = np.full(len(achieved), {}) if infos is None else infos
+    said = np.full(len(achieved), {}) if infos is None else np.array(infos, object)
     with _untouched([*interior.parts, getattr(method, "__self__", None)]), suppress(NotImplementedError):
         if batched:
             return np.asarray(method(achieved, desired, said))
