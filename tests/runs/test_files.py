@@ -123,8 +123,11 @@ def test_a_policy_acts_the_same_in_a_new_process_without_jax(original):
         (lambda content: b"PK\x03\x04" * 999, "no Elevon file"),
         (lambda content: safetensors.numpy.save({"weight": np.zeros(999)}), "not Elevon's"),
         (lambda content: re.sub(rb'"version":"\d"', b'"version":"9"', content), "from a newer Elevon"),
+        (lambda content: re.sub(rb'"version":"\d"', b'"version":"0"', content), "was edited: there is no .* format 0"),
+        (lambda content: content.replace(b"history", b"History", 1), "was edited: its contents do not match"),
+        (lambda content: content.replace(b"history", b"histories", 1), "was edited"),
     ],
-    ids=["short", "empty", "foreign", "other-safetensors", "newer"],
+    ids=["short", "empty", "foreign", "other-safetensors", "newer", "version", "value", "length"],
 )
 def test_a_bad_file_is_refused_with_its_name_and_the_cause(run, file, spoil, cause):
     (run / file).write_bytes(spoil((run / file).read_bytes()))

@@ -72,3 +72,10 @@ def test_numbers_in_info_reach_the_file_also_when_they_first_appear_late(tmp_pat
     np.testing.assert_equal(columns["info.effort"][episodes], [2] * 5)
     np.testing.assert_equal(columns["info.slip"][episodes], [np.nan] * 4 + [0.5])
     np.testing.assert_equal(columns["eval_info.effort"][~episodes], [2] * 3)
+
+
+@pytest.mark.parametrize(("row", "cause"), [("2,lost", "'lost'"), ("2", "fewer cells than the header")])
+def test_an_edited_row_is_named(row, cause, tmp_path):
+    (tmp_path / "metrics.csv").write_text(f"steps,return\n1,5\n{row}\n")
+    with pytest.raises(elevon.ElevonError, match=f"metrics.csv is damaged or was edited: .*{cause}"):
+        read_metrics(tmp_path)

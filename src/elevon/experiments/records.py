@@ -2,7 +2,9 @@
 
 import csv
 import io
+import json
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,8 +28,8 @@ def record_file(folder: PathLike, kind: str) -> Path:
 
 
 def write_record(folder: PathLike, kind: str, content: Mapping[str, Any]) -> None:
-    present = {name: value for name, value in content.items() if value is not None}
-    text = tomli_w.dumps({"format": storage.VERSIONS[kind], **present})
+    record = {"format": storage.VERSIONS[kind]} | {name: value for name, value in content.items() if value is not None}
+    text = tomli_w.dumps({"checksum": _checksum(record), **record})
     storage.write_atomically(record_file(folder, kind), text.encode())
 
 
@@ -40,6 +42,8 @@ def read_record(folder: PathLike, kind: str) -> dict[str, Any] | None:
             raise StorageError(f"{file} is larger than {MAX_RECORD_BYTES:,} bytes, which is the limit.")
         record = toml.parse(file.read_text("utf-8-sig"))
         storage.check_version(file, kind, version := record.pop("format"))
+        if "checksum" in record and record.pop("checksum") != _checksum({"format": version, **record}):
+            raise ValueError("its values do not match its checksum. Undo the edit, or delete that line to keep it")
         return upgrade(kind, version, record)
 
 
@@ -76,6 +80,11 @@ def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
             ElevonWarning,
             stacklevel=2,
         )
+
+
+def _checksum(record: Mapping[str, Any]) -> int:
+    """Of the values, so that comments and line endings do not count."""
+    return zlib.crc32(json.dumps(record, sort_keys=True, default=str).encode())
 
 
 def _cell(value: Any) -> Any:

@@ -43,7 +43,7 @@ class MetricsReader:
         with storage.reading(path), path.open("rb") as file:
             header = read_cells(self._find_place(file))
             if "steps" not in header:
-                raise StorageError(f"{path} is no metrics file: it has no column 'steps'.")
+                raise StorageError(f"{path} is no metrics file: it has no column 'steps' between commas.")
             wanted = {name: place for place, name in enumerate(header) if self._names is None or name in self._names}
             while lines := [line for line in file.readlines(BLOCK_BYTES) if line.endswith(b"\n")]:
                 table = _read_numbers(lines, list(wanted.values()))
@@ -72,7 +72,12 @@ def _read_numbers(lines: list[bytes], places: list[int]) -> np.ndarray:
     rows = [line for line in lines if line.strip(b",\r\n")]
     if not rows:
         return np.empty((0, len(places)))
-    return np.loadtxt(rows, delimiter=",", comments=None, quotechar='"', usecols=places, ndmin=2, converters=_number)
+    try:
+        return np.loadtxt(
+            rows, comments=None, delimiter=",", converters=_number, usecols=places, ndmin=2, quotechar='"'
+        )
+    except ValueError as error:  # whose number of a row counts from this block
+        raise ValueError(error.__cause__ or "a row has fewer cells than the header") from error
 
 
 def _number(cell: str) -> float:

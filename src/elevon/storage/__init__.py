@@ -68,6 +68,8 @@ def load(path: PathLike, *kinds: str) -> Tree:
 
 
 def check_version(path: PathLike, kind: str, version: int) -> None:
+    if not isinstance(version, int) or version < 1:
+        raise StorageError(f"{path} is damaged or was edited: there is no {kind} format {version!r}.")
     if version > VERSIONS[kind]:
         raise NewerFormat(
             f"{path} has {kind} format {version}, from a newer Elevon; this one reads up to {VERSIONS[kind]}. "

@@ -119,4 +119,4 @@ def reading(path: PathLike) -> Iterator[None]:
     except KeyError as error:
         raise StorageError(f"{path} is damaged or was edited: it lacks {error}.") from error
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise StorageError(f"{path} is damaged or was edited: {str(error).rstrip('.')}.") from error
+        raise StorageError(f"{path} is damaged or was edited: {str(error).rstrip('.?')}.") from error
