@@ -53,7 +53,8 @@ class Parser(argparse.ArgumentParser):
         known = self.commands.choices
         if words and not words[0].startswith("-") and words[0] not in known:
             raise SettingError(f"{words[0]!r} is not one of {', '.join(known)}.{nearest(words[0], known)}")
-        options, unknown = self.parse_known_args(list(itertools.starmap(_spelt_out, itertools.pairwise([*words, ""]))))
+        spelt_out = [_spelt_out(word, following) for word, following in itertools.pairwise([*words, ""])]
+        options, unknown = self.parse_known_args(spelt_out)
         if unknown:
             word = unknown[0].removeprefix(_VALUE).partition("=")[0]
             flags = re.findall(r"--[\w-]*\w", getattr(options, "parser", self).format_help())

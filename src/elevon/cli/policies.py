@@ -6,7 +6,7 @@ import numpy as np
 import safetensors
 
 import elevon
-from elevon.cli.arguments import Commands, Options, Parser, add_command
+from elevon.cli.arguments import Commands, Options, add_command
 from elevon.errors import SettingError
 from elevon.exporters.choosing import refuse_worse_latest
 from elevon.exporters.notes import describe_safe_action
@@ -24,10 +24,6 @@ def add_commands(commands: Commands) -> None:
     choice.add_argument("--latest", action="store_true", help="Take its latest, even if that scored clearly worse.")
     parser.add_argument("--out", metavar="FILE", required=True, help="NAME.onnx, or NAME.c, which comes with NAME.h.")
     parser.add_argument("--no-check", action="store_true", help="Do not run the result before writing it.")
-
-
-def add_best_flag(parser: Parser) -> None:
-    parser.add_argument("--best", action="store_true", help="Take the run's best policy instead of its latest.")
 
 
 def open_policy(path: str, best: bool) -> Policy:

@@ -6,18 +6,17 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from elevon.cli import streams
 from elevon.cli.arguments import Commands, Options, Parser, add_command, add_vary_flag, read_axes, read_pairs
-from elevon.cli.policies import POLICY_HELP, add_best_flag, open_policy
+from elevon.cli.policies import POLICY_HELP, open_policy
 from elevon.envs import names
 from elevon.envs.source import Source, describe_env
 from elevon.errors import SettingError
 from elevon.evaluation.scoring import Actor, Evaluation, score, source_for
-from elevon.reports.grid import MOST_PANELS, Grid, draw_grid, table
+from elevon.reports.grid import MOST_PANELS, draw_grid, table
 from elevon.reports.tables import format_interval
 from elevon.settings.fields import read_count
 from elevon.settings.tables import SEED, ObservationSettings
@@ -54,35 +53,34 @@ def add_commands(commands: Commands) -> None:
 def evaluate(options: Options) -> None:
     """Score policies, without noise, and controllers of your own. All get the same episodes."""
     axes = _read_grid(options)
-    trace, out = (Path(name).absolute() if name else None for name in (options.trace, options.out))
+    trace = options.trace and Path(options.trace).absolute()  # the env may change the working folder
+    out = options.out and Path(options.out).absolute()
     with streams.printing_to_stderr() if options.json else nullcontext():
-        subjects = _subjects(options)
-        if trace and (axes or len(subjects) > 1):
+        actors, sources = _subjects(options)
+        if trace and (axes or len(actors) > 1):
             raise SettingError("A trace is of one policy or controller, under one condition. Trace each by itself.")
-        sources = {  # all of them first, so that a wrong value costs no time
-            labels: {name: _changed(source, axes, labels) for name, (_, source) in subjects.items()}
-            for labels in itertools.product(*axes)
-        }
-        run = partial(score, episodes=options.episodes, seed=options.seed, trace=trace)
+        # All of them first, so that a wrong value costs no time.
+        cells = itertools.product(itertools.product(*axes), actors)
+        changed = {(labels, name): _changed(sources[name], axes, labels) for labels, name in cells}
         scores = {
-            labels: {name: run(subjects[name][0], source) for name, source in row.items()}
-            for labels, row in sources.items()
+            (labels, name): score(actors[name], source, options.episodes, options.seed, trace)
+            for (labels, name), source in changed.items()
         }
-    grid, alone = Grid([list(axis) for axis in axes], scores), not axes and len(subjects) == 1
+    alone = not axes and len(actors) == 1
     if options.json:
-        records = [_record(name, sources[labels][name], row[name]) for labels, row in scores.items() for name in row]
+        records = [_record(name, changed[labels, name], result) for (labels, name), result in scores.items()]
         print(json.dumps(records[0] if alone else records, default=repr))
     elif alone:
-        ((name, result),) = scores[()].items()
-        print(_score_line(result, subjects[name][1]), *_details(result), sep="\n")
+        (name,) = actors
+        print(_score_line(scores[(), name], sources[name]), *_details(scores[(), name]), sep="\n")
     else:
-        print(table(grid), *_envs_used({name: source for name, (_, source) in subjects.items()}, bool(axes)), sep="\n")
+        print(table(scores), *_envs_used(sources, bool(axes)), sep="\n")
     if options.json and options.owns_process:
         streams.end_stdout()
     if out:
         from elevon.reports.plots import save_figure
 
-        save_figure(partial(draw_grid, grid), out)
+        save_figure(lambda: draw_grid(scores), out)
     if not options.json and (out or trace):
         print(f"Wrote {options.out or options.trace}.")
 
@@ -92,13 +90,17 @@ def play(options: Options) -> None:
     from elevon.reports import video
     from elevon.reports.traces import plot_episodes
 
-    policy, run = open_policy(options.run, options.best), Path(options.run)
+    policy = open_policy(options.run, options.best)
+    run = Path(options.run)
     source = source_for(policy, options.env, _changes(options), options.typed)
-    episodes, seed = read_count("episodes", options.episodes), read_count("seed", options.seed, SEED)
+    episodes = read_count("episodes", options.episodes)
+    seed = read_count("seed", options.seed, SEED)
     plot = Path(options.video or (run / "play" if run.is_dir() else run)).with_suffix(".png")
-    film, plot_in_full = options.video and Path(options.video).absolute(), plot.absolute()
+    film = options.video and Path(options.video).absolute()
+    plot_in_full = plot.absolute()
     if video.has_picture(source, film):
-        result, note = video.play(policy, source, episodes, seed, film), f" Wrote {options.video}." if film else ""
+        result = video.play(policy, source, episodes, seed, film)
+        note = f" Wrote {options.video}." if film else ""
     else:
         result = plot_episodes(policy, source, episodes, seed, plot_in_full, options.run)
         note = f" The env has no picture, so its steps are plotted in {plot}."
@@ -106,7 +108,7 @@ def play(options: Options) -> None:
 
 
 def _add_episode_arguments(parser: Parser, episodes: int) -> None:
-    add_best_flag(parser)
+    parser.add_argument("--best", action="store_true", help="Take the run's best policy instead of its latest.")
     parser.add_argument("--episodes", metavar="N", default=episodes, help=f"The default is {episodes}.")
     parser.add_argument("--seed", metavar="N", default=0, help="Seed of the episodes.")
     parser.add_argument("--env", help="Another env, or the run's own again if it is code.")
@@ -145,25 +147,21 @@ def _read_grid(options: Options) -> list[dict[str, Changes]]:
     return axes
 
 
-def _subjects(options: Options) -> dict[str, tuple[Actor, Source]]:
-    """What is to be scored, by the name that the user gave it, and on which env."""
-    subjects: dict[str, tuple[Actor, Source]] = {}
-    for run in options.runs:
-        policy = open_policy(run, options.best)
-        subjects[run] = policy, source_for(policy, options.env, _changes(options), options.typed)
-    if not (subjects or (options.controller and options.env)):
+def _subjects(options: Options) -> tuple[dict[str, Actor], dict[str, Source]]:
+    """What is to be scored, and on which env, by the name that the user gave it."""
+    if not (options.runs or (options.controller and options.env)):
         raise SettingError("Name a run to score, or give a --controller and its --env.")
+    actors: dict[str, Actor] = {run: open_policy(run, options.best) for run in options.runs}
+    sources = {run: source_for(actors[run], options.env, _changes(options), options.typed) for run in actors}
     for name in options.controller:
-        if not callable(controller := names.load(name)):
+        actors[name] = names.load(name)
+        if not callable(actors[name]):
             raise SettingError(f"{name} is no function of the observation.")
         if options.runs:
-            subjects[name] = (
-                controller,
-                dataclasses.replace(subjects[options.runs[0]][1], observation=ObservationSettings()),
-            )
+            sources[name] = dataclasses.replace(sources[options.runs[0]], observation=ObservationSettings())
         else:
-            subjects[name] = controller, source_for(controller, options.env, _changes(options))
-    return subjects
+            sources[name] = source_for(actors[name], options.env, _changes(options))
+    return actors, sources
 
 
 def _changed(source: Source, axes: Sequence[dict[str, Changes]], labels: Sequence[str]) -> Source:

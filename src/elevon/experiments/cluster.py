@@ -26,7 +26,9 @@ GPU_PARTS = 10_000  # the finest that Ray divides a resource
 
 class Cluster:
     def __init__(self, ray: Any, bundle: FileBundle) -> None:
-        self._ray, self._bundle, self._actor_class = ray, ray.put(bundle), ray.remote(_RunActor)
+        self._ray = ray
+        self._bundle = ray.put(bundle)
+        self._actor_class = ray.remote(_RunActor)
         # Ray gives an actor a GPU of its own choosing only if the actor reserves one, or a share of one.
         self._gpus = int(ray.cluster_resources().get("GPU", 0)) if _jax_may_use_gpu() else 0
 
@@ -56,10 +58,15 @@ class RemoteRun:
     """A thread that attends one job. If its node dies, the job starts again from what this machine has of it."""
 
     def __init__(self, ray: Any, new_actor: Callable[[], Any], bundle: Any, job: Job) -> None:
-        self._ray, self._new_actor, self._bundle, self._folder = ray, new_actor, bundle, job.folder
+        self._ray = ray
+        self._new_actor = new_actor
+        self._bundle = bundle
+        self._folder = job.folder
         self._job = pickled(dataclasses.replace(job, env=portable_name(job.env)))
-        self._status, self._training = Status(), False
-        self._stopping, self._abandoned = threading.Event(), threading.Event()
+        self._status = Status()
+        self._training = False
+        self._stopping = threading.Event()
+        self._abandoned = threading.Event()
         self._thread = threading.Thread(target=self._attend, daemon=True)
         self._thread.start()
 
@@ -87,7 +94,8 @@ class RemoteRun:
             self._status = Status(over=True, error=one_line(getattr(error, "cause", error)))
 
     def _run_somewhere(self) -> Status:
-        errors, losses = self._ray.exceptions, list[str]()
+        errors = self._ray.exceptions
+        losses: list[str] = []
         while len(losses) < ATTEMPTS and not self._stopping.is_set():
             actor = self._new_actor()
             try:
@@ -110,7 +118,8 @@ class RemoteRun:
         for name in _files_in(self._folder):
             self._get(actor.write.remote(name, (self._folder / name).read_bytes()))
         self._get(actor.start.remote(self._job))
-        self._training, told = True, False
+        self._training = True
+        told = False
         while not (status := self._get(actor.status.remote(POLL_SECONDS))).over:
             self._status = status
             if self._stopping.is_set() and not told:
@@ -150,7 +159,8 @@ class _RunActor:
     """`neighbours` is the number of runs that share its GPU, or 0 if it has none."""
 
     def __init__(self, neighbours: int) -> None:
-        self._stack, self._neighbours = ExitStack(), neighbours
+        self._stack = ExitStack()
+        self._neighbours = neighbours
         if not neighbours:  # or every run on a node would take that node's first GPU
             os.environ.setdefault("JAX_PLATFORMS", "cpu")
 

@@ -11,7 +11,8 @@ from elevon.experiments.records import write_csv
 from elevon.reports.tables import format_interval, format_table
 from elevon.storage import PathLike
 
-RUNS_FILE, SUMMARY_FILE = "runs.csv", "summary.csv"
+RUNS_FILE = "runs.csv"
+SUMMARY_FILE = "summary.csv"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,8 @@ from elevon.reports.streams import say
 from elevon.settings.fields import Range, read_count
 from elevon.storage.folders import Folder
 
-TICK_SECONDS, STATUS_SECONDS = 0.1, 1.0
+TICK_SECONDS = 0.1
+STATUS_SECONDS = 1.0
 PROCESS_BYTES = 300_000_000  # Python, JAX and a compiled update
 
 
@@ -77,10 +78,12 @@ def run_jobs(
     `on_end` may give words to print in place of the score. Whatever ends this early, the jobs save and end first.
     """
     began_in = Path(out)
-    waiting, together = iter(jobs), min(place.slots, count)
+    waiting = iter(jobs)
+    together = min(place.slots, count)
     running: dict[Job, Running] = {}
     shares: dict[Job, float] = {}
-    asked_at, stopped_at = 0.0, dict[Job, float]()
+    asked_at = 0.0
+    stopped_at: dict[Job, float] = {}
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts())
         stack.callback(_end_all, running)
@@ -133,19 +136,21 @@ def _end_all(running: dict[Job, Running]) -> None:
 
 class _Tally:
     def __init__(self, count: int, progress: bool) -> None:
-        self._count, self._ended, self._began = count, 0, time.monotonic()
+        self._count = count
+        self._ended = 0
+        self._began = time.monotonic()
         self._display = Display() if progress else None
         self._warned: set[str] = set()
         self.head_start = 0.0  # in runs: what resumed ones had done before, which says nothing of the pace
 
     def update(self, shares: list[float]) -> None:
-        done, seconds = self._ended + sum(shares), time.monotonic() - self._began
-        share, gained = done / self._count, done - self.head_start
-        left = (
-            f" | about {timedelta(seconds=round(seconds * (self._count - done) / gained))} left" if gained > 0 else ""
-        )
+        done = self._ended + sum(shares)
+        share = done / self._count
+        seconds = time.monotonic() - self._began
+        text = f"{self._ended} of {self._count} runs done | {len(shares)} running | {share:.0%}"
+        if (gained := done - self.head_start) > 0:
+            text += f" | about {timedelta(seconds=round(seconds * (self._count - done) / gained))} left"
         if self._display:
-            text = f"{self._ended} of {self._count} runs done | {len(shares)} running | {share:.0%}{left}"
             self._display.update(share, text, seconds)
 
     def end(self, job: Job, status: Status, words: str | None) -> None:

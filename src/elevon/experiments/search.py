@@ -1,11 +1,11 @@
-"""Optuna's two decisions: what to try next, and when to give up on a trial.
+"""A study's two decisions: what to try next, which Optuna makes, and when to give up on a trial.
 
 Each is worked out afresh from the trials so far. The study's own record is thus all that is stored.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any, Literal
 
 from elevon.errors import import_extra
@@ -32,7 +32,9 @@ class Search:
     """`start` has the values of the settings that a trial leaves as they are."""
 
     def __init__(self, space: Space, start: Mapping[str, Any]) -> None:
-        self._optuna, self._space, self._start = import_extra("optuna", "tune"), space, start
+        self._optuna = import_extra("optuna", "tune")
+        self._space = space
+        self._start = start
         self._distributions = {name: self._distribution(entry) for name, entry in space.items()}
 
     def suggest(self, trials: Sequence[Trial], seed: int) -> dict[str, Any]:
@@ -51,33 +53,24 @@ class Search:
             if (parameters := self._parameters(trial))
         ]
         sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=RANDOM_TRIALS)
-        with self._study(known, sampler) as study:
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        try:
+            study = optuna.create_study(direction="maximize", sampler=sampler)
+            study.add_trials(known)
             drawn = study.ask(self._distributions).params
+        finally:
+            optuna.logging.set_verbosity(verbosity)
         return {name: _value(entry, drawn[name]) for name, entry in self._space.items()}
 
     def is_hopeless(self, evaluations: Sequence[float], trials: Sequence[Trial]) -> bool:
         """Whether its best evaluation is below the finished trials' median at this point."""
-        optuna, finished = self._optuna, [trial for trial in trials if trial.state == "finished"]
-        total = max((len(trial.evaluations) for trial in finished), default=0)
-        if not GRACE * total <= len(evaluations) < total:
+        finished = [trial.evaluations for trial in trials if trial.state == "finished"]
+        count = len(evaluations)
+        total = max(map(len, finished), default=0)
+        if len(finished) < UNPRUNED_TRIALS or not GRACE * total <= count < total:
             return False
-        create = optuna.trial.create_trial
-        known = [create(value=each.score, intermediate_values=dict(enumerate(each.evaluations))) for each in finished]
-        trial = create(state=optuna.trial.TrialState.RUNNING, intermediate_values=dict(enumerate(evaluations)))
-        with self._study(known, None) as study:
-            return bool(optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS).prune(study, trial))
-
-    @contextmanager
-    def _study(self, trials: list[Any], sampler: Any) -> Iterator[Any]:
-        logging = self._optuna.logging
-        verbosity = logging.get_verbosity()
-        logging.set_verbosity(logging.ERROR)
-        try:
-            study = self._optuna.create_study(direction="maximize", sampler=sampler)
-            study.add_trials(trials)
-            yield study
-        finally:
-            logging.set_verbosity(verbosity)
+        return max(evaluations) < median(others[count - 1] for others in finished if len(others) >= count)
 
     def _distribution(self, entry: Span | list[Any]) -> Any:
         kinds = self._optuna.distributions

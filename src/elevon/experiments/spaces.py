@@ -63,11 +63,7 @@ def read_space(given: PathLike | Mapping[str, Any] | None, config: Config, fixed
     try:
         if not (isinstance(entries, Mapping) and entries):
             raise SettingError("there is no setting to search.")
-        for name in entries.keys() & fixed.keys():
-            raise SettingError(f"{name} is both set and searched.")
-        for name in entries.keys() & {"id", "env_kwargs", "max_episode_steps", *field_types(RunSettings)}:
-            raise SettingError(f"{name} must be the same in every trial, or their scores could not be compared.")
-        return {name: _read_entry(name, entry, config) for name, entry in entries.items()}
+        return {name: _read_entry(name, entry, config, fixed) for name, entry in entries.items()}
     except SettingError as error:
         raise SettingError(f"In {'the search space' if entries is given else given}: {error}") from error
 
@@ -88,15 +84,21 @@ def plain_value(config: Config, name: str) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _read_entry(name: str, entry: Any, config: Config) -> Span | list[Any]:
+def _read_entry(name: str, entry: Any, config: Config, fixed: Mapping[str, Any]) -> Span | list[Any]:
     def read(value: Any) -> Any:
         return plain_value(config.replace(**{name: value}), name)
 
+    if name in fixed:
+        raise SettingError(f"{name} is both set and searched.")
+    if name in ("id", "env_kwargs", "max_episode_steps", *field_types(RunSettings)):
+        raise SettingError(f"{name} must be the same in every trial, or their scores could not be compared.")
     if isinstance(entry, list | tuple) and entry:
         return list(map(read, entry))
     if not (isinstance(entry, Mapping) and entry.keys() - {"log"} == {"low", "high"}):
         raise SettingError(f"{name} needs a list of choices, or a range such as {{low = 0.1, high = 1, log = true}}.")
-    low, high, log = read(entry["low"]), read(entry["high"]), entry.get("log", False)
+    low = read(entry["low"])
+    high = read(entry["high"])
+    log = entry.get("log", False)
     if not {type(low), type(high)} <= {int, float}:
         raise SettingError(f"{name} is not one number, so it needs a list of choices.")
     if low >= high or not isinstance(log, bool) or (log and low <= 0):

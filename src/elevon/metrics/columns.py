@@ -10,7 +10,9 @@ COLUMNS = (
     *("eval_return", "eval_std", "eval_success"),
     *LOSSES,
 )
-INFO, EVALUATION_INFO = "info.", "eval_info."  # before each key of the env's info
+# Before each key of the env's info.
+INFO = "info."
+EVALUATION_INFO = "eval_info."
 
 
 def read_cells(line: bytes) -> list[str]:

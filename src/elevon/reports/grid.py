@@ -1,8 +1,6 @@
 """Policies' scores over a grid of conditions, as a table and as a picture."""
 
-import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from elevon.evaluation.scoring import Evaluation, format_return, format_success
@@ -11,13 +9,9 @@ from elevon.reports.tables import format_interval, format_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_PANELS, PANELS_ACROSS = 36, 3
+MOST_PANELS = 36
 
-
-@dataclass(frozen=True)
-class Grid:
-    axes: Sequence[Sequence[str]]  # the labels of each one's values, such as mass=0.8
-    scores: Mapping[tuple[str, ...], Mapping[str, Evaluation]]  # by a label from each axis, and then by policy
+Grid = Mapping[tuple[tuple[str, ...], str], Evaluation]  # by a label from each axis, such as mass=0.8, and a policy
 
 
 def table(grid: Grid) -> str:
@@ -31,8 +25,7 @@ def table(grid: Grid) -> str:
             "success": format_success(score),
             "action change": "" if score.action_change is None else f"{score.action_change:.3g}",
         }
-        for labels, scores in grid.scores.items()
-        for name, score in scores.items()
+        for (labels, name), score in grid.items()
     ]
     return format_table(rows, text_columns=("condition", "policy"))
 
@@ -41,11 +34,11 @@ def draw_grid(grid: Grid) -> "Figure":
     """The first axis runs along each panel, and each combination of the others has a panel."""
     from matplotlib.figure import Figure
 
-    from elevon.reports.plots import plain
+    from elevon.reports.plots import PANELS_ACROSS, plain
 
-    along, *others = grid.axes
-    panels = list(itertools.product(*others))
-    names = list(next(iter(grid.scores.values())))
+    along = list(dict.fromkeys(labels[0] for labels, _ in grid))
+    panels = list(dict.fromkeys(labels[1:] for labels, _ in grid))
+    names = list(dict.fromkeys(name for _, name in grid))
     across = min(len(panels), PANELS_ACROSS)
     down = -(-len(panels) // across)
     figure = Figure(figsize=(max(3.6 * across, 6), 3 * down + 0.8), layout="constrained")
@@ -53,7 +46,7 @@ def draw_grid(grid: Grid) -> "Figure":
     for place, rest in enumerate(panels):
         axes = figure.add_subplot(down, across, place + 1, sharey=figure.axes[0] if place else None)
         for number, name in enumerate(names):
-            scores = [grid.scores[(label, *rest)][name] for label in along]
+            scores = [grid[(label, *rest), name] for label in along]
             errors = [score.interval[1] - score.mean if score.interval else 0 for score in scores]
             positions = [index + 0.05 * (number - (len(names) - 1) / 2) for index in range(len(along))]
             axes.errorbar(positions, [score.mean for score in scores], errors, marker="o", markersize=4, capsize=2)

@@ -27,9 +27,13 @@ PANELS = {
     "actor_loss": "Actor loss",
 }
 FORMATS = ("png", "svg")
-MOST_POINTS, MOST_SMOOTHING, MOST_ENVS = 1000, 100, 50
+MOST_POINTS = 1000
+MOST_SMOOTHING = 100
+MOST_ENVS = 50
 MOST_INFO = 48  # panels for the keys of info, which a plot of one env has
-COLUMNS_AT_A_TIME, KEPT_POINTS = 8, 10_000  # so that memory does not grow with the columns or the runs
+# So that memory does not grow with the columns or the runs.
+COLUMNS_AT_A_TIME = 8
+KEPT_POINTS = 10_000
 PANELS_ACROSS = 3  # for one env; several have a row each
 
 Curve = tuple[np.ndarray, np.ndarray]
@@ -53,7 +57,8 @@ def check_format(out: Path) -> str:
 
 
 def save_figure(draw: Callable[[], Figure], out: Path) -> None:
-    kind, content = check_format(out), io.BytesIO()
+    kind = check_format(out)
+    content = io.BytesIO()
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         draw().savefig(content, format=kind, dpi=120)
     storage.write_atomically(out, content.getvalue())
@@ -121,7 +126,8 @@ def quartiles(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
 
 def _read_curves(folder: Path, x: str, window: int | None, *, with_info: bool) -> dict[str, Curve]:
     info = [name for name in column_names(folder) if name.startswith(INFO)][:MOST_INFO] if with_info else []
-    names, curves = [*PANELS, *info], dict[str, Curve]()
+    names = [*PANELS, *info]
+    curves: dict[str, Curve] = {}
     for start in range(0, len(names), COLUMNS_AT_A_TIME):
         batch = names[start : start + COLUMNS_AT_A_TIME]
         curves |= _curves(read_metrics(folder, {"steps", x, *batch}), batch, x, window)

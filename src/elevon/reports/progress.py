@@ -58,7 +58,8 @@ class Display:
 
 class ProgressCallback(Callback):
     def __init__(self, run: RunSettings, returns: Sequence[float]) -> None:
-        self._run, self._display = run, Display()
+        self._run = run
+        self._display = Display()
         self._recent = deque(returns[-RECENT_EPISODES:], maxlen=RECENT_EPISODES)
         self._best = max(returns, default=None)
         self._trail: deque[Progress] = deque(maxlen=40)  # the rate is the recent one, without compiling and warm-up

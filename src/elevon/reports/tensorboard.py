@@ -30,7 +30,8 @@ class TensorBoardCallback(Callback):
         self._library = import_extra("tensorboardX", "tensorboard")
         self._folder = folder
         self._writer: Any = None
-        self._metrics, self._copied_rows = MetricsReader(folder), 0
+        self._metrics = MetricsReader(folder)
+        self._copied_rows = 0
         self._began = 0.0
         self._copied_steps = -1
 

@@ -16,7 +16,8 @@ from elevon.evaluation.scoring import Actor, Evaluation, format_return, score
 from elevon.reports.plots import plain, save_figure
 from elevon.spaces.actions import DOUBTFUL_BOUND
 
-MOST_TRACES, MOST_EPISODES = 8, 10
+MOST_TRACES = 8
+MOST_EPISODES = 10
 MOST_ROWS = 8  # of one kind; more values than that share their rows
 MOST_LINES = 64  # in one row
 
@@ -65,7 +66,8 @@ def _rows(columns: Iterable[str]) -> list[list[str]]:
 
 def _draw_row(axes: Axes, trace: Trace, names: list[str], alone: bool) -> None:
     for name in names:
-        kind, values = name.partition(".")[0], trace.columns[name]
+        kind = name.partition(".")[0]
+        values = trace.columns[name]
         style = "steps-post" if kind == "action" else "default"
         for episode in trace.episodes[1:MOST_EPISODES] if alone else ():
             axes.plot(values[episode], color="0.82", linewidth=0.5, drawstyle=style, zorder=1)

@@ -50,7 +50,8 @@ class Folder(os.PathLike[str]):
                     lock.acquire()
                 except filelock.Timeout as error:
                     raise StorageError(when_taken) from error
-                self._lock_name, self._lock = lock_name, file.open("rb")
+                self._lock_name = lock_name
+                self._lock = file.open("rb")
                 for folder in {self._path, file.parent}:
                     remove_partial_files(folder)
             with self._lock:
