@@ -1,11 +1,9 @@
 """What every runner shares: the job that it is given and the clock that times it."""
 
-import json
-import sys
+import pkgutil
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 # Runs end on the clock, so their budget in steps only has to be out of reach.
 ENDLESS = 10_000_000
@@ -15,9 +13,6 @@ EVALUATION_SEED = 10_000
 @dataclass(frozen=True)
 class Job:
     library: str
-    report_path: str
-    measure: Literal["rate", "return", "time_to_score"]
-    """Steps per second after warm-up, the return after `seconds` of training, or the time to reach `score`."""
     env: str
     algorithm: str
     settings: dict[str, Any]
@@ -30,12 +25,10 @@ class Job:
     score: float = 0
     max_steps: int = ENDLESS
 
-    @classmethod
-    def from_command_line(cls) -> "Job":
-        return cls(**json.loads(sys.argv[1]))
 
-    def report(self, **results: float | bool) -> None:
-        Path(self.report_path).write_text(json.dumps(results))
+def run(function: str, fields: dict[str, Any]) -> Any:
+    """A runner has `rate`, for steps a second after warm-up, and may have `score_in_time` and `time_to_score`."""
+    return pkgutil.resolve_name(function)(Job(**fields))
 
 
 class RateClock:

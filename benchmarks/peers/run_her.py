@@ -1,23 +1,23 @@
 """Stable-Baselines3's SAC with its hindsight buffer, until it succeeds."""
 
-import json
-import sys
 import time
 
-from job import EVALUATION_SEED
 from stable_baselines3 import SAC, HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize, sync_envs_normalization
-from zoo import REACH_WITH_HINDSIGHT
+
+from benchmarks.peers.job import EVALUATION_SEED
+from benchmarks.peers.zoo import REACH_WITH_HINDSIGHT
 
 
-def main(env: str, seed: int, episodes: int, stop_at: float, steps: int, eval_every: int) -> None:
+def time_to_success(env: str, seed: int, episodes: int, stop_at: float, steps: int, eval_every: int) -> str:
     began = time.perf_counter()
     options = {"env_id": env, "env_kwargs": {"render_mode": "rgb_array"}}
     training = VecNormalize(make_vec_env(seed=seed, **options))
     model = SAC("MultiInputPolicy", training, replay_buffer_class=HerReplayBuffer, seed=seed, **REACH_WITH_HINDSIGHT)
-    seconds, successes = time.perf_counter() - began, [False]
+    seconds = time.perf_counter() - began
+    successes = [False]
     testing = VecNormalize(make_vec_env(seed=EVALUATION_SEED, **options), training=False)
 
     def count(step: dict, _: dict) -> None:
@@ -31,8 +31,4 @@ def main(env: str, seed: int, episodes: int, stop_at: float, steps: int, eval_ev
         sync_envs_normalization(training, testing)
         successes.clear()
         evaluate_policy(model, testing, episodes, callback=count)
-    print(f"\n{model.num_timesteps:,} steps, {seconds:.1f} s, at {sum(successes) / episodes:.0%}")
-
-
-if __name__ == "__main__":
-    main(**json.loads(sys.argv[1]))
+    return f"{model.num_timesteps:,} steps, {seconds:.1f} s, at {sum(successes) / episodes:.0%}"

@@ -5,12 +5,13 @@ import re
 import gymnasium
 import numpy as np
 import rltools
-from job import Job, RateClock
+
+from benchmarks.peers.job import Job, RateClock
 
 STEPS_PER_CYCLE = 32
 
 
-def measure_rate(job: Job) -> None:
+def rate(job: Job) -> float:
     def make_env() -> gymnasium.Env:
         env = gymnasium.make(job.env, **job.env_kwargs)
         if not np.all(env.action_space.high == 1):  # RLtools takes actions in [-1, 1] only.
@@ -22,13 +23,11 @@ def measure_rate(job: Job) -> None:
     name = re.sub(r"\W", "_", job.env)
     algorithm = getattr(rltools, job.algorithm.upper())
     module = algorithm(make_env, interface_name=name, enable_evaluation=False, force_blas=True, **job.settings)
-    state, clock, steps = module.State(job.seed), RateClock(job), 0
+    state = module.State(job.seed)
+    clock = RateClock(job)
+    steps = 0
     while not clock.learned(steps):
         for _ in range(STEPS_PER_CYCLE):
             state.step()
         steps += STEPS_PER_CYCLE
-    job.report(steps_per_second=clock.steps_per_second)
-
-
-if __name__ == "__main__":
-    measure_rate(Job.from_command_line())
+    return clock.steps_per_second

@@ -7,11 +7,12 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from job import EVALUATION_SEED, Job, RateClock
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.noise import NormalActionNoise
+
+from benchmarks.peers.job import EVALUATION_SEED, Job, RateClock
 
 MODULES = {"sb3": "stable_baselines3", "sbx": "sbx"}
 STEPS_BETWEEN_EVALUATIONS = 200
@@ -47,22 +48,23 @@ def evaluate(model: Any, job: Job) -> float:
     return float(evaluate_policy(model, envs, n_eval_episodes=job.episodes, deterministic=True)[0])
 
 
-def measure_rate(job: Job) -> None:
+def rate(job: Job) -> float:
     clock = RateClock(job)
     build(job).learn(job.max_steps, callback=StopWhen(clock.learned))
-    job.report(steps_per_second=clock.steps_per_second)
+    return clock.steps_per_second
 
 
-def measure_return(job: Job) -> None:
+def score_in_time(job: Job) -> dict[str, float]:
     start = time.perf_counter()
     model = build(job).learn(job.max_steps, callback=StopWhen(lambda _: time.perf_counter() - start >= job.seconds))
     seconds = time.perf_counter() - start
-    job.report(steps=model.num_timesteps, seconds=seconds, score=evaluate(model, job))
+    return {"steps": model.num_timesteps, "seconds": seconds, "score": evaluate(model, job)}
 
 
-def measure_time_to_score(job: Job) -> None:
+def time_to_score(job: Job) -> dict[str, float]:
     model = build(job)
-    score, evaluation_seconds = -np.inf, 0.0
+    score = -np.inf
+    evaluation_seconds = 0.0
 
     def reached(steps: int) -> bool:
         nonlocal score, evaluation_seconds
@@ -73,9 +75,4 @@ def measure_time_to_score(job: Job) -> None:
         return score >= job.score
 
     model.learn(job.max_steps, callback=StopWhen(reached))
-    job.report(steps=model.num_timesteps, score=score, evaluation_seconds=evaluation_seconds)
-
-
-if __name__ == "__main__":
-    given = Job.from_command_line()
-    {"rate": measure_rate, "return": measure_return, "time_to_score": measure_time_to_score}[given.measure](given)
+    return {"steps": model.num_timesteps, "score": score, "evaluation_seconds": evaluation_seconds}

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from elevon.recipes.presets import preset_descriptions
 
-# benchmarks/export_agreement.py takes these through all 1,000 steps too.
+# benchmarks/checks/exports.py takes these through all 1,000 steps too.
 FEWER_STEPS = {"ppo-depth-gru": 8, "ddpg-paper-pixels": 30, "ddpg-pixels": 120}
 
 VECTOR = spaces.Box(-3, 3, (5,))

@@ -92,8 +92,8 @@ def test_after_a_full_disk_the_last_whole_checkpoint_resumes(failing_write, tmp_
 
 
 def test_kills_at_random_moments_change_nothing():
-    script = Path(sample_envs.__file__).parents[1] / "benchmarks/kill_stress.py"
-    done = subprocess.run([sys.executable, script, "--kills", "3"], capture_output=True, text=True)
+    command = [sys.executable, "-m", "benchmarks.checks.kills", "--kills", "3"]
+    done = subprocess.run(command, cwd=Path(sample_envs.__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "3 kills" in done.stdout
 

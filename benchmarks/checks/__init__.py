@@ -1,0 +1,1 @@
+"""Longer forms of checks that the tests make."""

@@ -1,0 +1,1 @@
+"""What Elevon learns, and from how many steps."""

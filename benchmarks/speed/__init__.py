@@ -1,0 +1,1 @@
+"""What Elevon costs in time, memory and disk. These need an idle machine."""
