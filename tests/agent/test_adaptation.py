@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from algorithms.harness import intercept_batches
-from gymnasium.spaces import MultiDiscrete
+from gymnasium.spaces import Box, MultiDiscrete
 from probe_envs import UNIT, networks
 
 import elevon
@@ -115,3 +115,17 @@ def test_the_stored_scores_choose_the_option_that_was_sent():
     stored = agent._learner.replay_buffer.action[:100]
     assert np.abs(stored).max() == 1
     np.testing.assert_array_equal(agent.policy.spec.bounds.to_env(stored), sent)
+
+
+def test_a_wild_reading_earns_no_more_novelty_than_a_far_one(monkeypatch):
+    blocks = intercept_batches(monkeypatch)
+    agent = elevon.Agent(Box(-9, 9, (2,)), UNIT, "td3", **SETTINGS, novelty=1, scale_inputs=True)
+    places = np.random.default_rng(0).normal(size=(STEPS + 1, 2))
+    places[100, 0] = 1e9
+    for step in range(STEPS):
+        agent.observe(places[step], [0], 0.0, places[step + 1], False, False)
+    is_wild = blocks[0].next_obs["obs"][..., 0, 0] > 1e8
+    assert is_wild.any()
+    tame = agent._learner.memory.inputs.tamed({"obs": blocks[0].next_obs["obs"][:, :, 0]})["obs"]
+    assert 25 < tame.max() < 35
+    np.testing.assert_allclose(blocks[0].reward, (1 - STEPS / 100_000) * novelty(tame), atol=1e-4)

@@ -1,10 +1,13 @@
 """Relabelled samples against a plain list of episodes, and goal envs as users write them."""
 
+import os
+import signal
 from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 import pytest
+from algorithms.harness import intercept_batches
 from experience.feeding import Feeder
 from gymnasium.spaces import Box, Dict
 from runs.records import assert_same_run
@@ -13,6 +16,7 @@ from sample_envs import resume, train
 import elevon
 from elevon.algorithms.algorithm import Batch
 from elevon.experience.buffer import ReplayBuffer
+from elevon.experience.goal_rewards import GoalEnv
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.replay import Replay
 from elevon.learning.adaptation import Adaptation
@@ -29,10 +33,10 @@ def test_samples_are_exactly_those_of_a_plain_list(seed, terminates):
     n_envs, history, n_step = random.integers(1, 4, 3).tolist()
     memory = Feeder(ReplayBuffer(LEAVES, 1, n_envs, 12, history))
 
-    def function(name, achieved, desired, batched):
+    def function(name, achieved, desired, batched, infos):
         return desired - achieved if name == "compute_reward" else achieved == desired if terminates else None
 
-    replay = Hindsight(Replay(memory.buffer, 0.5, n_step), 1.0, function)
+    replay = Hindsight(Replay(memory.buffer, 0.5, n_step), 1.0, GoalEnv(function))
     episodes, running, held = [], {}, [[] for _ in range(n_envs)]
     for number in range(1, 121):
         env, frame = int(random.integers(n_envs)), {"achieved_goal": np.float32(number), "desired_goal": np.float32(0)}
@@ -73,10 +77,10 @@ def test_the_farthest_of_many_draws_moves_its_goal_and_an_episode_that_moves_non
         memory.begin(env, frames[0])
         memory.record(env, np.zeros(1), -1, frames[1], False)
 
-    def function(name, achieved, desired, batched):
+    def function(name, achieved, desired, batched, infos):
         return (achieved == desired) - 1.0 if name == "compute_reward" else None
 
-    replay = Hindsight(Replay(memory.buffer, 0.5, 1), 1.0, function, farthest_of=4)
+    replay = Hindsight(Replay(memory.buffer, 0.5, 1), 1.0, GoalEnv(function), farthest_of=4)
     (obs, _, reward, *_), _ = replay.sample(np.random.default_rng(0), (5000,))
     start, goal = obs["achieved_goal"][:, 0], obs["desired_goal"][:, 0]
     pushed = np.isin(start, (5, 12))
@@ -89,8 +93,9 @@ def test_a_step_that_neither_moves_nor_meets_the_goal_costs_the_idle_penalty():
     before, after, reward = np.float32([[[0, 5, 9]], [[1, 5, 9]], [[-1, -1, 0]]])
     batch = Batch({"achieved_goal": before[..., None]}, None, reward, None, {"achieved_goal": after[..., None]}, None)
     settings = elevon.DDPG(hindsight=0.5, idle_penalty=0.5, bonus_decay_steps=100)
+    adaptation = Adaptation(settings, SimpleNamespace(leaves=()))
     for steps, expected in ((50, [-1, -1.25, 0]), (100, [-1, -1, 0])):
-        assert Adaptation(settings, ()).apply(batch, SimpleNamespace(steps=steps), 1).reward.tolist() == [expected]
+        assert adaptation.apply(batch, SimpleNamespace(steps=steps), 1, sparse_goals=True).reward.tolist() == [expected]
 
 
 class Reach(gymnasium.Env):
@@ -133,13 +138,130 @@ def test_one_goal_at_a_time_workers_and_a_resume_all_give_the_same_run(tmp_path)
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
     singly = train(OneAtATime, "ddpg", steps=80, **settings)._learner.state()
     np.testing.assert_equal(singly["networks"], resume(tmp_path / "whole", env=Reach)._learner.state()["networks"])
-    assert singly["hindsight"] == {"usable": True, "batched": False, "terminates": False}
+    assert singly["hindsight"] == {"usable": True, "batched": False, "terminates": False, "shaped": False}
 
 
-def test_it_stays_off_where_compute_reward_does_not_give_the_rewards():
-    with pytest.warns(elevon.ElevonWarning, match="stays off.*it gave -1 where the env gave -3") as warned:
-        train(gymnasium.wrappers.TransformReward(Reach(), lambda reward: 3 * reward), "ddpg", steps=40, hindsight=0.8)
-    assert len(warned) == 1
+AIDS = {"hindsight": 0.8, "farthest_of": 4, "idle_penalty": 0.3, "scale_rewards": False}
+
+
+class Tripled(Reach):
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, 3 * reward, *rest
+
+
+class ToldOfSuccess(Reach):
+    def compute_reward(self, achieved, desired, info):
+        return info.get("is_success", 0) - 1.0
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"), [(Tripled, "it gave -1 where the env gave -3"), (ToldOfSuccess, "from info")]
+)
+def test_off_is_off_where_compute_reward_does_not_give_the_rewards(env, cause, monkeypatch):
+    blocks = intercept_batches(monkeypatch)
+    with pytest.warns(elevon.ElevonWarning, match=f"stays off.*{cause}") as warned:
+        train(env, "ddpg", steps=40, **AIDS)
+    plain = intercept_batches(monkeypatch)
+    train(env, "ddpg", steps=40, **AIDS | {"hindsight": 0})
+    assert len(warned) == 1 and len(blocks) == 6
+    np.testing.assert_equal(blocks, plain)
+
+
+class Bumpy(Reach):
+    """Its hundredth step is a crash, which shows in that step's next observation."""
+
+    observation_space = Dict(**Reach.observation_space, crashed=Box(0, 1, ()))
+    steps = 0
+
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0] | {"crashed": 0.0}, {}
+
+    def step(self, action):
+        self.steps += 1
+        self.place, self.age = (self.place + 0.25 * action).clip(-1, 1), self.age + 1
+        info = {"events": {"crash": self.steps == 100}, "note": "crash" if self.steps == 100 else ""}
+        observation = {"achieved_goal": self.place, "desired_goal": self.goal, "crashed": float(self.steps == 100)}
+        return observation, self.compute_reward(self.place, self.goal, info), False, self.age == 20, info
+
+
+class CrashReplaces(Bumpy):
+    def compute_reward(self, achieved, desired, info):
+        crashed = isinstance(info, dict) and info["events"]["crash"]
+        return -10 if crashed else super().compute_reward(achieved, desired, info)
+
+
+class CrashInWords(Bumpy):
+    def compute_reward(self, achieved, desired, info):
+        return super().compute_reward(achieved, desired, info) - 10 * (info.get("note") == "crash")
+
+
+@pytest.mark.parametrize("env", [CrashReplaces, CrashInWords])
+def test_a_rare_term_from_info_stays_in_relabelled_rewards(env, monkeypatch, tmp_path):
+    blocks = intercept_batches(monkeypatch)
+    train(env, "ddpg", steps=104, out=tmp_path, **AIDS | {"farthest_of": 1, "batch_size": 64})
+    resume(tmp_path, env=env, steps=120)
+    crashed, rewards = (np.ravel(x) for x in zip(*((b.next_obs["crashed"], b.reward) for b in blocks), strict=True))
+    assert set(rewards[crashed == 0]) == {-1, 0}
+    assert min(rewards[crashed == 1]) >= -11 and max(rewards[crashed == 1]) == -10
+    assert (rewards[crashed == 1] == -11).any() == (env is CrashInWords)
+
+
+def test_hindsight_works_under_sensor_noise(monkeypatch):
+    class Dense(Reach):
+        def compute_reward(self, achieved, desired, info):
+            return -np.linalg.norm(achieved - desired, axis=-1)
+
+    blocks = intercept_batches(monkeypatch)
+    train(Dense, "ddpg", steps=60, sensor_noise=0.05, **AIDS | {"farthest_of": 1})
+    rewards = np.ravel([block.reward for block in blocks])
+    assert np.mean(rewards > -1e-6) > 0.1  # the goal that the step itself achieved
+
+
+def test_holding_a_dense_goal_costs_nothing(monkeypatch):
+    class Dense(Reach):
+        def step(self, action):
+            return super().step(action * (self.age < 5))
+
+        def compute_reward(self, achieved, desired, info):
+            return -np.linalg.norm(achieved - desired, axis=-1)
+
+    blocks = intercept_batches(monkeypatch)
+    train(Dense, "ddpg", steps=60, **AIDS)
+    for block in blocks:
+        apart = block.next_obs["achieved_goal"] - block.obs["desired_goal"]
+        np.testing.assert_allclose(block.reward, -np.linalg.norm(apart[:, :, 0], axis=-1), atol=1e-6)
+
+
+class Failing(Reach):
+    """From its fortieth step on, compute_reward fails for a batch of goals."""
+
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        return super().step(action)
+
+    def compute_reward(self, achieved, desired, info):
+        reward = super().compute_reward(achieved, desired, info)
+        how = os.environ.get("GOAL_FAULT")
+        if self.steps < 40 or achieved.ndim == 1 or not how:
+            return reward
+        if how == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return reward * np.nan if how == "nan" else 1 / 0
+
+
+@pytest.mark.parametrize(
+    ("how", "message"), [("raise", "division"), ("die", "died"), ("nan", "compute_reward gives nan for achieved_goal")]
+)
+def test_a_run_is_saved_when_compute_reward_fails(how, message, tmp_path, monkeypatch):
+    monkeypatch.setenv("GOAL_FAULT", how)
+    with pytest.raises((ZeroDivisionError, elevon.ElevonError), match=message):
+        train(f"{__file__}:Failing", "ddpg", steps=60, out=tmp_path, workers=int(how == "die"), hindsight=0.8)
+    monkeypatch.delenv("GOAL_FAULT")
+    run = resume(tmp_path, env=f"{__file__}:Failing", steps=41)
+    assert (run.steps, run.updates, len(run.returns)) == (41, 24, 2)
 
 
 def test_an_env_without_goals_and_an_agent_are_refused():

@@ -125,3 +125,10 @@ def test_a_sweep_gives_every_run_its_data_and_goes_on_with_no_other(trace, tmp_p
         elevon.sweep(f"{__file__}:Guess", data=[trace, trace], **options)
     with pytest.raises(elevon.ElevonError, match=r"has no column obs\.1"):
         elevon.sweep("Pendulum-v1", data=trace, **options)
+
+
+@pytest.mark.parametrize("algorithm", ["ddpg", "ppo"])
+def test_minutes_count_the_imitation(trace, algorithm):
+    run = train(Guess, algorithm, data=trace, imitation_updates=10**6, minutes=0.005)
+    assert 0 < run.updates < 10**5
+    assert run.steps == 0

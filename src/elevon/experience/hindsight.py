@@ -1,25 +1,15 @@
 """Hindsight replay (Andrychowicz et al. 2017): sampled steps get a goal that their episode went on to achieve."""
 
 import math
-import warnings
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from elevon.errors import ElevonError, ElevonWarning
 from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP
+from elevon.experience.goal_rewards import ACHIEVED, DESIRED, GoalEnv, GoalRewards
 from elevon.experience.replay import Replay, Transitions
-from elevon.storage import Tree
 
-ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
-CHECKED_STEPS = 256
-MISMATCH_SHARE = 0.02  # goals are stored as float32, which can put one on the other side of a threshold
 STILL = 0.02  # of the achieved goals' spread
 _ENV_STRIDE = 2**44  # keys of rows: env * this + index
-
-# From an env's method's name, achieved and desired goals, and whether to make one call: its values, or None without it.
-GoalFunction = Callable[[str, np.ndarray, np.ndarray, bool], Any]
 
 
 def has_moved(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -32,23 +22,25 @@ def _squared_distance(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 
 class Hindsight:
-    """Before the first use, it checks that the env's functions give what the env gave."""
+    """A replay with a share of its samples relabelled. Where the env's functions are of no use, just that replay."""
 
-    def __init__(self, replay: Replay, share: float, function: GoalFunction, farthest_of: int = 1) -> None:
+    def __init__(self, replay: Replay, share: float, goals: GoalEnv, farthest_of: int = 1) -> None:
         self._replay = replay
         self._buffer = replay.buffer
         self._share = share
-        self._function = function
         self._farthest_of = farthest_of
-        self.verdict: Tree | None = None
+        self.rewards = GoalRewards(replay.buffer, goals)
         self._ends = np.zeros(0, np.int64)  # the sorted keys of episodes' final rows
         self._scanned = np.zeros(self._buffer.n_envs, np.int64)
 
     def sample(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
-        """As the replay's, with a share of the samples relabelled."""
-        self.verdict = self.verdict or self._check()
-        if not self.verdict["usable"]:
-            return self._replay.sample(generator, shape)
+        is_on = self.rewards.check()["usable"]
+        steps, slots = self._relabelled(generator, shape) if is_on else self._replay.sample(generator, shape)
+        for name in self.rewards.declared:  # no update reads them
+            del steps.extras[name]
+        return steps, slots
+
+    def _relabelled(self, generator: np.random.Generator, shape: tuple[int, ...]) -> tuple[Transitions, np.ndarray]:
         env, index = self._farthest(*self._replay.pick(generator, math.prod(shape) * self._farthest_of))
         rewards, kinds = self._replay.outcomes(env, index)
         rows, goal = self._new_goals(generator, env, index)
@@ -76,7 +68,7 @@ class Hindsight:
         rows = np.flatnonzero(generator.random(env.size) < self._share)
         env, index = env[rows], index[rows]
         start, end = self._episodes(env, index)
-        goal = self._achieved(env, generator.integers(index, end) + 1)
+        goal = self.rewards.achieved_by(env, generator.integers(index, end))
         if self._farthest_of == 1 or not rows.size:
             return rows, goal
         moved = has_moved(self._achieved(env, start), goal)  # a goal met from the start teaches an arm to touch nothing
@@ -86,14 +78,11 @@ class Hindsight:
         self, env: np.ndarray, index: np.ndarray, goal: np.ndarray, kinds: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """As the replay's, had these been the goals. `kinds` are the stored ones."""
-        assert self.verdict
         inside = np.logical_and.accumulate(kinds != NO_STEP)
         later, sample = inside.nonzero()
-        goals = self._achieved(env[sample], index[sample] + later + 1), goal[sample]
         rewards = np.zeros(kinds.shape, np.float32)
-        rewards[inside] = self._function("compute_reward", *goals, self.verdict["batched"])
-        if self.verdict["terminates"]:
-            over = self._function("compute_terminated", *goals, self.verdict["batched"])
+        rewards[inside], over = self.rewards.outcomes(env[sample], index[sample] + later, goal[sample])
+        if over is not None:
             kinds[inside] = np.where(over, TERMINAL_STEP, STEP)
         return rewards, kinds
 
@@ -114,43 +103,3 @@ class Hindsight:
         ends = np.concatenate([[-1], self._ends, [np.iinfo(np.int64).max]])
         start, end = ends.take(places) + 1 - first_key, ends.take(places + 1) - first_key
         return np.maximum(start, buffer.oldest.take(env)), np.minimum(end, newest.take(env))
-
-    def _check(self) -> Tree:
-        buffer = self._buffer
-        env, index = buffer.between(buffer.oldest, buffer.counts)
-        steps = np.flatnonzero(buffer.kind.take(buffer.slots(env, index)) != NO_STEP)
-        steps = steps[:: max(len(steps) // CHECKED_STEPS, 1)]
-        slots = buffer.slots(env[steps], index[steps])
-        achieved = buffer.frames[ACHIEVED][buffer.slots(env[steps], index[steps] + 1)]
-        try:
-            given = self._function("compute_reward", achieved, buffer.frames[DESIRED][slots], False)
-            wrong = np.flatnonzero(~np.isclose(given, buffer.reward[slots], rtol=1e-3, atol=1e-4))
-            if len(wrong) > MISMATCH_SHARE * len(steps):
-                raise ValueError(
-                    f"it gave {given[wrong[0]]:.4g} where the env gave {buffer.reward[slots][wrong[0]]:.4g}"
-                )
-            # Goals that are met are in the trial too, since early on every real reward may be the same.
-            trial = np.concatenate([achieved] * 2), np.concatenate([buffer.frames[DESIRED][slots], achieved])
-            terminates = self._function("compute_terminated", *trial, False) is not None
-        except ElevonError:
-            raise
-        except Exception as error:
-            warnings.warn(
-                f"Hindsight replay stays off: compute_reward(achieved_goal, desired_goal, {{}}) does not give the "
-                f"env's rewards ({type(error).__name__}: {error}). It cannot see info, action_repeat or a reward "
-                "wrapper.",
-                ElevonWarning,
-                stacklevel=2,
-            )
-            return {"usable": False, "batched": False, "terminates": False}
-        names = ["compute_reward", *["compute_terminated"] * terminates]
-        batched = all(self._takes_batches(name, *trial) for name in names)
-        return {"usable": True, "batched": batched, "terminates": terminates}
-
-    def _takes_batches(self, name: str, achieved: np.ndarray, desired: np.ndarray) -> bool:
-        try:
-            together = np.asarray(self._function(name, achieved, desired, True))
-        except Exception:
-            return False
-        singly = self._function(name, achieved, desired, False)
-        return together.shape == singly.shape and np.allclose(together, singly, rtol=1e-4, atol=1e-6)

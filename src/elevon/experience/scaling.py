@@ -8,7 +8,7 @@ import numpy as np
 
 from elevon.errors import ElevonWarning
 from elevon.experience.constants import Constants
-from elevon.experience.moments import Moments
+from elevon.experience.moments import WILD_SIZE, Moments
 from elevon.networks.encoder import scaling_name
 from elevon.spaces.observations import Leaf, Leaves
 from elevon.storage import Tree
@@ -54,6 +54,17 @@ class InputScaling:
             weights[name + ".mean"] = mean.astype(np.float32)
             weights[name + ".scale"] = scale.astype(np.float32)
         return weights
+
+    def tamed(self, frames: Leaves) -> Leaves:
+        """Vectors without their wild readings, and without the jitter of their constants."""
+        tame = dict(frames)
+        for name, moments in self._moments.items():
+            if (leaf := self._leaves[name]).name in frames and not leaf.axes:
+                mean, scale = moments.mean_and_scale()
+                reach = np.divide(WILD_SIZE, scale, out=np.zeros_like(scale), where=scale > 0)
+                low, high = (np.reshape(bound, leaf.shape) for bound in (mean - reach, mean + reach))
+                tame[leaf.name] = frames[leaf.name].clip(low.astype(np.float32), high.astype(np.float32))
+        return tame
 
     def take_over(self, weights: Mapping[str, np.ndarray]) -> None:
         """Go on from a policy's weights. A leaf that it does not read starts afresh."""

@@ -3,40 +3,42 @@
 import numpy as np
 
 from elevon.algorithms.algorithm import Adapted, Batch
-from elevon.experience.hindsight import ACHIEVED, has_moved
+from elevon.experience.goal_rewards import ACHIEVED
+from elevon.experience.hindsight import has_moved
 from elevon.experience.memory import Memory
 from elevon.experience.novelty import novelty
 from elevon.experience.reward_profile import RewardProfile
+from elevon.policy.spec import PolicySpec
 from elevon.settings.algorithms import DDPG, OffPolicy
 from elevon.settings.schedules import linear_schedule
-from elevon.spaces.observations import Leaf
 
 
 class Adaptation:
-    """`profile` is for the learner's memory to fill. `leaves` are those that the env gives."""
+    """`profile` is for the learner's memory to fill."""
 
-    def __init__(self, settings: DDPG, leaves: tuple[Leaf, ...]) -> None:
+    def __init__(self, settings: DDPG, spec: PolicySpec) -> None:
         self._settings = settings
-        self._leaves = leaves
+        self._leaves = spec.leaves
         self.profile = RewardProfile()
         self.sets_unit = settings.adapt_to_rewards and settings.scale_rewards
 
     @classmethod
-    def of(cls, settings: OffPolicy, leaves: tuple[Leaf, ...]) -> "Adaptation | None":
+    def of(cls, settings: OffPolicy, spec: PolicySpec) -> "Adaptation | None":
         if isinstance(settings, DDPG) and (
             settings.adapt_to_rewards or settings.endless_horizon > 1 or settings.novelty or settings.idle_penalty
         ):
-            return cls(settings, leaves)
+            return cls(settings, spec)
         return None
 
-    def apply(self, batches: Batch, memory: Memory, unit: float) -> Batch:
-        """`unit` is what the batches' rewards were divided by."""
+    def apply(self, batches: Batch, memory: Memory, unit: float, *, sparse_goals: bool) -> Batch:
+        """`unit` is what the rewards were divided by. Only with `sparse_goals` do they tell which steps idle."""
         settings, reward = self._settings, batches.reward
         scale = settings.n_step * linear_schedule(memory.steps, 0, settings.bonus_decay_steps)
-        if settings.hindsight and (weight := scale * settings.idle_penalty):
+        if sparse_goals and (weight := scale * settings.idle_penalty):
             reward = reward - np.float32(weight) * _idle(batches)
         if weight := scale * settings.novelty * self.profile.scarcity:
-            newest = [batches.next_obs[leaf.name][:, :, -1].reshape(*reward.shape, -1) for leaf in self._leaves]
+            tame = memory.inputs.tamed({leaf.name: batches.next_obs[leaf.name][:, :, -1] for leaf in self._leaves})
+            newest = [frames.reshape(*reward.shape, -1) for frames in tame.values()]
             reward = reward + weight * novelty(np.concatenate(newest, axis=-1, dtype=np.float32))
         factors = np.array(self._factors(unit), np.float32)
         return batches._replace(reward=reward, adapted=np.tile(factors, (len(reward), 1)))

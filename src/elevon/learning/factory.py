@@ -3,12 +3,15 @@
 from functools import partial
 from typing import cast
 
+import numpy as np
+
 from elevon.algorithms.catalogue import build_algorithm
 from elevon.algorithms.networks import build_networks
 from elevon.algorithms.ppo import PPOAlgorithm
 from elevon.engine.runtime import start_engine
+from elevon.envs.pools import Pool
 from elevon.errors import SettingError
-from elevon.experience.hindsight import GoalFunction
+from elevon.experience.goal_rewards import GoalEnv
 from elevon.experience.noise import ActionNoise, Noise, NoiseFunction
 from elevon.learning.learner import Learner
 from elevon.learning.off_policy import OffPolicyLearner
@@ -28,7 +31,7 @@ def build_learner(
     own_noise: NoiseFunction | None,
     own_networks: Networks | None,
     implementation: type | None,
-    goals: GoalFunction | None,
+    pool: Pool | None,
 ) -> Learner:
     settings = config.algorithm
     noise = build_noise(settings, config.run.seed, config.env.n_envs, spec.bounds.size, own_noise)
@@ -40,6 +43,8 @@ def build_learner(
         networks = build(own_networks)
     algorithm = build_algorithm(settings, networks, engine.backend, implementation)
     if isinstance(settings, OffPolicy):
+        is_noisy = bool(np.any(config.env.sensor_noise))
+        goals = GoalEnv(pool.compute_goals, pool.description.reward_info, is_noisy) if pool else None
         return OffPolicyLearner(settings, algorithm, spec, engine, noise, goals)
     return OnPolicyLearner(settings, cast(PPOAlgorithm, algorithm), spec, engine, noise)
 

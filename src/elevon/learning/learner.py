@@ -12,6 +12,7 @@ import numpy as np
 from elevon.algorithms.algorithm import Algorithm
 from elevon.algorithms.imitation import Examples, Imitation
 from elevon.engine.runtime import Engine
+from elevon.envs.steps import Steps
 from elevon.errors import SettingError
 from elevon.experience.buffer import ReplayBuffer
 from elevon.experience.memory import Memory
@@ -88,6 +89,10 @@ class Learner(ABC):
     def explore(self, windows: Leaves, *, begins: bool = False) -> np.ndarray:
         """With `begins`, this is the first step of an episode that memory has not heard of yet."""
         return self.actor.explore(windows, self.memory.steps)
+
+    def columns(self, steps: Steps) -> Leaves | None:
+        """What its buffer's declared columns keep of these steps."""
+        return None
 
     def learn(self) -> None:
         while self.learn_block():

@@ -12,10 +12,12 @@ from elevon.algorithms.algorithm import Algorithm, Batch
 from elevon.engine.backend import Native
 from elevon.engine.runtime import Engine
 from elevon.engine.shifts import move_natively
+from elevon.envs.steps import Steps
 from elevon.errors import SettingError
 from elevon.experience.buffer import NO_STEP, STEP, Arrivals, ReplayBuffer
 from elevon.experience.clipping import Clipping
-from elevon.experience.hindsight import GoalFunction, Hindsight
+from elevon.experience.goal_rewards import GoalEnv
+from elevon.experience.hindsight import Hindsight
 from elevon.experience.memory import Memory
 from elevon.experience.noise import Noise
 from elevon.experience.replay import PrioritisedReplay, Replay
@@ -52,7 +54,7 @@ class OffPolicyLearner(Learner):
         spec: PolicySpec,
         engine: Engine,
         noise: Noise,
-        goals: GoalFunction | None,
+        goals: GoalEnv | None,
     ) -> None:
         n_envs = noise.n_envs
         least = n_envs * (spec.history + 2)
@@ -61,7 +63,7 @@ class OffPolicyLearner(Learner):
         buffer = ReplayBuffer(spec.inputs, spec.bounds.size, n_envs, settings.buffer_size // n_envs, spec.history)
         inputs = InputScaling(spec.inputs, settings.scale_inputs)
         rewards = RewardScaling(n_envs, 0.0, settings.scale_rewards)
-        self._adaptation = Adaptation.of(settings, spec.leaves)
+        self._adaptation = Adaptation.of(settings, spec)
         profile = self._adaptation.profile if self._adaptation else None
         clip = Clipping(spec.bounds, is_masked=bool(spec.mask))
         super().__init__(algorithm, spec, engine, noise, Memory(buffer, inputs, rewards, profile, clip))
@@ -70,7 +72,7 @@ class OffPolicyLearner(Learner):
         self._smooths = bool(settings.smoothness)
         kind = partial(PrioritisedReplay, exponent=settings.priority) if settings.priority else Replay
         self.replay = kind(buffer, settings.gamma, settings.n_step, settings.newest_of, following=self._smooths)
-        self._hindsight = self._relabelled(self.replay)
+        self._hindsight = self._relabelled(self.replay, goals)
         self.source: BatchSource = self._replayed(self._hindsight or self.replay)
         self._offline_source: BatchSource | None = None
         self._first_step = max(settings.warmup_steps, min(settings.batch_size, settings.buffer_size))
@@ -104,6 +106,9 @@ class OffPolicyLearner(Learner):
         if memory.steps < settings.random_steps * (LONGEST_RANDOM_PLAY if too_few_episodes else 1):
             return self.noise.uniform_actions()
         return self.actor.explore(windows, memory.steps)
+
+    def columns(self, steps: Steps) -> Leaves | None:
+        return self._hindsight.rewards.columns(steps) if self._hindsight else None
 
     def learn_block(self) -> bool:
         if not self.due:
@@ -141,7 +146,8 @@ class OffPolicyLearner(Learner):
     def keep_recorded(self, recorded: ReplayBuffer) -> None:
         self.recorded = recorded
         replay = Replay(recorded, self.settings.gamma, self.settings.n_step, following=self._smooths)
-        self._offline_source = Imitated(self._replayed(self._relabelled(replay) or replay), self.settings)
+        hindsight = self._relabelled(replay, self._goals and self._goals._replace(is_noisy=False))
+        self._offline_source = Imitated(self._replayed(hindsight or replay), self.settings)
         self.source = Mixed(self.source, self._offline_source, recorded.counts.item())
 
     def learn_offline(self, *, critic_only: bool = False) -> bool:
@@ -193,7 +199,7 @@ class OffPolicyLearner(Learner):
         own = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
         own |= {"offline_updates": self._offline_updates} if self._offline_updates else {}
         own |= {"average": dict(self._average)} if self._average else {}
-        return super().state() | own | {"hindsight": self._hindsight and self._hindsight.verdict}
+        return super().state() | own | {"hindsight": self._hindsight and self._hindsight.rewards.verdict}
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
@@ -202,7 +208,7 @@ class OffPolicyLearner(Learner):
         if average := state.get("average"):
             self._average = {key: average[key].reshape(x.shape) for key, x in self.actor.weights.items()}
         if self._hindsight:
-            self._hindsight.verdict = state["hindsight"]
+            self._hindsight.rewards.verdict = state["hindsight"]
         if lagging := state["lagging"]:
             block = Block(lagging["losses"], lagging["errors"], self.actor.weights)
             self._lagging = _Started(lambda: block, lagging["slots"])
@@ -231,11 +237,15 @@ class OffPolicyLearner(Learner):
         batches, slots = source.draw(request)
         self.in_env = False
         batches = batches._replace(reward=batches.reward / unit)
-        return self._adaptation.apply(batches, self.memory, unit) if self._adaptation else batches, slots
+        if self._adaptation:
+            verdict = self._hindsight and self._hindsight.rewards.verdict
+            sparse_goals = bool(verdict and verdict["usable"] and not verdict["shaped"])
+            batches = self._adaptation.apply(batches, self.memory, unit, sparse_goals=sparse_goals)
+        return batches, slots
 
-    def _relabelled(self, replay: Replay) -> Hindsight | None:
+    def _relabelled(self, replay: Replay, goals: GoalEnv | None) -> Hindsight | None:
         share = self.settings.hindsight
-        return Hindsight(replay, share, self._goals, self.settings.farthest_of) if share and self._goals else None
+        return Hindsight(replay, share, goals, self.settings.farthest_of) if share and goals else None
 
     def _replayed(self, replay: Replay | Hindsight) -> Replayed:
         mover = move_natively if isinstance(self.algorithm.backend, Native) else move

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from elevon import storage
 from elevon.algorithms.networks import build_networks, faults_of_modules
+from elevon.envs.pools import Pool
 from elevon.errors import ElevonWarning, SettingError
 from elevon.experience.buffer import ReplayBuffer
-from elevon.experience.hindsight import GoalFunction
 from elevon.experience.recorded_steps import recorded_steps
 from elevon.learning.factory import build_learner, build_noise
 from elevon.learning.footprint import check_size
@@ -53,11 +53,11 @@ class Assembly:
         return Start(name, self.config, self.learner.spec, self.learner.state(), self.code["networks"])
 
 
-def assemble(plan: Plan, supplies: Supplies, goals: GoalFunction | None = None) -> Assembly:
+def assemble(plan: Plan, supplies: Supplies, pool: Pool | None = None) -> Assembly:
     config, spec, task = plan
     check_size(config, spec, task.env.episode_limit)
     recorded = recorded_steps(supplies.data, spec) if supplies.data else None
-    learner = _build(config, spec, supplies, goals, config.run.engine, config.run.threads)
+    learner = _build(config, spec, supplies, pool, config.run.engine, config.run.threads)
     if faults := faults_of_modules(config.algorithm, learner.algorithm.networks):
         raise SettingError(faults[0])
     if supplies.start:
@@ -82,7 +82,7 @@ def rehearse(plan: Plan, supplies: Supplies, *, here: bool) -> int:
     return check_size(config, spec, task.env.episode_limit) if here else 0
 
 
-def restore(stored: Stored, supplies: Supplies, goals: GoalFunction | None = None) -> Assembly:
+def restore(stored: Stored, supplies: Supplies, pool: Pool | None = None) -> Assembly:
     """On the engine and the threads that it has had so far, since others could change its bits."""
     config = stored.config
     with storage.reading(stored.path):
@@ -91,7 +91,7 @@ def restore(stored: Stored, supplies: Supplies, goals: GoalFunction | None = Non
         threads = int(stored.tree["threads"])
         weights = state["networks"]["online"] | state["scaling"]
     supplies.check_code(stored.tree["code"])
-    learner = _build(config, stored.spec, supplies, goals, engine, threads)
+    learner = _build(config, stored.spec, supplies, pool, engine, threads)
     if supplies.networks:
         check_shapes(weights, learner.updater.weights())
     if faults := faults_of_modules(config.algorithm, learner.algorithm.networks):
@@ -108,7 +108,7 @@ def _shapes(config: Config, spec: PolicySpec) -> list[object]:
 
 
 def _build(
-    config: Config, spec: PolicySpec, supplies: Supplies, goals: GoalFunction | None, engine: str, threads: int | None
+    config: Config, spec: PolicySpec, supplies: Supplies, pool: Pool | None, engine: str, threads: int | None
 ) -> Learner:
     return build_learner(
         config,
@@ -118,5 +118,5 @@ def _build(
         own_noise=supplies.noise,
         own_networks=supplies.networks,
         implementation=supplies.implementation,
-        goals=goals,
+        pool=pool,
     )

@@ -92,7 +92,8 @@ class Collector:
         rows = envs if self._idle else slice(None)
         self.restorer.stepped(sent, frames, steps)
         taken = chosen[rows]
-        memory.record(envs, taken, steps.reward, self._carry.advance(rows, taken, frames), steps.terminated)
+        frames = self._carry.advance(rows, taken, frames)
+        memory.record(envs, taken, steps.reward, frames, steps.terminated, self._learner.columns(steps))
         if memory.backlog_is_full:
             memory.store_backlog()
         self._totals[rows] += steps.reward

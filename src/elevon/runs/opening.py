@@ -91,7 +91,7 @@ class NewRun(Opening):
         source = Source if "env_kwargs" in config.given else Source.again
         super().__init__(stack, config, envs, source(env, config.env, config.observation))
         plan = supplies.plan(request, self.pool.description, self.pool.size)
-        self._take(assemble(plan, supplies, self.pool.compute_goals))
+        self._take(assemble(plan, supplies, self.pool))
 
     def start(self, tell: Tell) -> Loop:
         assembly = self.assembly
@@ -147,7 +147,7 @@ class StoredRun(Opening):
         if self.pool.size != config.env.n_envs:
             raise EnvError(f"{out} was trained on {config.env.n_envs} envs, not {self.pool.size}.")
         check_size(config, stored.spec, self.pool.description.episode_limit)
-        self._take(restore(self._stored, supplies, self.pool.compute_goals))
+        self._take(restore(self._stored, supplies, self.pool))
         if self._budget:
             self._refuse_smaller_budget()
 

@@ -9,6 +9,7 @@ from elevon.storage.upgrades import (
     carry,
     constant_inputs,
     converters,
+    goal_rewards,
     origins,
     pool_states,
     safe_action,
@@ -29,6 +30,7 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
             airframes.interface,
             safe_action.interface,
             constant_inputs.learner,
+            goal_rewards.learner,
             origins.record,
             assembly.checkpoint,
             pool_states.checkpoint,
@@ -43,6 +45,7 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
         [
             safe_action.interface,
             constant_inputs.learner,
+            goal_rewards.learner,
             carry.agent,
             origins.record,
             assembly.learner,
