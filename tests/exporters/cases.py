@@ -41,7 +41,7 @@ def sampled_case(observation_space, action_space=ACTIONS, preset="ddpg", lengths
 
 def preset_case(preset, steps):
     """Real episodes, under random actions, of an env that suits the preset."""
-    config = elevon.preset(preset)
+    config = elevon.preset(preset, n_envs=1)
     env = "elevon/QuadcopterHover-v0" if "quadcopter" in preset else "Pendulum-v1"
     env = "elevon/DroneCourse-v0" if "depth" in preset or "drone" in preset else env
     env = "elevon/Multirotor-v0" if preset == "flight" else env
