@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+from envs.test_vectors import DummyVecEnv, SubprocVecEnv
 from exporters.cases import sampled_case
 from exporters.needs import needs_compiler
 from gymnasium import spaces, wrappers
@@ -110,6 +111,14 @@ def test_an_env_declares_it_through_wrappers_and_vector_envs():
     assert declared(wrappers.RescaleAction(gymnasium.make(MULTIROTOR), np.float32(2), np.float32(3))) == (2,) * 4
     assert declared(wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), np.float32(0), np.float32(1))) == (0.5,)
     assert declared("elevon/DroneCourse-v0") == (0,) * 3
+
+
+@pytest.mark.parametrize("kind", [DummyVecEnv, SubprocVecEnv])
+def test_it_is_found_inside_a_vec_env(kind):
+    env = gymnasium.make(MULTIROTOR)
+    vec_env = kind(env)
+    vec_env.action_space = env.action_space
+    assert declared(vec_env) == (-1,) * 4
 
 
 def test_a_wrapper_that_hides_the_units_needs_the_setting():

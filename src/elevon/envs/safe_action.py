@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces, wrappers
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from elevon.envs import protocols
+from elevon.envs.interior import Interior
 from elevon.errors import EnvError
 from elevon.spaces.actions import nearest_to_zero, read_packing
 
@@ -18,8 +18,9 @@ _CLIPPERS = (wrappers.ClipAction, wrappers.vector.ClipAction)
 
 
 def declared_safe_action(env: Any) -> Declared:
-    layers = protocols.unwrap(env)[::-1]
-    action = _own(layers[0]) or _of_first_copy(layers[0])
+    interior = Interior(env)
+    layers = interior.parts[::-1]
+    action = _of_remote_copy(interior) if interior.is_remote else _own(layers[0])
     for inner, outer in pairwise(layers):
         action = _own(outer) or _outside(action, inner, outer)
     return action
@@ -43,14 +44,10 @@ def _packed(action: Any, layer: Any) -> tuple[float, ...]:
     return tuple(values.ravel().tolist())
 
 
-def _of_first_copy(env: Any) -> Declared:
-    if isinstance(env, SyncVectorEnv):
-        return declared_safe_action(env.envs[0])
-    if not (isinstance(env, AsyncVectorEnv) and env.call("has_wrapper_attr", "safe_action")[0]):
-        return ()
-    if "Action<" in env.call("__str__")[0]:  # of a wrapper in another process, only the name is known
-        return None
-    return _packed(env.get_attr("safe_action")[0], env)
+def _of_remote_copy(interior: Interior) -> Declared:
+    """Of a wrapper in another process, only the name is known."""
+    action = _packed(interior.value("safe_action"), interior.parts[-1])
+    return None if action and any(name.endswith("Action") for name, _ in interior.wrappers()) else action
 
 
 def _outside(action: Declared, inner: Any, wrapper: Any) -> Declared:
