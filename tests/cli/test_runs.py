@@ -176,7 +176,7 @@ import elevon.cli
 for command in (["--help"], ["train", "--help"], ["presets"], ["presets", "auto"]):
     with contextlib.suppress(SystemExit):
         elevon.cli.main(command)
-assert not {"jax", "mujoco", "matplotlib"} & set(sys.modules)
+assert not {"jax", "mujoco", "matplotlib", "rich", "scipy", "elevon.exporters"} & set(sys.modules)
 assert settings() == before
 
 import jax

@@ -84,9 +84,10 @@ def test_play_plots_an_env_that_has_no_picture(elevon, policy):
     assert Path("run/play.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_an_agents_file_is_evaluated_and_exported(elevon):
+def test_an_agents_file_is_evaluated_and_exported(elevon, capsys):
     agent = Agent(Point.observation_space, Point.action_space, "ddpg", hidden=[8], noise=lambda *_: np.zeros(2))
     agent.save("agent.safetensors")
+    capsys.readouterr()
     result = json.loads(elevon(f"evaluate agent.safetensors {ENV} --json").out)
     assert result["returns"] == evaluate(agent.policy, Point, episodes=3).returns
     assert "policy.c" in elevon("export agent.safetensors --out policy.c --no-check").out

@@ -8,8 +8,6 @@ import safetensors
 import elevon
 from elevon.cli.arguments import Commands, Options, add_command
 from elevon.errors import SettingError
-from elevon.exporters.choosing import refuse_worse_latest
-from elevon.exporters.notes import describe_safe_action
 from elevon.installation import require_numpy_2
 from elevon.policy import Policy
 
@@ -55,6 +53,9 @@ def _agents_policy(path: str) -> Policy:
 
 def export(options: Options) -> None:
     """Write a policy as ONNX or as C."""
+    from elevon.exporters.choosing import refuse_worse_latest
+    from elevon.exporters.notes import describe_safe_action
+
     if not (options.best or options.latest):
         refuse_worse_latest(options.run)
     policy = open_policy(options.run, options.best)
