@@ -64,6 +64,14 @@ def test_a_summary_counts_failed_runs_and_leaves_them_out():
     assert " ".join(table[1].split()) == "E v 2 of 3 30.0 20.0 to 40.0 25% 150 1.5"
 
 
+def test_a_failed_run_takes_the_interval_away():
+    runs = [
+        SweepRun(env="E", variant="v", seed=n, out=Path(), evaluation=Evaluation([n], [1], None)) for n in range(10)
+    ]
+    failed = SweepRun(env="E", variant="v", seed=10, out=Path(), error="It diverged.")
+    assert (summarise(runs)[0].low, summarise([*runs, failed])[0].low) == (1, None)
+
+
 def test_text_stays_text_in_a_spreadsheet_and_numbers_stay_numbers(tmp_path):
     write_csv(tmp_path / "a.csv", ["=name"], [["=1+1", "+x", "-x", "@x", "\t=x", 'a,"b"\nc', -1.5, None]])
     with (tmp_path / "a.csv").open(newline="") as file:

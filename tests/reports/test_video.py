@@ -8,6 +8,7 @@ import gymnasium
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from caps import capped
 from PIL import Image, ImageSequence
 
 import elevon
@@ -96,6 +97,21 @@ def test_a_failure_is_one_line_and_keeps_the_old_video(arguments, message, play,
     assert message in capsys.readouterr().err
     assert (tmp_path / "old.mp4").read_text() == "old"
     assert not list(tmp_path.glob("*.partial"))
+
+
+@pytest.mark.parametrize("name", ["old.mp4", "old.gif"])
+def test_a_full_disk_keeps_the_old_video(name, tmp_path):
+    (tmp_path / name).write_text("old")
+    film = f"""
+        import numpy, pathlib
+        from elevon.reports.video import video_file
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        with video_file(pathlib.Path({name!r}), 10) as show:
+            for frame in numpy.random.default_rng(0).integers(256, size=(12, 64, 64, 3), dtype="uint8"):
+                show(frame)
+    """
+    assert f"Cannot write {name}" in capped(film, folder=tmp_path, megabytes=4000)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
 def test_a_window_needs_a_display(play, monkeypatch, capsys):

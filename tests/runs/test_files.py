@@ -198,3 +198,10 @@ def test_a_run_that_is_older_than_a_setting_takes_its_default_and_not_its_preset
     storage.save(tmp_path / STATE, "checkpoint", tree)
     (tmp_path / "config.toml").unlink()
     assert resume(tmp_path, env=Point).config.target_noise == 0 != elevon.preset("td3").target_noise
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can a name hold any byte")
+def test_a_start_whose_name_is_not_utf8_is_recorded(run, tmp_path):
+    start = run.rename(tmp_path / "caf\udce9")
+    train(Point, "ddpg", steps=2, start_from=start, out=tmp_path / "tuned")
+    assert resume(tmp_path / "tuned", env=Point).config.started_from.count("caf\\udce9") == 1

@@ -37,7 +37,8 @@ class SweepRun:
 class Summary:
     """One variant on one env, over the seeds that finished.
 
-    `low` and `high` bound the 95% interval of `iqm`, which takes ten seeds. `worst` and `best` are single runs' scores.
+    `low` and `high` bound the 95% interval of `iqm`, which takes ten seeds and no failed run.
+    `worst` and `best` are single runs' scores.
     """
 
     env: str
@@ -91,7 +92,9 @@ def summarise(runs: Sequence[SweepRun]) -> list[Summary]:
     for (env, variant), group in groups.items():
         evaluations = [run.evaluation for run in group if run.evaluation]
         scores = [evaluation.mean for evaluation in evaluations]
-        low, high = interval(scores) or (None, None)
+        # Runs that failed may well be the worst, and no interval allows for that.
+        ends = interval(scores) if len(scores) == len(group) else None
+        low, high = ends or (None, None)
         # An env may report success only when there is one, so a run that heard nothing had none.
         rates = [evaluation.success_rate for evaluation in evaluations]
         summary = Summary(

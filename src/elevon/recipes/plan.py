@@ -14,6 +14,7 @@ from elevon.recipes.task import Task
 from elevon.settings.config import Config, Origin
 from elevon.spaces.actions import read_action_space, read_safe_action
 from elevon.spaces.observations import read_space
+from elevon.storage.text import printable
 
 MAX_FRAMES_HELD = 2**22  # n_envs times history
 
@@ -59,7 +60,7 @@ def plan(
     if not request.complete:
         config = config.with_layer(Origin.SIZED, sizing.for_task(config, task))
         config = config.with_layer(Origin.SIZED, sizing.for_many_envs(config))
-    started_from = ", ".join([start.name, *data] if start else data)
+    started_from = printable(", ".join([start.name, *data] if start else data))
     has_these_starts = request.complete and request.run.started_from == started_from
     if start and not has_these_starts:
         config = config.with_layer(Origin.START, starts.without_goals(config, task))

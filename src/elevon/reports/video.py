@@ -1,7 +1,8 @@
 """Watching a policy: in a window, in a video, or in a video of each evaluation."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -27,6 +28,7 @@ DEFAULT_FPS, GIF_FPS = 30, 50  # viewers slow down a GIF that is any faster
 
 # A palette for each frame, since one for all would hold the whole video in memory.
 _PALETTES = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
+_GIF_END = b"\0;"
 _ENCODING = {
     ".mp4": ("libx264", "yuv420p", "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -preset veryfast -movflags +faststart"),
     ".gif": ("gif", "pal8", "-vf fps={fps}:eof_action=pass," + _PALETTES),
@@ -118,10 +120,16 @@ def video_file(path: Path, fps: float) -> Iterator[Show]:
     with staging(path) as file:
         with ExitStack() as stack:
             yield show
-        try:
-            ffmpeg.count_frames_and_secs(file)  # the writer does not say whether ffmpeg succeeded
-        except RuntimeError as error:
-            raise StorageError(f"Cannot write {path}: ffmpeg could not finish it.") from error
+        if not _is_whole(file, suffix, ffmpeg):
+            raise StorageError(f"Cannot write {path}: ffmpeg could not finish it. Is the disk full?")
+
+
+def _is_whole(file: Path, suffix: str, ffmpeg: ModuleType) -> bool:
+    """imageio's writer does not say whether ffmpeg succeeded."""
+    with suppress(OSError, RuntimeError), file.open("rb") as video:
+        video.seek(-2, os.SEEK_END)
+        return video.read() == _GIF_END if suffix == ".gif" else ffmpeg.count_frames_and_secs(file)[0] > 0
+    return False
 
 
 def _encoder(path: Path) -> ModuleType:
