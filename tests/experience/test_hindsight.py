@@ -15,6 +15,7 @@ from sample_envs import resume, train
 
 import elevon
 from elevon.algorithms.algorithm import Batch
+from elevon.envs import goals
 from elevon.experience.buffer import ReplayBuffer
 from elevon.experience.goal_rewards import GoalEnv
 from elevon.experience.hindsight import Hindsight
@@ -205,6 +206,13 @@ def test_a_rare_term_from_info_stays_in_relabelled_rewards(env, monkeypatch, tmp
     assert set(rewards[crashed == 0]) == {-1, 0}
     assert min(rewards[crashed == 1]) >= -11 and max(rewards[crashed == 1]) == -10
     assert (rewards[crashed == 1] == -11).any() == (env is CrashInWords)
+
+
+def test_a_rare_term_stays_where_a_vector_env_hides_what_is_read(monkeypatch):
+    blocks, vector = intercept_batches(monkeypatch), gymnasium.vector.SyncVectorEnv([CrashInWords])
+    monkeypatch.setattr(goals, "info_keys", lambda env, space: None)  # as for copies in processes of their own
+    train(vector, "ddpg", steps=120, **AIDS | {"farthest_of": 1, "batch_size": 64, "idle_penalty": 0})
+    assert {reward for block in blocks for reward in block.reward[block.next_obs["crashed"][..., 0] == 1]} == {-10, -11}
 
 
 def test_hindsight_works_under_sensor_noise(monkeypatch):

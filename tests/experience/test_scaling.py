@@ -105,6 +105,17 @@ def test_a_blank_image_is_ignored_and_a_wild_pixel_too():
     assert scale(np.full_like(images, 0.3)) == 0
 
 
+@pytest.mark.parametrize("pieces", [1, 7, 300])
+def test_replay_loses_only_rare_leaps_of_unscaled_inputs(pieces):
+    values = np.float32(np.column_stack([NORMAL[:300], np.arange(300) * 1000, np.arange(300) // 200 * 1e6]))
+    expected = values.copy()
+    values[0, 0] = 1e9
+    expected[0, 0] = expected[200:202, 2] = 0  # the third is one too many for a glitch
+    scaling = InputScaling(LEAVES[:1], running=False)
+    stored = [scaling.for_replay({"vector": part})["vector"] for part in np.array_split(values, pieces)]
+    np.testing.assert_array_equal(np.concatenate(stored), expected)
+
+
 def test_without_running_statistics_only_images_are_scaled_by_their_range():
     weights = fed(InputScaling(LEAVES, running=False), *frames(5)).weights()
     assert {key: float(x[0]) for key, x in weights.items()} == pytest.approx(

@@ -6,7 +6,7 @@ from exporters.cases import STRICT, Case, actions_from
 from exporters.needs import TARGETS
 from exporters.test_safe_action import EXPORTS, start_episode
 from gymnasium import spaces
-from probe_envs import UNIT, Aim, small_agent
+from probe_envs import UNIT, Aim, Drift, small_agent, train
 
 import elevon
 from elevon import storage
@@ -97,6 +97,19 @@ def test_auto_learns_in_spite_of_one_wild_reading():
 
     run = elevon.train(Glitch(), steps=3000, eval_every=0, progress=False)
     assert [run.policy([sign])[0] for sign in (-1, 1)] == pytest.approx([-0.5, 0.5], abs=0.12)
+
+
+def test_unscaled_inputs_are_learnt_from_in_spite_of_one_wild_reading():
+    class Glitch(Drift):
+        steps = 0
+
+        def step(self, action):
+            observation, *rest = super().step(action)
+            self.steps += 1
+            return observation + 1e9 * (self.steps == 53), *rest
+
+    run = train(Glitch(), "ddpg", 3000)
+    assert [run.policy([place])[0] for place in (-1, 1)] == pytest.approx([1, -1], abs=0.05)
 
 
 def test_what_version_2_stored_loses_the_fault(tmp_path):

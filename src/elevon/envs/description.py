@@ -24,7 +24,7 @@ class Description:
     converters: tuple[str, ...] = ()  # the wrappers without which a policy's numbers mean something else
     critic_only: tuple[str, ...] = ()  # leaves that the env declares to be privileged
     needs_limit: bool = False  # whether a time limit would be taken for an ending
-    reward_info: tuple[str, ...] = ()  # the keys of `info` that compute_reward and compute_terminated read
+    reward_info: tuple[str, ...] | None = ()  # the keys of `info` that the goal functions read, if that is known
     has_masks: bool = False  # whether it has action_masks, and no leaf that holds them
     can_draw: bool = False  # whether it can be filmed
 

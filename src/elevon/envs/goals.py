@@ -43,10 +43,12 @@ def compute(
     return None
 
 
-def info_keys(env: Any, space: Any) -> tuple[str, ...]:
-    """The keys of `info` that the two functions ask for, with a goal that is met and one that is not."""
-    if not has_goals(env, space) or Interior(env).is_remote:
+def info_keys(env: Any, space: Any) -> tuple[str, ...] | None:
+    """The keys of `info` that the two functions ask for, with a goal that is met and one that is not, if that shows."""
+    if not has_goals(env, space):
         return ()
+    if Interior(env).is_remote:
+        return None
     asked: dict[str, None] = {}
     goal = np.zeros((1, *space["desired_goal"].shape), space["desired_goal"].dtype)
     for name, achieved, answer in itertools.product(_FUNCTIONS, (goal, goal + 100), (1.0, None)):

@@ -26,7 +26,7 @@ class GoalEnv(NamedTuple):
     # From a method's name, achieved and desired goals, whether to make one call, and each pair's info: the method's
     # values, or None if there is no such method.
     compute: Callable[[str, np.ndarray, np.ndarray, bool, Infos], Any]
-    info_keys: tuple[str, ...] = ()  # that those methods read
+    info_keys: tuple[str, ...] | None = ()  # that those methods read, if that is known
     is_noisy: bool = False  # whether goals are observed with sensor noise
 
 
@@ -78,7 +78,7 @@ class GoalRewards:
         """The steps' rewards under these goals, and whether they terminate, if the env can say."""
         verdict, achieved, infos = self.check(), self.achieved_by(env, index), self._infos(env, index)
         reward = self._reward(achieved, goal, verdict["batched"], infos)
-        if infos:  # a term that hangs on an info that was not kept, as a trace's is not, stays as the step had it
+        if self._env.info_keys != ():  # a term whose info was not kept, as a trace's is not, stays as the step had it
             own = self._reward(achieved, self._desired(env, index), verdict["batched"], infos)
             reward = reward + (self._buffer.reward[self._buffer.slots(env, index)] - own.astype(np.float32))
         if not verdict["terminates"]:
@@ -132,7 +132,7 @@ class GoalRewards:
         terminates = self._env.compute("compute_terminated", *trial, False, trial_infos) is not None
         names = ["compute_reward", "compute_terminated"] if terminates else ["compute_reward"]
         # Many leave info out of a batch, which a rare term would not show. So every key is set.
-        loud = infos and [dict.fromkeys(self._env.info_keys, 1.0)] * len(rewards)
+        loud = infos and [dict.fromkeys(self._env.info_keys or (), 1.0)] * len(rewards)
         batched = all(self._takes_batches(name, *trial, each) for name in names for each in (trial_infos, loud))
         shaped = bool(infos) or len(np.unique(rewards)) > 2  # whether rewards say more than that a goal is met
         return {"usable": True, "batched": batched, "terminates": terminates, "shaped": shaped}

@@ -40,7 +40,7 @@ class Memory:
         profile: RewardProfile | None = None,
         clip: Clipping | None = None,
     ) -> None:
-        """Without `clip`, actions are stored as they were sampled."""
+        """Without `clip`, steps are stored just as they were acted on, as a probability ratio needs them."""
         self._clip = clip
         self._buffer, self._inputs, self._rewards, self._profile = buffer, inputs, rewards, profile
         self.steps, self.episodes_begun, self.row_bytes = 0, 0, buffer.row_bytes
@@ -101,10 +101,13 @@ class Memory:
         return self._rewards
 
     def count_inputs(self, recorded: ReplayBuffer) -> None:
-        """Take recorded observations into the statistics."""
+        """Take recorded observations into the statistics. A glitch among them is mended in place."""
         rows, at_a_time = recorded.counts.item(), max(BACKLOG_BYTES // self.row_bytes, 1)
         for start in range(0, rows, at_a_time):
-            self._inputs.add({name: x[start : min(start + at_a_time, rows)] for name, x in recorded.frames.items()})
+            frames = {name: x[start : min(start + at_a_time, rows)] for name, x in recorded.frames.items()}
+            self._inputs.add(frames)
+            for name, tame in self._inputs.for_replay(frames).items():
+                frames[name][...] = tame
 
     def count_rewards(self, recorded: ReplayBuffer) -> None:
         """The same for their rewards, where no discounted sums are kept. An outlier among them is tamed in place."""
@@ -132,10 +135,11 @@ class Memory:
     def _store(self, new: _Waiting) -> None:
         kind = new.terminated + STEP
         action = self._clip(new.action) if self._clip else new.action
+        frames = self._inputs.for_replay(new.frames) if self._clip else new.frames
         self._inputs.add(new.frames)
         reward = self._rewards.add(new.env, new.reward, kind != NO_STEP)
         self._count_in_profile(reward, kind)
-        self._buffer.extend(Arrivals(new.env, new.frames, action, reward, kind, new.extras or {}))
+        self._buffer.extend(Arrivals(new.env, frames, action, reward, kind, new.extras or {}))
 
 
 def _joined(parts: list[_Waiting]) -> _Waiting:

@@ -8,6 +8,7 @@ import numpy as np
 
 from elevon.errors import ElevonWarning
 from elevon.experience.constants import Constants
+from elevon.experience.glitches import Glitches
 from elevon.experience.moments import WILD_SIZE, Moments
 from elevon.networks.encoder import scaling_name
 from elevon.spaces.observations import Leaf, Leaves
@@ -28,6 +29,7 @@ class InputScaling:
         self._moments = {name: Moments(1 if leaf.axes else leaf.size) for name, leaf in self._leaves.items() if running}
         unscaled = {index: leaf for index, leaf in numeric.items() if scaling_name(index) not in self._leaves}
         self.constants = Constants({f"constants.{index}": leaf for index, leaf in unscaled.items()})
+        self._glitches = {leaf.name: Glitches(leaf.shape) for leaf in unscaled.values()}
 
     def add(self, frames: Leaves) -> None:
         """Frames along the first axis."""
@@ -55,6 +57,10 @@ class InputScaling:
             weights[name + ".scale"] = scale.astype(np.float32)
         return weights
 
+    def for_replay(self, frames: Leaves) -> Leaves:
+        """Frames along the first axis, without the wild readings that no scaling will limit."""
+        return frames | {name: glitches.without(frames[name]) for name, glitches in self._glitches.items()}
+
     def tamed(self, frames: Leaves) -> Leaves:
         """Vectors without their wild readings, and without the jitter of their constants."""
         tame = dict(frames)
@@ -75,10 +81,13 @@ class InputScaling:
 
     def state(self) -> Tree:
         moments = {name: moments.state() for name, moments in self._moments.items()}
-        return {"moments": moments, "constants": self.constants.state()}
+        glitches = {name: glitches.state() for name, glitches in self._glitches.items()}
+        return {"moments": moments, "constants": self.constants.state(), "glitches": glitches}
 
     def load_state(self, state: Tree) -> None:
         self.constants.load_state(state["constants"])
+        for name, glitches in state["glitches"].items():
+            self._glitches[name].load_state(glitches)
         for name, moments in self._moments.items():
             moments.load_state(state["moments"][name])
 

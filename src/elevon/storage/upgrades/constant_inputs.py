@@ -34,7 +34,7 @@ def learner(tree: Tree) -> Tree:
             _ignore_constants(state["average"], name, tolerance)
         if state.get("lagging"):
             _ignore_constants(state["lagging"]["acting"], name, tolerance)
-    state["inputs"] = {"moments": moments, "constants": {"usual": {}, "constant": {}}}
+    state["inputs"] = {"moments": moments, "constants": {"usual": {}, "constant": {}}, "glitches": {}}
     return tree
 
 
