@@ -27,8 +27,10 @@ class ActionValues:
     """
 
     def __init__(self, settings: OffPolicy, networks: NetworkSet, backend: Backend) -> None:
-        self._settings, self._backend = settings, backend
-        self._encoder, self._critics = networks.critic_encoder, networks.critics
+        self._settings = settings
+        self._backend = backend
+        self._encoder = networks.critic_encoder
+        self._critics = networks.critics
         self._with_private = networks.with_private
 
     def __call__(self, weights: Weights, obs: Observations, features: Array, action: Array) -> Array:

@@ -58,8 +58,12 @@ class Adam:
 
         Given `tau`, the targets of the groups that it trains then move that share of the way, in the same pass.
         """
-        moments, online, targets = state.moments[self.name], dict(state.online), dict(state.target)
-        first, second, steps = dict(moments.first), dict(moments.second), moments.steps + 1
+        moments = state.moments[self.name]
+        online = dict(state.online)
+        targets = dict(state.target)
+        first = dict(moments.first)
+        second = dict(moments.second)
+        steps = moments.steps + 1
         # The bias correction is folded into two scalars, which leaves one division for each parameter.
         root = jnp.sqrt(-jnp.expm1(steps * np.float32(np.log(BETA_2))))
         rate = self.rate * root / -jnp.expm1(steps * np.float32(np.log(BETA_1)))
@@ -69,7 +73,9 @@ class Adam:
             old = Trained(online[group].parameters, first[group], second[group], target and target.parameters)
             new = self.backend.adam(old, pieces, rate, EPSILON * root, tau)
             running = {key: (statistics or {}).get(key, array) for key, array in online[group].statistics.items()}
-            online[group], first[group], second[group] = Values(new.parameters, running), new.first, new.second
+            online[group] = Values(new.parameters, running)
+            first[group] = new.first
+            second[group] = new.second
             if target:
                 following = {key: array + tau * (running[key] - array) for key, array in target.statistics.items()}
                 targets[group] = Values(new.target, following)

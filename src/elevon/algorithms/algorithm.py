@@ -88,7 +88,9 @@ class Algorithm(ABC):
     noise_draws = 0  # action-sized normal draws that each sample of a batch needs
 
     def __init__(self, settings: ActorCritic, networks: NetworkSet, backend: Jax) -> None:
-        self.settings, self.networks, self.backend = settings, networks, backend
+        self.settings = settings
+        self.networks = networks
+        self.backend = backend
         self.encoder, self.actor, self.critics, self.critic_encoder, self.private_encoders, self.n_actions = networks
 
     @abstractmethod

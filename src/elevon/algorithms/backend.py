@@ -70,7 +70,9 @@ JAX = Jax()
 
 def _tiles(x: Array, side: int) -> Array:
     """Fold each square of pixels into the channels, which leaves fewer and longer runs to copy."""
-    batch, rows, columns = len(x), x.shape[1] // side, x.shape[2] // side
+    batch = len(x)
+    rows = x.shape[1] // side
+    columns = x.shape[2] // side
     squares = x[:, : rows * side, : columns * side].reshape(batch, rows, side, columns, -1)
     return squares.swapaxes(2, 3).reshape(batch, rows, columns, -1)
 

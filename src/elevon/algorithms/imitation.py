@@ -24,7 +24,8 @@ class Imitation:
     """Regresses an algorithm's encoder and actor on recorded actions, with an optimiser of its own."""
 
     def __init__(self, algorithm: Algorithm, updates: int) -> None:
-        self._algorithm, self.layout = algorithm, algorithm.layout
+        self._algorithm = algorithm
+        self.layout = algorithm.layout
         schedule = {"final_scale": FINAL_SCALE, "decay_steps": updates}
         self._adam = Adam("imitation", self.layout, ("encoder", "actor"), RATE, backend=algorithm.backend, **schedule)
 

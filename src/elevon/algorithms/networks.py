@@ -74,7 +74,8 @@ def build_networks(
             if given.critic is None:
                 return (build_state_critic(settings, features),)
             return (ModuleNetwork(critic_role(given.critic, features, 0, 1), "critic", updates_statistics=False),)
-        outputs, twins = settings.value_outputs + features * bool(settings.prediction_weight), range(settings.critics)
+        outputs = settings.value_outputs + (features if settings.prediction_weight else 0)
+        twins = range(settings.critics)
         if given.critic is None:
             return tuple(build_action_critic(settings, features, n_actions, outputs, index) for index in twins)
         role = critic_role(given.critic, features, n_actions, outputs)

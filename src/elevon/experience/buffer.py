@@ -29,7 +29,9 @@ class ReplayBuffer:
     """Rows have absolute indices, which count from the run's start. Memory grows only as rows arrive."""
 
     def __init__(self, leaves: tuple[Leaf, ...], n_actions: int, n_envs: int, capacity: int, history: int) -> None:
-        self.n_envs, self.capacity, self.history = n_envs, capacity, history
+        self.n_envs = n_envs
+        self.capacity = capacity
+        self.history = history
         self.counts = np.zeros(n_envs, np.int64)
         self.frames = {leaf.name: np.zeros((0, *leaf.shape), leaf.dtype) for leaf in leaves}
         self.action = np.zeros((0, n_actions), np.float32)
@@ -137,7 +139,9 @@ class ReplayBuffer:
 
     def restore(self, tree: Tree) -> None:
         """Take in what `export` gave, oldest first."""
-        start, end, stored = tree["start"], tree["end"], tree["columns"]
+        start = tree["start"]
+        end = tree["end"]
+        stored = tree["columns"]
         lengths = end - start
         if lengths.shape != self.counts.shape or not 0 <= lengths.min() <= lengths.max() <= self.capacity:
             raise ValueError("it holds more rows than its buffer")

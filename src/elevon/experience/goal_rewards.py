@@ -76,7 +76,9 @@ class GoalRewards:
 
     def outcomes(self, env: np.ndarray, index: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The steps' rewards under these goals, and whether they terminate, if the env can say."""
-        verdict, achieved, infos = self.check(), self.achieved_by(env, index), self._infos(env, index)
+        verdict = self.check()
+        achieved = self.achieved_by(env, index)
+        infos = self._infos(env, index)
         reward = self._reward(achieved, goal, verdict["batched"], infos)
         if self._env.info_keys != ():  # a term whose info was not kept, as a trace's is not, stays as the step had it
             own = self._reward(achieved, self._desired(env, index), verdict["batched"], infos)
@@ -116,7 +118,9 @@ class GoalRewards:
         steps = np.flatnonzero(buffer.kind.take(buffer.slots(env, index)) != NO_STEP)
         steps = steps[:: max(len(steps) // CHECKED_STEPS, 1)]
         env, index = env[steps], index[steps]
-        achieved, desired, infos = self.achieved_by(env, index), self._desired(env, index), self._infos(env, index)
+        achieved = self.achieved_by(env, index)
+        desired = self._desired(env, index)
+        infos = self._infos(env, index)
         given, stored = self._reward(achieved, desired, False, infos), buffer.reward[buffer.slots(env, index)]
         wrong = np.flatnonzero(~np.isclose(given, stored, rtol=1e-3, atol=1e-4))
         if len(wrong) > MISMATCH_SHARE * len(steps):

@@ -42,8 +42,13 @@ class Memory:
     ) -> None:
         """Without `clip`, steps are stored just as they were acted on, as a probability ratio needs them."""
         self._clip = clip
-        self._buffer, self._inputs, self._rewards, self._profile = buffer, inputs, rewards, profile
-        self.steps, self.episodes_begun, self.row_bytes = 0, 0, buffer.row_bytes
+        self._buffer = buffer
+        self._inputs = inputs
+        self._rewards = rewards
+        self._profile = profile
+        self.steps = 0
+        self.episodes_begun = 0
+        self.row_bytes = buffer.row_bytes
         self._backlog: deque[_Waiting | Leaves] = deque()
         self._most = max(min(BACKLOG_BYTES // (self.row_bytes * buffer.n_envs), BACKLOG_CALLS, buffer.capacity - 1), 1)
 

@@ -43,7 +43,8 @@ class Noise:
         return {"draws": self._draws, "last": self._last.copy()}
 
     def load_state(self, state: Tree) -> None:
-        self._draws, self._last[...] = int(state["draws"]), state["last"]
+        self._draws = int(state["draws"])
+        self._last[...] = state["last"]
 
     def _draw(self, stream: Stream) -> np.ndarray:
         block, row = divmod(self._draws, _BLOCK)
@@ -65,7 +66,8 @@ class ActionNoise(Noise):
 
     def __init__(self, seed: int, n_envs: int, n_actions: int, settings: DDPG, custom: NoiseFunction | None) -> None:
         super().__init__(seed, n_envs, n_actions)
-        self._settings, self.custom = settings, custom
+        self._settings = settings
+        self.custom = custom
         self._mu = per_dimension("noise_mu", settings.noise_mu, n_actions).astype(np.float32)[None]
         self._sigma = per_dimension("noise_sigma", settings.noise_sigma, n_actions).astype(np.float32)[None]
 

@@ -40,7 +40,8 @@ class SumTree:
         return positions - len(self.leaves)
 
     def _grow(self, width: int) -> None:
-        leaves, self._nodes = self.leaves, np.zeros(2 * width)
+        leaves = self.leaves
+        self._nodes = np.zeros(2 * width)
         self.leaves[: len(leaves)] = leaves
         self._sum_levels(width // 2)
 

@@ -55,7 +55,9 @@ class Replay:
         self, env: np.ndarray, index: np.ndarray, rewards: np.ndarray, kinds: np.ndarray
     ) -> tuple[Transitions, np.ndarray]:
         """From these steps and their `outcomes`."""
-        buffer, reward, end = self.buffer, rewards[0], index + 1
+        buffer = self.buffer
+        reward = rewards[0]
+        end = index + 1
         discount = self._discounts.take(kinds[0])
         for later in range(1, self._n_step):
             kinds[later] *= kinds[later - 1] == STEP
@@ -125,7 +127,8 @@ class PrioritisedReplay(Replay):
         self.forget_priorities()
 
     def forget_priorities(self) -> None:
-        self._tree, self._highest = SumTree(), 1.0
+        self._tree = SumTree()
+        self._highest = 1.0
         self._entered = np.zeros(self.buffer.n_envs, np.int64)  # rows before these counts are in the tree
 
     def pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +149,8 @@ class PrioritisedReplay(Replay):
 
     def load_state(self, state: Tree) -> None:
         self._tree.set(np.arange(len(state["priorities"])), state["priorities"])
-        self._highest, self._entered = state["highest"], np.array(state["entered"], np.int64)
+        self._highest = state["highest"]
+        self._entered = np.array(state["entered"], np.int64)
 
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         row, env = np.divmod(self._tree.sample(generator.random(count)), self.buffer.n_envs)

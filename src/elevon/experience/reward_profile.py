@@ -21,7 +21,9 @@ class RewardProfile:
 
     def add(self, reward: np.ndarray, terminated: np.ndarray) -> None:
         terms = np.empty((len(reward) + 1, 4))
-        terms[0], terms[1:, 0], terms[1:, 1] = self._sums, np.maximum(reward, 0), np.maximum(-reward, 0)
+        terms[0] = self._sums
+        terms[1:, 0] = np.maximum(reward, 0)
+        terms[1:, 1] = np.maximum(-reward, 0)
         np.square(terms[1:, :2], out=terms[1:, 2:])
         self._sums = terms.sum(axis=0)  # row after row, so that how steps were grouped cannot change a bit
         self._count += len(reward)
@@ -60,7 +62,9 @@ class RewardProfile:
         return {"endless": self.endless, "count": self._count, "sums": self._sums.tolist()}
 
     def load_state(self, state: Tree) -> None:
-        self.endless, self._count, self._sums = state["endless"], state["count"], np.array(state["sums"], np.float64)
+        self.endless = state["endless"]
+        self._count = state["count"]
+        self._sums = np.array(state["sums"], np.float64)
 
     def _means(self) -> list[float]:
         return (self._sums / max(self._count, 1)).tolist()

@@ -48,6 +48,8 @@ def restart(buffer: ReplayBuffer) -> None:
     old, new = buffer.slots(env, index + (buffer.counts - kept)[env]), buffer.slots(env, index)
     for column in (*buffer.frames.values(), buffer.age):
         column[new] = column[old]
-    buffer.kind[:], buffer.action[:], buffer.reward[:] = NO_STEP, 0, 0
+    buffer.kind[:] = NO_STEP
+    buffer.action[:] = 0
+    buffer.reward[:] = 0
     buffer.age[new] = np.minimum(buffer.age[new], index)
     buffer.counts = kept

@@ -96,9 +96,12 @@ class RewardScaling:
     """The root mean square of the rewards' discounted sum. With a `gamma` of 0, that of the rewards themselves."""
 
     def __init__(self, n_envs: int, gamma: float, enabled: bool) -> None:
-        self._gamma, self._enabled = gamma, enabled
+        self._gamma = gamma
+        self._enabled = enabled
         self._returns = np.zeros(n_envs)
-        self._count, self._squares, self._largest = 0, 0.0, 0.0
+        self._count = 0
+        self._squares = 0.0
+        self._largest = 0.0
 
     def add(self, env: np.ndarray, reward: np.ndarray, stepped: np.ndarray) -> np.ndarray:
         """Rows in order of time; one that is not `stepped` starts an episode. Gives the rewards to learn from."""
@@ -125,7 +128,9 @@ class RewardScaling:
         return {"returns": self._returns.tolist(), "count": self._count, **sizes}
 
     def load_state(self, state: Tree) -> None:
-        self._count, self._squares, self._largest = state["count"], state["squares"], state["largest"]
+        self._count = state["count"]
+        self._squares = state["squares"]
+        self._largest = state["largest"]
         self._returns = np.array([*state["returns"], *self._returns][: len(self._returns)])
 
     def _tame(self, reward: np.ndarray, stepped: np.ndarray) -> np.ndarray:
@@ -134,7 +139,9 @@ class RewardScaling:
         if sizes.max() <= self._largest:
             return reward
         largest = np.maximum.accumulate(np.concatenate([[self._largest], sizes]))
-        self._largest, before, steps = float(largest[-1]), largest[:-1], self._count + stepped.cumsum()
+        self._largest = float(largest[-1])
+        before = largest[:-1]
+        steps = self._count + stepped.cumsum()
         outliers = (sizes > np.maximum(OUTLIER * before, WRITTEN_REWARD)) & (steps > USUAL_AFTER)
         outliers &= (before > 0) | (reward < 0)  # the first reward of all may be a prize of any size
         tamed = np.where(outliers, np.sign(reward) * TAMED * before, reward)

@@ -30,7 +30,9 @@ class Actor:
     """Windows and actions have a row for each env. New `weights` may be put in from another thread."""
 
     def __init__(self, algorithm: Algorithm, noise: Noise, weights: Weights) -> None:
-        self._algorithm, self.noise, self.weights = algorithm, noise, weights
+        self._algorithm = algorithm
+        self.noise = noise
+        self.weights = weights
         network, native = algorithm.acting_network(), None
         # Binding new weights costs as much as a few steps save.
         if isinstance(algorithm.backend, Native) and getattr(algorithm.settings, "update_every", 4) >= 4:

@@ -44,7 +44,9 @@ class Adaptation:
         return batches._replace(reward=reward, adapted=np.tile(factors, (len(reward), 1)))
 
     def _factors(self, unit: float) -> Adapted:
-        settings, profile, factors = self._settings, self.profile, Adapted()
+        settings = self._settings
+        profile = self.profile
+        factors = Adapted()
         if settings.adapt_to_rewards:
             # Pessimism guards against falls. Where nothing can fall, or one fall dwarfs all, it only stops the search.
             pessimism = 0 if profile.endless else profile.evenness

@@ -31,7 +31,10 @@ def check_size(config: Config, spec: PolicySpec, episode_limit: int | None = Non
 
     row_bytes = ReplayBuffer(spec.inputs, spec.bounds.size, 1, 1, 1).row_bytes
     if isinstance(settings, OffPolicy):
-        setting, rows, batch, windows = "buffer_size", settings.buffer_size, settings.batch_size, 2
+        setting = "buffer_size"
+        rows = settings.buffer_size
+        batch = settings.batch_size
+        windows = 2
     else:
         setting, rows = "rollout_steps", settings.rollout_steps
         batch, windows = min(settings.batch_size, rows), 1

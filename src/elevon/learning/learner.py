@@ -236,11 +236,13 @@ class Learner(ABC):
 
     def _rescale(self, scaling: Weights) -> None:
         """Act with the updater's weights, on inputs that are scaled like this."""
-        self.updater.scaling, self._copies = scaling, {}
+        self.updater.scaling = scaling
+        self._copies = {}
         self.actor.weights = self.updater.weights(ACTING_GROUPS)
 
     def _start(self, batches: object, steps_of_learning: float) -> Callable[[], Block]:
-        updater, self._copies = self._sound(), {}
+        updater = self._sound()
+        self._copies = {}
         return updater.start(batches, critic_only=steps_of_learning < self.algorithm.settings.actor_warmup_steps)
 
     def _finish(self, pending: Callable[[], Block]) -> Block:

@@ -118,7 +118,8 @@ class OffPolicyLearner(Learner):
             return False
         unit = self._reward_unit()
         batches, slots = self._draw(self.source, unit)
-        self.updater.scaling, self.updater.reward_unit = self.memory.inputs.weights(), unit
+        self.updater.scaling = self.memory.inputs.weights()
+        self.updater.reward_unit = unit
         started: _Started | None = _Started(self._start(batches, self._steps_of_learning), slots)
         if self.settings.policy_lag:
             started, self._lagging = self._lagging, started
@@ -196,15 +197,18 @@ class OffPolicyLearner(Learner):
             block = self._finish(self._lagging.finish)
             lagging = {"losses": block.losses, "errors": block.errors, "slots": self._lagging.slots}
             lagging["acting"] = dict(self.actor.weights)
-        own = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
-        own |= {"offline_updates": self._offline_updates} if self._offline_updates else {}
-        own |= {"average": dict(self._average)} if self._average else {}
+        own: Tree = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
+        if self._offline_updates:
+            own["offline_updates"] = self._offline_updates
+        if self._average:
+            own["average"] = dict(self._average)
         return super().state() | own | {"hindsight": self._hindsight and self._hindsight.rewards.verdict}
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
         self.replay.load_state(state["replay"])
-        self._idle_steps, self._offline_updates = state["idle"], state.get("offline_updates", 0)
+        self._idle_steps = state["idle"]
+        self._offline_updates = state.get("offline_updates", 0)
         if average := state.get("average"):
             self._average = {key: average[key].reshape(x.shape) for key, x in self.actor.weights.items()}
         if self._hindsight:
@@ -216,7 +220,8 @@ class OffPolicyLearner(Learner):
 
     def _take(self, pending: Callable[[], Block]) -> Block:
         block = self._finish(pending)
-        self.actor.weights, self.losses = block.acting, self.losses | block.losses
+        self.actor.weights = block.acting
+        self.losses = self.losses | block.losses
         if window := self.settings.policy_average * self.updates:
             share, old = min(self._per_call / window, 1), self._average or block.acting
             self._average = {

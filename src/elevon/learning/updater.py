@@ -51,7 +51,9 @@ class Updater:
     """`scaling` and `reward_unit` are those that the networks last saw."""
 
     def __init__(self, algorithm: UpdateRule, state: State, scaling: Weights) -> None:
-        self.algorithm, self.scaling, self.reward_unit = algorithm, scaling, 1.0
+        self.algorithm = algorithm
+        self.scaling = scaling
+        self.reward_unit = 1.0
         self.updates = 0
         self.divergence = ""  # its first sign
         self._metric_names: list[str] = []
@@ -59,7 +61,8 @@ class Updater:
         self.adopt(state)
 
     def adopt(self, state: State) -> None:
-        self.state, self._weight_size = jax.device_put(state), math.sqrt(_mean_square(state))
+        self.state = jax.device_put(state)
+        self._weight_size = math.sqrt(_mean_square(state))
 
     def start(self, batches: Any, *, critic_only: bool = False) -> Callable[[], Block]:
         """One update for each batch along the first axis. The function that is returned waits for their end."""
@@ -105,7 +108,8 @@ class Updater:
         means = {name: sum(row) / len(row) for name, row in measured.items() if row}
         if "value" in measured:
             means["value"] = means.get("value", math.nan) * reward_unit
-        before, self._weight_size = self._weight_size, math.sqrt(np.asarray(mean_square))
+        before = self._weight_size
+        self._weight_size = math.sqrt(np.asarray(mean_square))
         if not self._weight_size < min(LARGEST_WEIGHT, before + LARGEST_GROWTH * math.sqrt(len(metrics))):
             self.divergence = f"the weights have grown from a size of {before:.3g} to {self._weight_size:.3g}"
         elif not all(map(math.isfinite, means.values())):
