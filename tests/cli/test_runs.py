@@ -188,7 +188,7 @@ assert (settings(), dict(jax.config.values)) == before
 
 
 def test_help_and_presets_load_no_jax_and_importing_changes_no_setting():
-    bare = {key: value for key, value in os.environ.items() if not key.startswith(("JAX", "PJRT"))}
+    bare = {key: value for key, value in os.environ.items() if not key.startswith(("JAX", "PJRT", "KMP"))}
     done = subprocess.run([sys.executable, "-c", _LIGHT], env=bare, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "--noise-sigma" in done.stdout and "ddpg-paper" in done.stdout

@@ -10,8 +10,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from elevon import shell, storage
 from elevon.envs.fit import check_fit
 from elevon.envs.names import is_code
@@ -54,6 +52,8 @@ class Opening(ABC):
 
     def __init__(self, stack: ExitStack, config: Config, envs: Envs, source: Source) -> None:
         """The envs come before the learner, which starts JAX, since a user's vector env may fork."""
+        from threadpoolctl import threadpool_limits  # which sets a variable of the process
+
         self._stack = stack
         self._eval_env = None if envs.eval_env is None else _name_of(envs.eval_env)
         stack.enter_context(threadpool_limits(1, "blas"))  # acting is tiny, and BLAS's idle threads spin
