@@ -20,7 +20,7 @@ def has_mask_method(interior: Interior, observation_space: spaces.Space[Any], ac
 
 def flat_mask(mask: Any) -> np.ndarray:
     """From one array of flags, or one for each choice."""
-    return np.concatenate([np.ravel(part) for part in mask])
+    return mask.flatten() if isinstance(mask, np.ndarray) and mask.dtype != object else np.hstack(list(mask))
 
 
 class Masks(Layer):

@@ -19,7 +19,7 @@ from elevon.spaces.actions import read_packing
 
 # For an env that declares no time limit. An episode is played to its end, up to a year of minutes and more. If the
 # first long one reaches that, the env is taken to be endless, and all its episodes are scored on a shorter stretch.
-LONGEST_EPISODE = 1_000_000
+LONGEST_EPISODE = 1_000_000  # shared among up to ten envs of a vector env
 STEP_LIMIT = 10_000
 
 
@@ -33,7 +33,8 @@ class Episode:
     observation: Any
     state: Any = None
     total: float = 0.0
-    actions: list[np.ndarray] = field(default_factory=list)
+    length: int = 0
+    actions: bytearray = field(default_factory=bytearray)  # packed, in the type of their bounds
     success: bool | None = None
     info: Numbers = field(default_factory=dict)
 
@@ -46,7 +47,9 @@ class Player:
         self._pool = pool
         self._trace = trace
         self._packing = read_packing(pool.description.action_space)
-        self._limit = pool.description.episode_limit or (STEP_LIMIT if pool.is_endless else LONGEST_EPISODE)
+        self._dtype = reach.dtype
+        longest = max(LONGEST_EPISODE // pool.size, LONGEST_EPISODE // 10)
+        self._limit = pool.description.episode_limit or (STEP_LIMIT if pool.is_endless else longest)
         self._actions = [np.zeros(reach.shape, reach.dtype).clip(reach.low, reach.high)] * pool.size  # while idle
         self._next_number = list(range(pool.size))
         self._running: dict[int, Episode] = {}
@@ -80,7 +83,8 @@ class Player:
         for env, episode in self._running.items():
             action, episode.state = self._actor.step(episode.observation, episode.state)
             self._actions[env] = self._packing.pack(action)
-            episode.actions.append(self._actions[env])
+            episode.actions += np.asarray(self._actions[env], self._dtype).tobytes()
+            episode.length += 1
         return np.array(self._actions)
 
     def _record(self, steps: Steps, row: int, env: int) -> bool:
@@ -88,12 +92,12 @@ class Player:
         episode = self._running[env]
         reward, terminated, truncated = steps.outcome(row)
         if not np.isfinite(reward):
-            raise EnvError(f"At step {len(episode.actions)} of an evaluation, the reward is {reward}.")
+            raise EnvError(f"At step {episode.length} of an evaluation, the reward is {reward}.")
         episode.observation = steps.observations[env]
         episode.total += reward
-        cut = not (terminated or truncated) and len(episode.actions) >= self._limit
-        if len(episode.actions) > STEP_LIMIT and not self._pool.description.episode_limit:
-            self._follow_long(len(episode.actions), ended=terminated or truncated, cut=cut)
+        cut = not (terminated or truncated) and episode.length >= self._limit
+        if episode.length > STEP_LIMIT and not self._pool.description.episode_limit:
+            self._follow_long(episode.length, ended=terminated or truncated, cut=cut)
         if self._trace:
             ending = terminated, truncated or cut
             self._trace.act(episode.number, self._actions[env], reward, ending, steps.info.of(env))
@@ -118,7 +122,7 @@ class Player:
             raise Endless
         if length == 10 * STEP_LIMIT:
             warnings.warn(
-                f"An episode has gone on for {length:,} steps, and evaluation waits up to {LONGEST_EPISODE:,} for its "
+                f"An episode has gone on for {length:,} steps, and evaluation waits up to {self._limit:,} for its "
                 "end. If the env has none, max_episode_steps spares that wait.",
                 ElevonWarning,
                 stacklevel=2,

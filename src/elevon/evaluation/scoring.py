@@ -150,12 +150,13 @@ def _trace_writer(path: Path, actor: Actor, pool: Pool, reach: spaces.Box) -> Tr
 
 def _summary(episodes: list[Episode], reach: spaces.Box, chosen: np.ndarray) -> Evaluation:
     successes = [episode.success for episode in episodes]
-    sent = (np.array(episode.actions, np.float64).clip(reach.low, reach.high) for episode in episodes)
+    packed = (np.frombuffer(episode.actions, reach.dtype).reshape(-1, *reach.shape) for episode in episodes)
+    sent = (actions.astype(np.float64).clip(reach.low, reach.high) for actions in packed)
     changes = np.concatenate([np.abs(np.diff(actions, axis=0)) for actions in sent])
     changes = np.where(chosen, changes > 0, changes).ravel()
     return Evaluation(
         [episode.total for episode in episodes],
-        [len(episode.actions) for episode in episodes],
+        [episode.length for episode in episodes],
         None if set(successes) == {None} else successes.count(True) / len(episodes),
         float(changes.mean()) if changes.size else None,
         average([episode.info for episode in episodes]),
