@@ -39,6 +39,7 @@ _STEPS: dict[str, list[list[Callable[[Tree], Tree]]]] = {
     ],
     "replay": [
         [version_2.rows],
+        [],  # only the header's tags changed, which `tags` reads
     ],
     "agent": [
         [version_2.agent],
