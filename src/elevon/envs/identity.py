@@ -1,6 +1,5 @@
 """Whether an env is the one that a policy was trained on, however either is named."""
 
-import inspect
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import gymnasium
 from elevon import tasks
 from elevon.envs import names
 from elevon.envs.rendering import prepare_headless
+from elevon.envs.withheld import takes
 from elevon.settings.tables import EnvSettings
 
 
@@ -48,7 +48,7 @@ def inherited_settings(env: Any, stored: EnvSettings, stored_maker: str) -> EnvS
     is_same = maker_name(env) == stored_maker if stored_maker else bool(settings.env_kwargs) and callable(env)
     if is_same and not names.is_recipe(env):
         return replace(settings, env_kwargs={}, max_episode_steps=None)
-    if not (is_same and (isinstance(env, str) or _takes(env, settings.env_kwargs))):
+    if not (is_same and (isinstance(env, str) or takes(env, settings.env_kwargs))):
         return EnvSettings()
     given = env.keywords if isinstance(env, partial) else {}
     return replace(settings, env_kwargs={key: value for key, value in settings.env_kwargs.items() if key not in given})
@@ -58,11 +58,3 @@ def _registered(name: str) -> Any:
     """An id without a version stands for the latest."""
     versions = [spec for spec in gymnasium.registry.values() if f"{name}-v{spec.version}" == spec.id]
     return gymnasium.registry.get(name) or max(versions, key=lambda spec: spec.version or 0, default=None)
-
-
-def _takes(maker: Any, arguments: dict[str, Any]) -> bool:
-    try:
-        inspect.signature(maker).bind_partial(**arguments)
-    except TypeError:
-        return False
-    return True

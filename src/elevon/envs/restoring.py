@@ -36,7 +36,7 @@ class EnvRestorer:
     def __init__(self, pool: Pool, spec: PolicySpec, *, enabled: bool) -> None:
         self._pool = pool
         self._spec = spec
-        self._enabled = enabled and pool.env.separate
+        self._enabled = enabled and pool.resets_alone
         self._logs: dict[int, _Log] = {}
         self._state: Tree = {}  # the latest that the pool gave
         self.keeps_env_state = pool.description.keeps_state
@@ -75,7 +75,7 @@ class EnvRestorer:
     def restore(self, state: Tree) -> tuple[list[int], list[Note]]:
         """The envs that are back in their episodes, and what to tell the user."""
         saved, episodes = state["pool"], state["episodes"]
-        if not self._pool.env.separate:
+        if not self._pool.resets_alone:
             return self._restore_together(saved, sorted(episodes), state["failed"])
         if (saved and not saved["separate"]) or any("seed" not in episode for episode in episodes.values()):
             return [], [Note("The envs start fresh episodes, since the run had a vector env.", exact=False)]

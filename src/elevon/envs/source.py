@@ -15,7 +15,6 @@ from elevon import shell
 from elevon.envs import names
 from elevon.envs.adapters import BatchedEnv
 from elevon.envs.adapters.copies import LocalCopies, WorkerCopies
-from elevon.envs.adapters.playground import PlaygroundEnv, PlaygroundEnvs, is_playground_env
 from elevon.envs.adapters.single import SingleEnv
 from elevon.envs.adapters.stable_baselines import VecEnvAdapter, is_vec_env
 from elevon.envs.adapters.vector import Vector
@@ -124,9 +123,7 @@ class Source:
             arguments = self._recipe, self.settings.env_kwargs, self.settings.max_episode_steps, count
             if (batched := self._seeded(names.build_vector, *arguments)) is not None:
                 return self._as_vector(batched)
-        first = self._instance(render_mode)
-        if isinstance(first, PlaygroundEnv) and count > 1:
-            first = PlaygroundEnvs(first, count)
+        first = self._instance(render_mode, count)
         if isinstance(first, VectorEnv):
             needs = self._single_only(render_mode) | {"max_episode_steps": bool(self.settings.max_episode_steps)}
             if name := next(filter(needs.get, needs), None):
@@ -163,7 +160,7 @@ class Source:
         repeats = self.observation.action_repeat > 1
         return {"render": bool(render_mode), "pixels": self.observation.pixels, "action_repeat": repeats}
 
-    def _instance(self, render_mode: str | None) -> Any:
+    def _instance(self, render_mode: str | None, batch: int = 1) -> Any:
         settings, env = self.settings, self.env
         if self.can_build:
             mode = "rgb_array" if self.observation.pixels else render_mode
@@ -172,8 +169,10 @@ class Source:
             )
         elif settings.env_kwargs:
             raise SettingError("env_kwargs cannot apply to an env that is already built. Pass its class or its name.")
-        if is_playground_env(env):
-            return PlaygroundEnv(env)
+        if any(base.__name__ == "MjxEnv" for base in type(env).__mro__):
+            from elevon.envs.adapters.playground import PlaygroundEnv, PlaygroundEnvs  # which imports JAX
+
+            return PlaygroundEnvs(PlaygroundEnv(env), batch) if batch > 1 else PlaygroundEnv(env)
         return VecEnvAdapter(env) if is_vec_env(env) else env
 
     def _as_single(self, env: Any, render_mode: str | None) -> SingleEnv:

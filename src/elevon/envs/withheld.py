@@ -1,9 +1,8 @@
 """Env arguments that no file holds: asking for them again, handing them to the env, and keeping them out of errors."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from elevon.errors import EnvError, SettingError
@@ -45,17 +44,17 @@ def revealed(maker: Any, env_kwargs: Mapping[str, Any]) -> Iterator[dict[str, An
         raise
 
 
-def _needs(maker: Any, name: str) -> bool:
-    """A function that has the argument already, or takes no such one, brings its own."""
-    if isinstance(maker, str):
-        return True
-    if isinstance(maker, partial) and name in maker.keywords:
-        return False
+def takes(maker: Any, names: Iterable[str]) -> bool:
     try:
-        inspect.signature(maker).bind_partial(**{name: None})
+        inspect.signature(maker).bind_partial(**dict.fromkeys(names))
     except TypeError:
         return False
     return True
+
+
+def _needs(maker: Any, name: str) -> bool:
+    """A function that has the argument already, or takes no such one, brings its own."""
+    return isinstance(maker, str) or (takes(maker, [name]) and name not in getattr(maker, "keywords", ()))
 
 
 def _texts(secret: Any) -> list[str]:

@@ -1,11 +1,9 @@
-"""MuJoCo Playground's envs, which are pure JAX functions of a state, behind Gymnasium's two interfaces.
-
-JAX is imported only once the user has such an env, and so has imported it already.
-"""
+"""MuJoCo Playground's envs, which are pure JAX functions of a state, behind Gymnasium's two interfaces."""
 
 from typing import Any
 
 import gymnasium
+import jax
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -14,14 +12,8 @@ from gymnasium.vector.utils import batch_space
 PRIVILEGED = "privileged_state"
 
 
-def is_playground_env(env: Any) -> bool:
-    return any(base.__name__ == "MjxEnv" for base in type(env).__mro__)
-
-
 class PlaygroundEnv(gymnasium.Env[Any, np.ndarray]):
     def __init__(self, functions: Any) -> None:
-        import jax
-
         self.functions, self._reset, self._step = functions, jax.jit(functions.reset), jax.jit(functions.step)
         example = jax.eval_shape(self._reset, _keys(np.random.default_rng(0))).obs
         boxes = jax.tree.map(lambda leaf: gymnasium.spaces.Box(-np.inf, np.inf, leaf.shape), example)
@@ -54,8 +46,6 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
     def __init__(self, one: PlaygroundEnv, count: int) -> None:
-        import jax
-
         self.num_envs, self.spec, self._limit = count, one.spec, one.limit
         self.single_observation_space, self.single_action_space = one.observation_space, one.action_space
         self.privileged_leaves = one.privileged_leaves
@@ -87,16 +77,12 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
         return obs, np.where(again, 0, reward), terminated, truncated, metrics
 
     def state_dict(self) -> dict[str, Any]:
-        import jax
-
         counters = {"steps": self._steps.copy(), "ended": self._ended.copy()}
         leaves = _in_numpy(jax.tree.leaves(self._state))
         return {"leaves": leaves, "random": self.np_random.bit_generator.state, **counters}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """After a reset, which shows how the leaves fit together."""
-        import jax
-
         self._state = jax.tree.unflatten(jax.tree.structure(self._state), state["leaves"])
         self._steps, self._ended = np.array(state["steps"]), np.array(state["ended"])
         self.np_random.bit_generator.state = state["random"]
@@ -107,7 +93,6 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
 
 def _finite_endings(obs: Any, reward: np.ndarray, done: np.ndarray, before: Any) -> tuple[Any, np.ndarray]:
     """Playground ends an episode whose physics has blown up. What is lost keeps its last value, and earns nothing."""
-    import jax
 
     def mend(now: np.ndarray, last: Any) -> np.ndarray:
         lost = (~np.isfinite(now).T & (done != 0)).T
@@ -121,6 +106,4 @@ def _keys(random: np.random.Generator, *shape: int) -> np.ndarray:
 
 
 def _in_numpy(tree: Any) -> Any:
-    import jax
-
     return jax.tree.map(np.array, tree)
