@@ -80,6 +80,8 @@ class Memory:
         return len(self._backlog) >= self._most
 
     def store_backlog(self) -> None:
+        if not self._backlog:
+            return
         run: list[_Waiting] = []
         for left in reversed(range(len(self._backlog))):
             if isinstance(item := self._backlog.popleft(), _Waiting):

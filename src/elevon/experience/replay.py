@@ -42,7 +42,7 @@ class Replay:
     def pick(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The env and the index of so many steps."""
         env, index = self._newest(generator, count)
-        while (unusable := np.flatnonzero(~self._usable(env, index))).size:
+        while (unusable := (~self._usable(env, index)).nonzero()[0]).size:
             env[unusable], index[unusable] = self._newest(generator, unusable.size)
         return env, index
 
@@ -66,7 +66,8 @@ class Replay:
             discount *= self._discounts.take(kinds[later])
             end += stepped
         slots = buffer.slots(env, index)
-        obs, next_obs = buffer.windows(env, index), buffer.windows(env, end)
+        obs = buffer.frames_in(slots[..., None]) if buffer.history == 1 else buffer.windows(env, index)
+        next_obs = buffer.windows(env, end)
         following = buffer.windows(env, index + 1) if self._following else None
         action = buffer.action.take(slots, axis=0)
         return Transitions(obs, action, reward, discount, next_obs, following, buffer.extras_in(slots)), slots
@@ -74,7 +75,7 @@ class Replay:
     def has_steps(self) -> bool:
         """Whether anything can be sampled. Only a run of resets with no step between them can empty a buffer."""
         buffer = self.buffer
-        if buffer.counts[0] > 1 and self._usable(0, buffer.counts[0] - 2):
+        if (count := buffer.counts.item(0)) > 1 and self._usable(0, count - 2):
             return True
         starts = (np.maximum(buffer.oldest, buffer.counts - reach) for reach in (3, buffer.capacity))
         return any(self._usable(*buffer.between(start, buffer.counts)).any() for start in starts)
@@ -102,12 +103,15 @@ class Replay:
 
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         counts = self.buffer.counts
+        if len(counts) == 1:  # the same draw, in half the calls
+            oldest = max(counts.item() - self.buffer.capacity, 0)
+            return np.zeros(count, np.int64), generator.integers(oldest, counts.item(), count)
         ends = np.minimum(counts, self.buffer.capacity).cumsum()
         picks = generator.integers(ends[-1], size=count)
-        env = ends.searchsorted(picks, side="right") if len(ends) > 1 else np.zeros(count, np.int64)
+        env = ends.searchsorted(picks, side="right")
         return env, picks + (counts - ends).take(env)
 
-    def _usable(self, env: np.ndarray | int, index: np.ndarray) -> np.ndarray:
+    def _usable(self, env: np.ndarray | int, index: Any) -> np.ndarray:
         """Rows with a step whose history has not been overwritten."""
         buffer = self.buffer
         slots = buffer.slots(env, index)

@@ -241,7 +241,8 @@ class OffPolicyLearner(Learner):
         self.in_env = True
         batches, slots = source.draw(request)
         self.in_env = False
-        batches = batches._replace(reward=batches.reward / unit)
+        if unit != 1:
+            batches = batches._replace(reward=batches.reward / unit)
         if self._adaptation:
             verdict = self._hindsight and self._hindsight.rewards.verdict
             sparse_goals = bool(verdict and verdict["usable"] and not verdict["shaped"])
