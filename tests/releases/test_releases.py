@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import pytest
+import safetensors.numpy
 from releases import feature_samples, samples
 
 import elevon
@@ -56,6 +57,18 @@ def test_a_run_is_whole_and_goes_on(stored, name):
     longer = elevon.resume(stored / name, steps=60, progress=False)
     assert (longer.steps, longer.updates > opened.updates) == (60, True)
     assert read_metrics(stored / name)["steps"].tolist()[: len(logged)] == logged
+
+
+def test_a_run_of_the_first_release_goes_on_from_an_episodes_end(tmp_path):
+    run = shutil.copytree(RELEASES[0] / "run-auto", tmp_path / "run")
+    file = run / "checkpoint/state.safetensors"
+    with safetensors.safe_open(file, "numpy") as opened:
+        header = opened.metadata()
+    tree = json.loads(header["tree"])
+    collector = dict(tree["dict"])["collector"]
+    dict(collector["dict"])["episodes"]["dict"].clear()
+    safetensors.numpy.save_file(safetensors.numpy.load_file(file), file, header | {"tree": json.dumps(tree)})
+    assert elevon.resume(run, steps=40, progress=False).steps == 40
 
 
 @pytest.mark.parametrize("file", [*(f"{name}/config.toml" for name in samples.RUNS), "study/best.toml"])

@@ -51,12 +51,12 @@ def _learner(tree: Tree) -> Tree:
 def checkpoint(tree: Tree) -> Tree:
     """The episodes' histories are one array for each leaf, with an env axis."""
     collector = tree["collector"]
-    collector["windows"] = windows = {}
+    leading = len(collector["begun"]), tree["interface"]["observation"]["history"]
+    leaves = tree["interface"]["leaves"]
+    collector["windows"] = {leaf["name"]: np.zeros((*leading, *leaf["shape"]), leaf["dtype"]) for leaf in leaves}
     for env, episode in collector["episodes"].items():
         for name, frames in episode.pop("window").items():
-            if name not in windows:
-                windows[name] = np.zeros((len(collector["begun"]), *frames.shape), frames.dtype)
-            windows[name][env] = frames
+            collector["windows"][name][env] = frames
     return _learner(tree)
 
 
