@@ -125,12 +125,14 @@ def test_what_version_2_stored_loses_the_fault(tmp_path):
     agent.policy.save(tmp_path / "policy")
     tree = storage.load(tmp_path / "policy", "policy")
     tree["weights"] |= scaling
-    assert constant_inputs.policy(tree)["weights"]["scaling.0.scale"].tolist() == expected.tolist()
+    constant_inputs.policy(tree)
+    assert tree["weights"]["scaling.0.scale"].tolist() == expected.tolist()
 
     agent.save(tmp_path / "agent")
     tree = storage.load(tmp_path / "agent", "agent")
     tree["learner"] |= {"scaling": scaling, "inputs": inputs}
-    storage.save(tmp_path / "agent", "agent", constant_inputs.learner(tree))
+    constant_inputs.learner(tree)
+    storage.save(tmp_path / "agent", "agent", tree)
     upgraded = elevon.Agent.load(tmp_path / "agent")
     assert upgraded.policy.weights["scaling.0.scale"].tolist() == expected.tolist()
     assert upgraded._learner.memory.inputs.weights()["scaling.0.scale"] == pytest.approx(expected, rel=0.01)

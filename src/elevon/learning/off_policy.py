@@ -197,19 +197,21 @@ class OffPolicyLearner(Learner):
             block = self._finish(self._lagging.finish)
             lagging = {"losses": block.losses, "errors": block.errors, "slots": self._lagging.slots}
             lagging["acting"] = dict(self.actor.weights)
-        own: Tree = {"replay": self.replay.state(), "lagging": lagging, "idle": self._idle_steps}
-        if self._offline_updates:
-            own["offline_updates"] = self._offline_updates
-        if self._average:
-            own["average"] = dict(self._average)
-        return super().state() | own | {"hindsight": self._hindsight and self._hindsight.rewards.verdict}
+        return super().state() | {
+            "replay": self.replay.state(),
+            "lagging": lagging,
+            "idle": self._idle_steps,
+            "offline_updates": self._offline_updates,
+            "average": dict(self._average),
+            "hindsight": self._hindsight and self._hindsight.rewards.verdict,
+        }
 
     def load_state(self, state: Tree) -> None:
         super().load_state(state)
         self.replay.load_state(state["replay"])
         self._idle_steps = state["idle"]
-        self._offline_updates = state.get("offline_updates", 0)
-        if average := state.get("average"):
+        self._offline_updates = state["offline_updates"]
+        if average := state["average"]:
             self._average = {key: average[key].reshape(x.shape) for key, x in self.actor.weights.items()}
         if self._hindsight:
             self._hindsight.rewards.verdict = state["hindsight"]

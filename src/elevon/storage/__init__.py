@@ -11,6 +11,7 @@ from elevon.errors import StorageError
 from elevon.storage import tagged
 from elevon.storage.arrays import check_arrays, write_arrays
 from elevon.storage.disk import PathLike, reading, replacing, write_atomically, writing
+from elevon.storage.tagged import Tree
 from elevon.storage.upgrades import VERSIONS, upgrade
 from elevon.storage.upgrades.tags import read_tree
 
@@ -27,8 +28,6 @@ __all__ = [
     "write_atomically",
     "writing",
 ]
-
-Tree = dict[str, Any]
 
 
 class NewerFormat(StorageError):

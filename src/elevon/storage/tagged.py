@@ -7,6 +7,8 @@ import numpy as np
 
 from elevon.errors import StorageError
 
+Tree = dict[str, Any]
+
 ARRAY, SCALAR = "(array)", "(scalar)"
 _TUPLE, _NONE, _DICT, _WITHHELD = "(tuple)", "(none)", "(dict)", "(not stored)"
 _TAGS = {ARRAY, SCALAR, _TUPLE, _NONE, _DICT, _WITHHELD}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-Tree = dict[str, Any]
+from elevon.storage.tagged import Tree
 
 _CRAZYFLIE = {
     "mass": 0.03,
@@ -24,22 +24,20 @@ def _complete(env: Any, name: Any = "") -> None:
         env["env_kwargs"] = _CRAZYFLIE | given
 
 
-def config(tree: Tree) -> Tree:
+def config(tree: Tree) -> None:
     """A file that names no format was written by hand, and so gets today's estimates."""
     if "format" in tree:
         _complete(tree.get("env"))
-    return tree
 
 
-def interface(tree: Tree) -> Tree:
+def interface(tree: Tree) -> None:
     _complete(tree["interface"]["env"])
-    return tree
 
 
-def study(tree: Tree) -> Tree:
+def study(tree: Tree) -> None:
     _complete(tree["config"]["env"], tree["env"])
-    return tree
 
 
-def sweep(tree: Tree) -> Tree:
-    return tree | {"variants": [study(variant) for variant in tree["variants"]]}
+def sweep(tree: Tree) -> None:
+    for variant in tree["variants"]:
+        study(variant)

@@ -1,19 +1,18 @@
 """From version 3 on, all code is described in one place, the threads stand beside the engine, and eval_env by name."""
 
-from typing import Any
-
-Tree = dict[str, Any]
+from elevon.storage.tagged import Tree
 
 
-def learner(tree: Tree) -> Tree:
-    code = tree["code"] | {"noise": tree.pop("custom_noise")}
-    return {"has_recorded": False} | tree | {"code": code, "threads": tree["config"]["run"]["threads"]}
+def learner(tree: Tree) -> None:
+    tree["code"]["noise"] = tree.pop("custom_noise")
+    tree["threads"] = tree["config"]["run"]["threads"]
+    tree.setdefault("has_recorded", False)
 
 
-def checkpoint(tree: Tree) -> Tree:
+def checkpoint(tree: Tree) -> None:
     """Even an eval_env's id was not stored, so it must be passed again as code is."""
-    return learner(tree) | {"eval_env": "" if tree.get("eval_env") else None}
+    tree["eval_env"] = "" if tree.get("eval_env") else None
 
 
-def experiment(tree: Tree) -> Tree:
-    return tree | {"code": {"noise": False, "networks": [], "implementation": ""} | tree.get("code", {})}
+def experiment(tree: Tree) -> None:
+    tree["code"] = {"noise": False, "networks": [], "implementation": ""} | tree.get("code", {})

@@ -1,16 +1,14 @@
 """To version 3: an input that never varied has a scale of 0, and the statistics are binned by size."""
 
-from typing import Any
-
 import numpy as np
 
-Tree = dict[str, Any]
+from elevon.storage.tagged import Tree
 
 BINS = 29
 JITTER = 1e-12  # a variance, over the square of the mean
 
 
-def policy(tree: Tree) -> Tree:
+def policy(tree: Tree) -> None:
     weights = tree["weights"]
     for operation in tree["operations"]:
         if operation["kind"] == "standardise" and operation["limit"] < 1e9:
@@ -18,10 +16,9 @@ def policy(tree: Tree) -> Tree:
             # Sums of squares drifted in a long run, by how much a policy does not say. A mean such as 9.81 does.
             is_written = mean == np.array([f"{value:.4g}" for value in mean], np.float32)
             _ignore_constants(weights, operation["name"], np.where(is_written & (mean % 1 != 0), 1e-10, JITTER))
-    return tree
 
 
-def learner(tree: Tree) -> Tree:
+def learner(tree: Tree) -> None:
     """Of a checkpoint or an agent. Without `scale_inputs`, nothing is known of which inputs were constant."""
     state = tree["learner"]
     count = state["inputs"]["count"]
@@ -35,7 +32,6 @@ def learner(tree: Tree) -> Tree:
         if state.get("lagging"):
             _ignore_constants(state["lagging"]["acting"], name, tolerance)
     state["inputs"] = {"moments": moments, "constants": {"usual": {}, "constant": {}}, "glitches": {}}
-    return tree
 
 
 def _ignore_constants(weights: Tree, name: str, tolerance: np.ndarray | float) -> None:

@@ -6,7 +6,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
-Tree = dict[str, Any]
+from elevon.storage.tagged import Tree
 
 _RETUNABLE_PRESETS = ("auto", "ddpg", "ppo", "ddpg-pixels", "ppo-drone")
 _OBSERVATION_SETTINGS = ("history", "image_size", "action_repeat")

@@ -1,22 +1,19 @@
 """Before version 3, each env's snapshot held its delay, its noise and the sums of its `info`. Now the pool's does."""
 
-from typing import Any
-
 import numpy as np
 
-Tree = dict[str, Any]
+from elevon.storage.tagged import Tree
 
 _SNAPSHOT: Tree = {"start": None, "doubtful": [], "global_random": {"seed": 0, "own": None}}
 
 
-def checkpoint(tree: Tree) -> Tree:
+def checkpoint(tree: Tree) -> None:
     states = tree["collector"].pop("env_states")
     given = {env: state for env, state in states.items() if state}
     if not given:
         tree["collector"]["pool"] = {}
     else:
         tree["collector"]["pool"] = _of_vector(given[0]) if "idle" in given.get(0, ()) else _of_copies(states, given)
-    return tree
 
 
 def _of_copies(states: Tree, given: Tree) -> Tree:

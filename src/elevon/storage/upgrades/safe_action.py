@@ -1,13 +1,12 @@
 """A policy holds the action that its exports give for a bad input. Empty stands for the one nearest to zero."""
 
-from typing import Any
-
-Tree = dict[str, Any]
+from elevon.storage.tagged import Tree
 
 
-def interface(tree: Tree) -> Tree:
-    stored = {"maker": ""} | tree["interface"]  # version 1 named none
-    return tree | {"interface": stored | {"safe_action": _declared(stored)}}
+def interface(tree: Tree) -> None:
+    stored = tree["interface"]
+    stored.setdefault("maker", "")  # version 1 named none
+    stored["safe_action"] = _declared(stored)
 
 
 def _declared(stored: Tree) -> list[float]:
