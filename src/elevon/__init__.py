@@ -70,7 +70,7 @@ if not TYPE_CHECKING:
         for module, names in _MODULES.items():
             if name in names:
                 if module in ("api", "runs.agent", "experiments.sweeps", "experiments.tuning"):
-                    importlib.import_module("elevon.installation").require_numpy_2()
+                    importlib.import_module("elevon.installation").import_for_training(f"elevon.{module}")
                 return getattr(importlib.import_module(f"elevon.{module}"), name)
         raise AttributeError(f"module 'elevon' has no attribute {name!r}")
 

@@ -1,5 +1,6 @@
 """Naming what another package has broken, before its traceback does."""
 
+import importlib
 import sys
 import traceback
 from pathlib import Path
@@ -16,6 +17,16 @@ def require_numpy_2() -> None:
             f"Training needs NumPy 2 or later, but another package has installed {np.__version__}. "
             'Run: pip install "numpy>=2"'
         )
+
+
+def import_for_training(module: str) -> None:
+    """JAX draws from `np.random` as it is imported, which must not move the caller's generator."""
+    require_numpy_2()
+    if module in sys.modules:
+        return
+    state = np.random.get_state(legacy=False)  # noqa: NPY002
+    importlib.import_module(module)
+    np.random.set_state(state)  # noqa: NPY002
 
 
 def blame_versions(error: Exception) -> str:

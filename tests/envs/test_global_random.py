@@ -3,6 +3,8 @@
 # ruff: noqa: NPY002
 
 import random
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -30,6 +32,29 @@ class SavingGambler(Gambler, Saving):
     pass
 
 
+class Respawning(Point):
+    """Draws once, long after its first steps, as an env does that moves a goal which has been reached."""
+
+    def step(self, action):
+        if self.total_steps == 500:
+            self.position = self.elsewhere()
+        return super().step(action)
+
+
+class RespawningByItself(Respawning):
+    def elsewhere(self):
+        return np.random.uniform(-1, 1, 2)
+
+
+class RespawningByHelper(Respawning):
+    def elsewhere(self):
+        return anywhere()
+
+
+def anywhere():
+    return np.array([random.random() for _ in range(2)])
+
+
 def next_draws():
     return np.random.normal(), np.random.rand(), random.random()
 
@@ -49,6 +74,13 @@ def test_one_seed_gives_one_run_and_the_callers_generators_stay_as_they_were(env
         runs.append((run.returns, run.evaluation))
         assert next_draws() == expected
     assert runs[0] == runs[1]
+
+
+@pytest.mark.parametrize("env", [RespawningByItself, lambda: SyncVectorEnv([RespawningByHelper])])
+def test_a_rare_draw_is_seeded_too(env):
+    before = np.random.get_state()[2], random.getstate()
+    assert train(env, steps=520).returns == train(env, steps=520).returns
+    assert (np.random.get_state()[2], random.getstate()) == before
 
 
 def test_each_episode_draws_other_numbers():
@@ -78,3 +110,8 @@ def test_an_env_that_does_not_draw_is_left_alone_even_if_its_library_draws_on_im
 def test_a_first_draw_that_comes_late_is_noticed():
     with pytest.warns(elevon.ElevonWarning, match="only after its first steps"):
         train(partial(Gambler, after=500), steps=1200)
+
+
+def test_importing_jax_for_the_first_run_moves_no_generator():
+    code = "import elevon, numpy.random as r; r.seed(0); elevon.train; assert r.rand() == r.RandomState(0).rand()"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,7 +1,7 @@
 """Giving an env that draws from `np.random` or `random` a seeded state of those generators, which is its alone.
 
 To swap the states in and out costs more than a small env's step. So it is done for an env's first calls, and for good
-only if one of them draws.
+only if one of them draws, or its code shows that it will.
 """
 
 import random

@@ -9,7 +9,9 @@ from typing import Any
 
 import gymnasium
 
+from elevon.envs.global_draws import names_global_draw
 from elevon.envs.global_random import GlobalRandom
+from elevon.envs.interior import Interior
 from elevon.envs.protocols import unwrap
 from elevon.errors import ElevonWarning
 
@@ -19,6 +21,7 @@ class Seeder:
 
     def __init__(self, env: Any, copies: int = 1, *, enabled: bool) -> None:
         self.global_random = GlobalRandom(copies)
+        self.global_random.draws = enabled and any(names_global_draw(type(part)) for part in Interior(env).parts)
         self.call: Callable[..., Any] = self.global_random.call if enabled else operator.call
         self._env = env
         self._enabled = enabled
