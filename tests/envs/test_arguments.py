@@ -60,6 +60,7 @@ def test_a_resume_changes_no_argument(changed, tmp_path):
 
 def test_a_secret_is_in_no_file_and_no_output_and_is_passed_again(tmp_path, capsys):
     others = {"apiKey": SECRET, "link": {"host": "rig", "db_token": SECRET}, "url": f"mqtt://me:{SECRET}@rig"}
+    others |= {"feed": f"wss://rig/feed?rate=5&access_token={SECRET}", "database": f"host=rig password={SECRET}"}
     given = {"password": SECRET, "num_tokens": 3, **others}
     run = train(Rig, steps=3, env_kwargs=given, out=tmp_path, progress=True, eval_every=3, eval_episodes=1)
     elevon.export(tmp_path, tmp_path / "policy.c", check=False)
@@ -68,9 +69,11 @@ def test_a_secret_is_in_no_file_and_no_output_and_is_passed_again(tmp_path, caps
     assert main(["evaluate", str(tmp_path), *again]) != 0  # which repeats the command
     assert main(["evaluate", str(tmp_path), *env]) != 0
     assert main(["evaluate", str(tmp_path), *env, *again, "--episodes", "1", "--json"]) == 0
+    varied = ["--vary", "env-arg", f"token={SECRET}", f"token={SECRET}4"]
+    assert main(["evaluate", str(tmp_path), *env, *again, "--episodes", "1", *varied]) == 0
     assert main(["resume", str(tmp_path), *env, *again, "--steps", "5"]) == 0
     shown = "".join(capsys.readouterr()) + repr(run.config)
-    assert "num_tokens=3" in shown and SECRET not in shown
+    assert "num_tokens=3" in shown and "token=... (2)" in shown and SECRET not in shown
     assert not [path for path, content in contents(tmp_path).items() if SECRET.encode() in content]
 
 

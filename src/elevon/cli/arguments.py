@@ -159,7 +159,9 @@ def read_axes(varied: Sequence[Sequence[str]], most: int) -> list[tuple[str, dic
     seen: set[tuple[str, str]] = set()
     for flag, *words in varied:
         name = "env_kwargs" if flag in ("env-arg", "env_arg") else flag.replace("-", "_")
-        values: dict[str, Any] = {word: read_pairs([word]) if name in _PAIRS else word for word in words}
+        values: dict[str, Any] = {
+            _label(word, place): read_pairs([word]) if name in _PAIRS else word for place, word in enumerate(words, 1)
+        }
         keys = {(name, key) for value in values.values() for key in (value if name in _PAIRS else [""])}
         if not words or len(values) < len(words) or keys & seen:
             raise SettingError(
@@ -170,6 +172,11 @@ def read_axes(varied: Sequence[Sequence[str]], most: int) -> list[tuple[str, dic
     if (count := math.prod(len(values) for _, values in axes)) > most:
         raise SettingError(f"--vary makes {count:,} combinations; the limit is {most:,}.")
     return axes
+
+
+def _label(word: str, place: int) -> str:
+    shown = _without_secret(word)
+    return word if shown == word else f"{shown} ({place})"
 
 
 def _add_flag(group: Any, name: str, kind: Any, help: str) -> None:

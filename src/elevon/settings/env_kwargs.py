@@ -13,16 +13,16 @@ from elevon.storage.tagged import ARRAY, Withheld, decode, encode
 
 MAX_CHARACTERS = 500_000  # of all arguments together: half of what a config file may hold
 
-_SECRET_NAME = re.compile(
+_SECRET_WORD = (
     r"(pass(word|wd|phrase|code)|pwd|secrets?|token|credentials?|auth(orization)?|cookie"
-    r"|(api|access|auth|licen[cs]e|private|secret)[_-]?key)[\d_]*$",
-    re.IGNORECASE,
+    r"|(api|access|auth|licen[cs]e|private|secret)[_-]?key)[\d_]{0,8}"
 )
-_ADDRESS_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
+_SECRET_NAME = re.compile(f"{_SECRET_WORD}$", re.IGNORECASE)
+_SECRET_IN_TEXT = re.compile(rf"://[^/\s:@]*:[^/\s@]+@|{_SECRET_WORD}=[^\s&;]", re.IGNORECASE)
 
 
 def is_secret(name: Any, value: Any) -> bool:
-    """By its name, by a name inside it, or as an address of the form scheme://user:password@host."""
+    """By its name, by a name inside it, or as text such as scheme://user:password@host or host?token=value."""
     if value is None or isinstance(value, bool) or (isinstance(value, str) and not value):
         return False
     if _SECRET_NAME.search(str(name)):
@@ -31,7 +31,7 @@ def is_secret(name: Any, value: Any) -> bool:
         return any(is_secret(key, item) for key, item in value.items())
     if isinstance(value, tuple | list):
         return any(is_secret("", item) for item in value)
-    return isinstance(value, str) and bool(_ADDRESS_WITH_PASSWORD.search(value))
+    return isinstance(value, str) and bool(_SECRET_IN_TEXT.search(value))
 
 
 def withhold_secrets(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
