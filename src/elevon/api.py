@@ -152,8 +152,8 @@ def _run(opening: Opening, hook: EpisodeHook | None, progress: bool) -> Run:
         raise
     if loop.finished and not loop.learner.updates:
         warnings.warn(
-            f"The budget ended after {loop.learner.steps:,} steps, before the first update, so the policy has learnt "
-            f"nothing. Learning starts after {loop.learner.first_update_step:,}.",
+            f"The budget ended after {loop.learner.steps:,} steps, before the first update, so nothing was learnt "
+            f"from them. Learning starts after {loop.learner.first_update_step:,}.",
             ElevonWarning,
             stacklevel=3,
         )
