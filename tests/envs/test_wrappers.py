@@ -35,6 +35,16 @@ def test_an_env_without_a_wrapper_that_converts_units_is_refused(wrap, name, tmp
     assert elevon.evaluate(tmp_path, SyncVectorEnv([lambda: wrap(Point())]), episodes=1).lengths == [11]
 
 
+def test_a_start_needs_its_wrappers_too():
+    start = train(InCentimetres(Point()), steps=3)
+    with pytest.raises(EnvError, match=r"start_from does not fit.*trained under InCentimetres"):
+        train(Point, steps=3, start_from=start)
+    assert train(InCentimetres(Point()), steps=3, start_from=start).steps == 3
+    assert elevon.Agent(Point.observation_space, Point.action_space, start_from=start).steps == 0
+    start = train(rescaled(Point()), steps=3)
+    assert train(Point, steps=3, start_from=start, action_low=-1, action_high=1).steps == 3
+
+
 def test_an_env_may_be_rescaled_only_to_the_policys_own_units():
     policy = train(gymnasium.Wrapper(Point()), steps=3).policy
     with pytest.raises(EnvError, match="RescaleAction gives actions other units"):

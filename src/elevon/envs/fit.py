@@ -5,6 +5,7 @@ from gymnasium import spaces
 
 from elevon.envs.description import Description
 from elevon.envs.pools import Pool
+from elevon.envs.wrappers import missing_converters
 from elevon.errors import EnvError
 from elevon.policy.spec import PolicySpec
 from elevon.spaces.observations import read_space
@@ -22,8 +23,8 @@ def check_fit(spec: PolicySpec, pool: Pool, subject: str = "The policy") -> None
 
 
 def _other_units(spec: PolicySpec, env: Description) -> str:
-    if missing := [name for name in spec.converters if name not in env.wrappers]:
-        return f"it was trained under {' and '.join(missing)}, so wrap this env in the same way"
+    if cause := missing_converters(spec.converters, env.wrappers):
+        return cause
     space, bounds = env.action_space, spec.bounds
     if "RescaleAction" in env.wrappers and isinstance(space, spaces.Box) and space.shape == bounds.shape:
         known = [bounds.low, bounds.high] if bounds.declared is None else bounds.declared

@@ -29,6 +29,13 @@ def converting(interior: Interior) -> tuple[str, ...]:
     return tuple(name for name, kind in found if issubclass(kind, _CONVERTERS) or name == "VecNormalize")
 
 
+def missing_converters(needed: tuple[str, ...], present: tuple[str, ...]) -> str:
+    """Why an env has other units than a policy, if it has."""
+    if missing := [name for name in needed if name not in present]:
+        return f"it was trained under {' and '.join(missing)}, so wrap this env in the same way"
+    return ""
+
+
 def refuse_running_statistics(interior: Interior) -> None:
     """No policy file could hold them. Observations may be scaled by statistics that are frozen."""
     for name, kind in interior.wrappers():
@@ -38,7 +45,8 @@ def refuse_running_statistics(interior: Interior) -> None:
         ):
             raise EnvError(
                 f"The env is wrapped in {name}, so scores would be in units that drift. Remove it: the presets auto "
-                "and ppo scale rewards themselves, and any other does with scale_rewards."
+                "and ppo scale rewards themselves, and any other does with scale_rewards. A run that began under it "
+                "has stored such units: do not resume it, but give its policy file to a new run as start_from."
             )
         scales = issubclass(kind, wrappers.NormalizeObservation | wrappers.vector.NormalizeObservation)
         if (scales and interior.value("update_running_mean")) or (
@@ -46,5 +54,7 @@ def refuse_running_statistics(interior: Interior) -> None:
         ):
             raise EnvError(
                 f"The env is wrapped in {name}, whose statistics move and are in no policy file. Remove it: the "
-                "presets auto and ppo scale inputs themselves, and any other does with scale_inputs."
+                "presets auto and ppo scale inputs themselves, and any other does with scale_inputs. For a policy or "
+                "a run that was trained under it, load the statistics that it had then, and freeze them with "
+                f"{'training' if is_sb3 else 'update_running_mean'} = False."
             )

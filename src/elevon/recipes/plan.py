@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from elevon.envs.description import Description
+from elevon.envs.wrappers import missing_converters
 from elevon.errors import EnvError, SettingError
 from elevon.policy.spec import PolicySpec
 from elevon.recipes import sizing, starts
@@ -49,7 +50,7 @@ def plan(
         config = config.with_layer(Origin.SIZED, {"critic_only": (*config.observation.critic_only, *env.critic_only)})
     leaves = read_space(env.observation_space, config.observation.read_as)
     if start:
-        if cause := start.spec.mismatch(leaves, env.action_space):
+        if cause := _missing_wrapper(start, env) or start.spec.mismatch(leaves, env.action_space):
             raise EnvError(f"start_from does not fit this env: {cause}.")
         config = _with_limits_of(start, config, env)
     bounds = read_action_space(env.action_space, config.env.action_low, config.env.action_high)
@@ -81,6 +82,11 @@ def plan(
     )
     spec.check_mask()
     return Plan(config, spec, task)
+
+
+def _missing_wrapper(start: Start, env: Description) -> str:
+    """An `Agent` has no env to look into, and the action bounds show what RescaleAction did."""
+    return missing_converters(start.spec.converters, (*env.wrappers, "RescaleAction")) if env.maker else ""
 
 
 def _with_limits_of(start: Start, config: Config, env: Description) -> Config:
