@@ -13,7 +13,7 @@ from elevon import cli
 from elevon.recipes.request import load_config
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 SMALLER = {r"(--steps |steps=)(\d0_?000|5000)\b": r"\g<1>300", r"(seeds[ =]|--trials )\d+": r"\g<1>1"}
 # Their env, their cluster or their screen.
 NEEDS_THE_READER = re.compile(r"(?<!examples/arm)\.py:|--ray |^elevon play (?!.*--video)")
