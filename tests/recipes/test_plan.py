@@ -95,6 +95,13 @@ def test_a_printed_preset_is_that_preset_and_its_edits_are_given(env, tmp_path, 
     assert planned(tmp_path, env, None, file=edited) == planned(tmp_path, env, batch_size=32)
 
 
+def test_so_is_one_that_an_earlier_release_printed(tmp_path, capsys):
+    main(["presets", "auto"])
+    printed = capsys.readouterr().out.replace("template = true\n", "").replace("format = 3", "format = 2")
+    assert "template" not in tomllib.loads(printed)
+    assert planned(tmp_path, algorithm=None, file=printed) == planned(tmp_path)
+
+
 def test_a_run_prints_and_marks_why_it_has_each_value(tmp_path, capsys):
     first = elevon.train("Pendulum-v1", steps=1, eval_every=0, progress=False)
     elevon.train("Pendulum-v1", "auto", start_from=first, tau=0.5, steps=1, eval_every=0, out=tmp_path)

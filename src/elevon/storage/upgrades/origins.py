@@ -7,9 +7,14 @@ _FEWEST_SETTINGS = {"ddpg": 56, "sac": 39, "ppo": 28}
 
 
 def config(tree: Tree) -> None:
+    """A run's file has what was worked out for it. What `elevon presets` printed has every setting but those."""
     table = tree.get("algorithm")
-    if "format" in tree and "preset" in tree and isinstance(table, dict):
-        tree.setdefault("complete", len(table) > _FEWEST_SETTINGS.get(str(table.get("name")), len(table)))
+    if not ("format" in tree and "preset" in tree and isinstance(table, dict)):
+        return
+    if len(table) > _FEWEST_SETTINGS.get(str(table.get("name")), len(table)):
+        run = tree.get("run")
+        is_printed = isinstance(run, dict) and run.keys().isdisjoint({"eval_every", "threads"})
+        tree.setdefault("template" if is_printed else "complete", True)
 
 
 def record(tree: Tree) -> None:
