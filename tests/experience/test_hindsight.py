@@ -265,8 +265,9 @@ class Failing(Reach):
 )
 def test_a_run_is_saved_when_compute_reward_fails(how, message, tmp_path, monkeypatch):
     monkeypatch.setenv("GOAL_FAULT", how)
-    with pytest.raises((ZeroDivisionError, elevon.ElevonError), match=message):
+    with pytest.raises((ZeroDivisionError, elevon.ElevonError), match=message) as caught:
         train(f"{__file__}:Failing", "ddpg", steps=60, out=tmp_path, workers=int(how == "die"), hindsight=0.8)
+    assert "saved at step 40." in caught.value.__notes__[-1]
     monkeypatch.delenv("GOAL_FAULT")
     run = resume(tmp_path, env=f"{__file__}:Failing", steps=41)
     assert (run.steps, run.updates, len(run.returns)) == (41, 24, 2)
