@@ -17,9 +17,8 @@ def build_algorithm(
 ) -> Algorithm:
     """`implementation` is a subclass of the built-in algorithm, to be used in its place."""
     built_in = BUILT_IN[settings.name]
-    if implementation is None:
-        implementation = built_in
-    elif not (isinstance(implementation, type) and issubclass(implementation, built_in)):
+    implementation = implementation or built_in
+    if not issubclass(implementation, built_in):
         raise SettingError(
             f"With {settings.name.upper()}'s settings, implementation must be a subclass of "
             f"{built_in.__module__}.{built_in.__name__}, not {implementation!r}."

@@ -1,26 +1,22 @@
 """Putting envs back mid-episode after a resume: from their own state, or by sending the seed and actions again."""
 
 import struct
+import warnings
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from elevon.envs.pools import Pool
 from elevon.envs.steps import Steps
-from elevon.errors import EnvError
+from elevon.errors import ElevonWarning, EnvError
 from elevon.policy.spec import PolicySpec
 from elevon.spaces.observations import Leaves, split
 from elevon.storage import Tree
 
 ACTION_LOG_LIMIT = 100_000  # steps of one episode
-
-
-class Note(NamedTuple):
-    text: str
-    exact: bool
 
 
 @dataclass
@@ -72,17 +68,19 @@ class EnvRestorer:
                 failed = True
         return {"pool": self._state, "failed": failed}
 
-    def restore(self, state: Tree) -> tuple[list[int], list[Note]]:
-        """The envs that are back in their episodes, and what to tell the user."""
-        saved, episodes = state["pool"], state["episodes"]
+    def restore(self, state: Tree) -> tuple[list[int], list[str]]:
+        """The envs that are back in their episodes, and how they got there. The user is warned of any others."""
+        saved = state["pool"]
+        episodes = state["episodes"]
         if not self._pool.resets_alone:
             return self._restore_together(saved, sorted(episodes), state["failed"])
         if (saved and not saved["separate"]) or any("seed" not in episode for episode in episodes.values()):
-            return [], [Note("The envs start fresh episodes, since the run had a vector env.", exact=False)]
+            _warn("The envs start fresh episodes, since the run had a vector env.")
+            return [], []
         self._state = saved
         seeds = {env: episode["seed"] for env, episode in episodes.items()}
         whole = self._pool.load_state(saved, seeds) if saved else set()
-        restored, notes = [], []
+        notes = {}
         for env, episode in episodes.items():
             log = _Log(episode["seed"], episode["fingerprints"].tolist(), bytearray(episode["actions"]))
             if env in whole:
@@ -95,22 +93,21 @@ class EnvRestorer:
                     self._pool.env.restore({env: saved["snapshots"][env]}, {})
             if obstacle:
                 self._pool.give_up(env)
-                text = f"Env {env}: {obstacle}, so it starts a fresh episode. All that was learnt is kept."
-                notes.append(Note(text, exact=False))
+                _warn(f"Env {env}: {obstacle}, so it starts a fresh episode.")
             else:
                 self._logs[env] = log
-                restored.append(env)
-                notes.append(Note(f"Env {env}: {success}.", exact=True))
-        return restored, notes
+                notes[env] = f"Env {env}: {success}."
+        return list(notes), list(notes.values())
 
-    def _restore_together(self, saved: Tree, running: list[int], failed: bool) -> tuple[list[int], list[Note]]:
+    def _restore_together(self, saved: Tree, running: list[int], failed: bool) -> tuple[list[int], list[str]]:
         is_current = saved and not saved["separate"] and not failed and saved["running"].tolist() == running
         if is_current and self._pool.load_state(saved, dict.fromkeys(running, 0)):
             self._state = saved
-            return running, [Note("The envs are restored from their own state.", exact=True)]
+            return running, ["The envs are restored from their own state."]
         cause = "a vector env cannot be put back mid-episode without state_dict and load_state_dict, in wrappers too"
-        text = f"The envs start fresh episodes, since {'their last step failed' if saved and failed else cause}."
-        return [], [Note(f"{text} All that was learnt is kept.", exact=False)] if running else []
+        if running:
+            _warn(f"The envs start fresh episodes, since {'their last step failed' if saved and failed else cause}.")
+        return [], []
 
     def _replay(self, env: int, log: _Log, length: int) -> str:
         """Stops at the first difference, and says where it was."""
@@ -132,6 +129,10 @@ class EnvRestorer:
             return _fingerprint(split(self._spec.leaves, observation).values(), outcome) == fingerprint
         except EnvError:
             return False
+
+
+def _warn(text: str) -> None:
+    warnings.warn(f"{text} All that was learnt is kept.", ElevonWarning, stacklevel=2)
 
 
 def _fingerprint(frame: Iterable[np.ndarray], outcome: tuple[float, bool, bool] | None = None) -> int:

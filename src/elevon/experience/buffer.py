@@ -61,6 +61,11 @@ class ReplayBuffer:
         """The index of each env's oldest row."""
         return np.maximum(self.counts - self.capacity, 0)
 
+    @property
+    def rows(self) -> int:
+        """That it holds, over all envs."""
+        return int((self.counts - self.oldest).sum())
+
     def slots(self, env: np.ndarray | int, index: np.ndarray) -> np.ndarray:
         """Where rows lie in the columns."""
         row = index % self.capacity

@@ -8,7 +8,7 @@ from elevon import storage
 from elevon.errors import SettingError
 from elevon.evaluation.scoring import format_return
 from elevon.metrics import METRICS_FILE, read_metrics
-from elevon.policy.file import BEST_FILE, LATEST_FILE
+from elevon.policy.file import BEST_FILE, LATEST_FILE, read_score
 from elevon.storage import PathLike
 
 CLEARLY_WORSE = 0.1  # of the best score's size, or of all that the run gained if that is more
@@ -19,8 +19,8 @@ def refuse_worse_latest(run: PathLike) -> None:
     if not (Path(run, BEST_FILE).exists() and Path(run, LATEST_FILE).exists()):
         return
     scores, spreads = _evaluations(run)
-    best = _score(Path(run, BEST_FILE))
-    latest = _score(Path(run, LATEST_FILE))
+    best = read_score(Path(run, BEST_FILE))
+    latest = read_score(Path(run, LATEST_FILE))
     if latest is None and len(scores):
         latest = scores[-1]
     if best is None or latest is None:
@@ -32,12 +32,6 @@ def refuse_worse_latest(run: PathLike) -> None:
             f"{run} scored {format_return(latest)} at its latest evaluation, and {format_return(best)} at its best. "
             "Choose which policy to export: --best or --latest (best=True or best=False)."
         )
-
-
-def _score(file: Path) -> float | None:
-    with storage.reading(file):
-        score = storage.load(file, "policy")["score"]
-        return None if score is None else float(score)
 
 
 def _evaluations(run: PathLike) -> tuple[np.ndarray, np.ndarray]:

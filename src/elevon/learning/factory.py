@@ -25,28 +25,28 @@ from elevon.settings.config import Config
 def build_learner(
     config: Config,
     spec: PolicySpec,
-    *,
+    pool: Pool | None,
     engine_name: str,
     threads: int | None,
-    own_noise: NoiseFunction | None,
-    own_networks: Networks | None,
+    *,
+    noise: NoiseFunction | None,
+    networks: Networks | None,
     implementation: type | None,
-    pool: Pool | None,
 ) -> Learner:
     settings = config.algorithm
-    noise = build_noise(settings, config.run.seed, config.env.n_envs, spec.bounds.size, own_noise)
+    exploration = build_noise(settings, config.run.seed, config.env.n_envs, spec.bounds.size, noise)
     build = partial(build_networks, settings, spec.public, config.observation, spec.bounds.size, private=spec.private)
-    networks = build()
+    built = build()
     overlap = isinstance(settings, OffPolicy) and settings.policy_lag > 0
-    engine = start_engine(engine_name, threads, networks.each, settings.batch_size, overlap=overlap)
-    if own_networks:  # only now, since a user's module starts JAX. Elevon's own stood in for them, to size the engine
-        networks = build(own_networks)
-    algorithm = build_algorithm(settings, networks, engine.backend, implementation)
+    engine = start_engine(engine_name, threads, built.each, settings.batch_size, overlap=overlap)
+    if networks:  # only now, since a user's module starts JAX. Elevon's own stood in for them, to size the engine
+        built = build(networks)
+    algorithm = build_algorithm(settings, built, engine.backend, implementation)
     if isinstance(settings, OffPolicy):
         is_noisy = bool(np.any(config.env.sensor_noise))
         goals = GoalEnv(pool.compute_goals, pool.description.reward_info, is_noisy) if pool else None
-        return OffPolicyLearner(settings, algorithm, spec, engine, noise, goals)
-    return OnPolicyLearner(settings, cast(PPOAlgorithm, algorithm), spec, engine, noise)
+        return OffPolicyLearner(settings, algorithm, spec, engine, exploration, goals)
+    return OnPolicyLearner(settings, cast(PPOAlgorithm, algorithm), spec, engine, exploration)
 
 
 def build_noise(settings: Algorithm, seed: int, n_envs: int, n_actions: int, custom: NoiseFunction | None) -> Noise:

@@ -177,8 +177,7 @@ class OffPolicyLearner(Learner):
         self.replay.forget_priorities()
         if self._lagging:
             self._lagging = self._lagging._replace(slots=np.zeros(0, np.int64))
-        buffer = self.buffer
-        lacking = max(self._first_step - int(np.minimum(buffer.counts, buffer.capacity).sum()), 0)
+        lacking = max(self._first_step - self.buffer.rows, 0)
         self._idle_steps += min(lacking, self.steps - self._idle_steps)
 
     def policy_weights(self) -> Weights:

@@ -42,6 +42,13 @@ def read_policy(path: PathLike, best: bool) -> tuple[PolicySpec, Network, Weight
         return spec, network, tree["weights"]
 
 
+def read_score(file: Path) -> float | None:
+    """That of the evaluation at which it was written, if it was."""
+    with storage.reading(file):
+        score = storage.load(file, "policy")["score"]
+        return None if score is None else float(score)
+
+
 def _policy_file(path: Path, best: bool) -> Path:
     if not path.is_dir():
         if best and path.name == LATEST_FILE:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from elevon.errors import EnvError, SettingError, nearest
 from elevon.settings.env_kwargs import plain_env_kwargs
-from elevon.settings.tables import EnvSettings, ObservationSettings
+from elevon.settings.tables import CONDITIONS, EnvSettings, ObservationSettings
 from elevon.spaces.actions import ActionBounds, bounds_from_tree, nearest_to_zero
 from elevon.spaces.actions.masks import MASK, ActionMask, count_options, mask_leaves
 from elevon.spaces.carry import ALL_ENVS, CarriedLeaf, Carry, LastActions
@@ -19,7 +19,7 @@ from elevon.storage import Tree
 
 _FRAME_SETTINGS = ("pixels", "image_size", "action_repeat", "stack_repeats", "history", "camera")
 _OBSERVATION_SETTINGS = (*_FRAME_SETTINGS, "action_history", "critic_action_history", "critic_only")
-_ENV_SETTINGS = ("max_episode_steps", "seed_episodes", "action_delay", "sensor_noise")
+_ENV_SETTINGS = ("id", "seed_episodes", *CONDITIONS)
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class PolicySpec:
             )
 
     def to_tree(self) -> Tree:
-        env = {"id": self.env.id, **{name: getattr(self.env, name) for name in _ENV_SETTINGS}}
+        env = {name: getattr(self.env, name) for name in _ENV_SETTINGS}
         return {
             "leaves": [asdict(leaf) for leaf in self.leaves],
             "bounds": self.bounds.to_tree(),

@@ -72,7 +72,7 @@ def resume_advice(loop: Loop) -> str:
     path, name = loop.folder.path, loop.config.env.id
     if not (path / STATE_FILE).exists():
         return f"The run cannot be continued from {path}, which holds its checkpoint no more."
-    eval_env = loop.history.eval_env
+    eval_env = loop.eval_env
     is_lost = {"env": not name or is_code(name), "eval_env": eval_env == "" or is_code(eval_env or "")}
     needed = [key for key, is_needed in (is_lost | loop.assembly.code).items() if is_needed]
     if not name or "noise" in needed:

@@ -3,7 +3,7 @@
 import math
 import numbers
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from elevon.envs.protocols import as_gymnasium_space, read_reward
 from elevon.errors import ElevonError, EnvError, SettingError
 from elevon.experience.noise import NoiseFunction
 from elevon.experience.recorded_steps import restore_recorded
-from elevon.learning.background import Background, Foreground, Result
+from elevon.learning.background import Background, Foreground
 from elevon.networks.custom import Networks
 from elevon.policy import Policy
 from elevon.recipes.request import AlgorithmLike, read_request
@@ -106,7 +106,7 @@ class Agent:
     @property
     def policy(self) -> Policy:
         """A snapshot, which later learning does not change."""
-        return self._call(self._learner.policy)
+        return self._runner.call(self._learner.policy)
 
     def act(self, observation: Any, *, explore: bool = True) -> Any:
         """A member of the action space. It is computed in NumPy, so it never waits for a compiler."""
@@ -175,7 +175,7 @@ class Agent:
         end = math.inf if seconds is None else time.monotonic() + seconds
         offline = not self.steps and min(last, end) < math.inf
         block = self._learner.learn_offline if offline else self._learner.learn_block
-        while self.updates < last and time.monotonic() < end and self._call(block):
+        while self.updates < last and time.monotonic() < end and self._runner.call(block):
             pass
         return self.updates - before
 
@@ -187,14 +187,14 @@ class Agent:
 
     def reset(self) -> None:
         """Abandon the episode. Its steps are kept, as if it had met a time limit."""
-        self._episode.end()
+        self._episode.go_on_from(None)
         self._learner.noise.restart(_ONLY_ENV)
 
     def value(self, observation: Any, action: Any = None) -> float:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
         frames, acted = self._frames(observation), self._episode.acted
         carry = acted if acted and acted.ends_with(frames) else self._episode.carry_at(frames)
-        return self._call(lambda: self._learner.value(carry.windows, action))
+        return self._runner.call(lambda: self._learner.value(carry.windows, action))
 
     def save(self, path: PathLike) -> None:
         """Write one file with all that is needed to go on learning, replay included."""
@@ -206,7 +206,7 @@ class Agent:
             own = {"episode": self._episode.to_tree(), "rows": rows, "recorded": recorded}
             storage.save(path, "agent", self._assembly.describe() | own)
 
-        self._call(write)
+        self._runner.call(write)
 
     @classmethod
     def load(
@@ -233,10 +233,7 @@ class Agent:
         return agent
 
     def _as_start(self) -> Start:
-        return self._call(lambda: self._assembly.as_start("an Agent"))
-
-    def _call(self, work: Callable[[], Result]) -> Result:
-        return self._runner.call(work)
+        return self._runner.call(lambda: self._assembly.as_start("an Agent"))
 
     def _frames(self, observation: Any, reward: float = 0.0) -> Leaves:
         try:

@@ -57,7 +57,7 @@ def assemble(plan: Plan, supplies: Supplies, pool: Pool | None = None) -> Assemb
     config, spec, task = plan
     check_size(config, spec, task.env.episode_limit)
     recorded = recorded_steps(supplies.data, spec) if supplies.data else None
-    learner = _build(config, spec, supplies, pool, config.run.engine, config.run.threads)
+    learner = build_learner(config, spec, pool, config.run.engine, config.run.threads, **supplies.own)
     if faults := faults_of_modules(config.algorithm, learner.algorithm.networks):
         raise SettingError(faults[0])
     if supplies.start:
@@ -91,7 +91,7 @@ def restore(stored: Stored, supplies: Supplies, pool: Pool | None = None) -> Ass
         threads = int(stored.tree["threads"])
         weights = state["networks"]["online"] | state["scaling"]
     supplies.check_code(stored.tree["code"])
-    learner = _build(config, stored.spec, supplies, pool, engine, threads)
+    learner = build_learner(config, stored.spec, pool, engine, threads, **supplies.own)
     if supplies.networks:
         check_shapes(weights, learner.updater.weights())
     if faults := faults_of_modules(config.algorithm, learner.algorithm.networks):
@@ -105,18 +105,3 @@ def restore(stored: Stored, supplies: Supplies, pool: Pool | None = None) -> Ass
 def _shapes(config: Config, spec: PolicySpec) -> list[object]:
     networks = build_networks(config.algorithm, spec.public, config.observation, spec.bounds.size, private=spec.private)
     return [network.shapes(trained=trained) for network in networks.each for trained in (True, False)]
-
-
-def _build(
-    config: Config, spec: PolicySpec, supplies: Supplies, pool: Pool | None, engine: str, threads: int | None
-) -> Learner:
-    return build_learner(
-        config,
-        spec,
-        engine_name=engine,
-        threads=threads,
-        own_noise=supplies.noise,
-        own_networks=supplies.networks,
-        implementation=supplies.implementation,
-        pool=pool,
-    )

@@ -75,11 +75,12 @@ class Checkpoints:
                 self._pieces = pieces
                 return True
         salvage(buffer, self._read(pieces, faults))
-        others = f" The same goes for {len(faults) - 1:,} more of its {len(pieces):,} pieces." * (len(faults) > 1)
+        cause = str(next(iter(faults.values()), f"The replay in {self._folder} is incomplete."))
+        if len(faults) > 1:
+            cause += f" The same goes for {len(faults) - 1:,} more of its {len(pieces):,} pieces."
         warnings.warn(
-            f"{next(iter(faults.values()), f'The replay in {self._folder} is incomplete.')}{others} The run keeps "
-            f"all that it has learnt, and {np.minimum(buffer.counts, buffer.capacity).sum():,} rows of its replay. "
-            "It goes on from a fresh episode, and its policy refills the replay.",
+            f"{cause} The run keeps all that it has learnt, and {buffer.rows:,} rows of its replay. It goes on from a "
+            "fresh episode, and its policy refills the replay.",
             ElevonWarning,
             stacklevel=3,
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elevon.envs.pools import Pool
-from elevon.envs.restoring import EnvRestorer, Note
+from elevon.envs.restoring import EnvRestorer
 from elevon.envs.steps import BadValue, Observations
 from elevon.errors import EnvError
 from elevon.learning.learner import Learner
@@ -30,7 +30,9 @@ class _Seeds(Mapping[int, int]):
     """Those of the idle envs' next episodes, worked out only on demand, since a vector env wants just its first."""
 
     def __init__(self, seed: int, idle: set[int], begun: list[int]) -> None:
-        self._seed, self._idle, self._begun = seed, idle, begun
+        self._seed = seed
+        self._idle = idle
+        self._begun = begun
 
     def __getitem__(self, env: int) -> int:
         if env not in self._idle:
@@ -57,15 +59,16 @@ class Collector:
     """
 
     def __init__(self, pool: Pool, learner: Learner, *, resumable: bool) -> None:
-        self._pool, self._learner, self._spec = pool, learner, learner.spec
-        spec, size = learner.spec, pool.size
-        self.restorer = EnvRestorer(pool, spec, enabled=resumable)
-        self._idle = set(range(size))
-        self._carry = spec.new_carry(size)
-        self._totals = np.zeros(size)
+        self._pool = pool
+        self._learner = learner
+        self._spec = learner.spec
+        self.restorer = EnvRestorer(pool, learner.spec, enabled=resumable)
+        self._idle = set(range(pool.size))
+        self._carry = learner.spec.new_carry(pool.size)
+        self._totals = np.zeros(pool.size)
         self._rounds = 0  # steps of the pool. A running env takes part in each
-        self._first_rounds = np.zeros(size, np.int64)
-        self._begun = [0] * size
+        self._first_rounds = np.zeros(pool.size, np.int64)
+        self._begun = [0] * pool.size
         self._unsent: np.ndarray | None = None  # chosen, but not yet recorded: a step that fails draws no new noise
         self.in_env = False  # while this is set, the learner is whole whatever happens to the env
 
@@ -113,7 +116,7 @@ class Collector:
         state = {"begun": list(self._begun), "episodes": episodes, "windows": windows, "unsent": self._unsent}
         return state | self.restorer.env_states(failure, self.in_env)
 
-    def restore(self, state: Tree) -> list[Note]:
+    def restore(self, state: Tree) -> list[str]:
         """Put each env back where it was, or leave it to start afresh. Returns what to tell the user."""
         self._begun = list(state["begun"])
         restored, notes = self.restorer.restore(state)
@@ -134,10 +137,11 @@ class Collector:
         seeds = _Seeds(learner.seed, self._idle, self._begun)
         self.in_env = True
         observations = self._pool.reset(seeds)
-        envs, frames = observations.envs, self._checked(observations) if observations else {}
+        frames = self._checked(observations) if observations else {}
         self.in_env = False
         if not observations:
             return
+        envs = observations.envs
         self.restorer.began(seeds, envs, frames)
         learner.memory.begin(envs, self._carry.begin(envs, frames))
         learner.noise.restart(envs)
@@ -149,8 +153,9 @@ class Collector:
     def _checked(self, observations: Observations, reward: np.ndarray | None = None) -> Leaves:
         try:
             if reward is not None and not math.sqrt(np.vdot(reward, reward)) < LARGEST_REWARD:
-                for row in np.flatnonzero(~(np.abs(reward) < LARGEST_REWARD)):
-                    raise BadValue(observations.envs[row], f"the reward is {reward[row]}")
+                bad = ~(np.abs(reward) < LARGEST_REWARD)
+                if bad.any():
+                    raise BadValue(observations.envs[bad][0], f"the reward is {reward[bad][0]}")
             return observations.frames(self._spec.leaves)
         except BadValue as error:
             moment = "the reset before step" if reward is None else "step"

@@ -7,10 +7,10 @@ from elevon.errors import SettingError
 from elevon.settings.config import Config
 from elevon.settings.env_kwargs import write_env_kwargs
 from elevon.settings.files import has_own_comments, naming, read_toml, read_values, to_toml
+from elevon.settings.tables import BUDGET
 from elevon.storage.disk import keep_copy
 
 CONFIG_FILE = "config.toml"
-BUDGET = ("steps", "episodes", "minutes")
 
 
 def edited_budget(file: Path, stored: Config, asked: Config) -> dict[str, object]:

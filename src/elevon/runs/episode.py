@@ -19,10 +19,8 @@ class Episode:
     sample: np.ndarray | None = None  # the latest exploring action since then, before clipping
     has_gap: bool = False  # whether a step since then was taken but not stored
 
-    def end(self) -> None:
-        self.go_on_from(None)
-
     def go_on_from(self, stored: Carry | None) -> None:
+        """None ends the episode."""
         self.stored = stored
         self.acted = None
         self.sample = None

@@ -2,8 +2,9 @@
 
 import math
 import warnings
+from contextlib import ExitStack
+from typing import NamedTuple
 
-from elevon.envs.fit import check_fit
 from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source
 from elevon.errors import ElevonWarning
@@ -14,49 +15,42 @@ from elevon.randomness import Stream, derived_seed
 from elevon.settings.tables import RunSettings
 
 
-class Evaluator:
-    """Uses an env of its own where one can be built. An env that exists only once is borrowed between episodes."""
-
-    def __init__(self, source: Source, training: Pool, eval_env: EnvLike, run: RunSettings) -> None:
-        self._episodes, self._seed = run.eval_episodes, derived_seed(run.seed, Stream.PERIODIC_EVALUATION)
-        self._pool: Pool | None = None
-        self.borrows = False
-        if eval_env is not None:
-            self._pool = source.for_evaluation(eval_env).open()
-        elif source.can_build:
-            try:
-                self._pool = source.for_evaluation().open()
-            except Exception as error:
-                if training.size > 1 or not training.resets_alone:
-                    error.add_note("This was another copy of the env, for evaluation. With eval_every 0 none is built.")
-                    raise
-                warnings.warn(
-                    f"A second copy of the env cannot be built ({type(error).__name__}: {error}), so evaluations use "
-                    "the first, between its episodes.",
-                    ElevonWarning,
-                    stacklevel=2,
-                )
-        if self._pool is None or self._pool.shares_env_with(training):
-            # A vector env resets itself, so it is never between episodes.
-            self._pool = training if training.resets_alone else None
-            self.borrows = True
-        # Copies may share one simulator, whose reset would end the training episode. Several are never all idle.
-        self.patience: float = math.inf if self.borrows else 0  # steps that an evaluation waits for an episode's end
-        if not self.borrows and training.size == 1 and training.resets_alone:
-            self.patience = training.description.episode_limit or STEP_LIMIT
-
-    @property
-    def possible(self) -> bool:
-        return self._pool is not None
-
-    def check(self, policy: Policy) -> None:
-        if self._pool:
-            check_fit(policy.spec, self._pool)
+class Evaluator(NamedTuple):
+    pool: Pool
+    run: RunSettings
+    patience: float  # steps that an evaluation waits for an episode's end
+    borrows: bool = False  # whether the pool is the training one
 
     def __call__(self, policy: Policy) -> Evaluation:
-        assert self._pool
-        return run_episodes(policy, self._pool, self._episodes, self._seed)
+        seed = derived_seed(self.run.seed, Stream.PERIODIC_EVALUATION)
+        return run_episodes(policy, self.pool, self.run.eval_episodes, seed)
 
-    def close(self) -> None:
-        if self._pool and not self.borrows:
-            self._pool.close()
+
+def open_evaluator(
+    stack: ExitStack, source: Source, training: Pool, eval_env: EnvLike, run: RunSettings
+) -> Evaluator | None:
+    """On an env of its own where one can be built. An env that exists only once is borrowed between episodes."""
+    is_alone = training.size == 1 and training.resets_alone
+    pool = None
+    if eval_env is not None:
+        pool = source.for_evaluation(eval_env).open()
+    elif source.can_build:
+        try:
+            pool = source.for_evaluation().open()
+        except Exception as error:
+            if not is_alone:
+                error.add_note("This was another copy of the env, for evaluation. With eval_every 0 none is built.")
+                raise
+            warnings.warn(
+                f"A second copy of the env cannot be built ({type(error).__name__}: {error}), so evaluations use "
+                "the first, between its episodes.",
+                ElevonWarning,
+                stacklevel=2,
+            )
+    if pool is None or pool.shares_env_with(training):
+        # A vector env resets itself, so it is never between episodes.
+        return Evaluator(training, run, math.inf, borrows=True) if training.resets_alone else None
+    stack.callback(pool.close)
+    # Copies may share one simulator, whose reset would end the training episode. Several are never all idle.
+    patience = (training.description.episode_limit or STEP_LIMIT) if is_alone else 0
+    return Evaluator(pool, run, patience)

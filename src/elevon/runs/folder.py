@@ -11,7 +11,7 @@ from elevon.envs.names import is_code
 from elevon.errors import ElevonWarning, StorageError
 from elevon.evaluation.scoring import Evaluation
 from elevon.policy import Policy, save_policy
-from elevon.policy.file import BEST_FILE, LATEST_FILE
+from elevon.policy.file import BEST_FILE, LATEST_FILE, read_score
 from elevon.runs.config_file import CONFIG_FILE, write_config
 from elevon.runs.report import Callback, Progress, Report
 from elevon.settings.config import Config
@@ -19,7 +19,8 @@ from elevon.storage import PathLike
 from elevon.storage.folders import Folder
 
 CHECKPOINT_FOLDER = "checkpoint"
-STATE_FILE, LOCK_FILE = f"{CHECKPOINT_FOLDER}/state.safetensors", f"{CHECKPOINT_FOLDER}/lock"
+STATE_FILE = f"{CHECKPOINT_FOLDER}/state.safetensors"
+LOCK_FILE = f"{CHECKPOINT_FOLDER}/lock"
 
 _NO_LOSSES = set(metrics.COLUMNS) - set(metrics.LOSSES)
 
@@ -42,10 +43,10 @@ def refuse_taken(folder: PathLike, env_id: str = "") -> None:
                 raise StorageError(f"{folder} holds a {name}, which a run would overwrite. Choose another folder.")
 
 
-def claim(folder: PathLike) -> AbstractContextManager[None]:
+def claim(folder: Folder) -> AbstractContextManager[None]:
     """Keep other processes out of a run's folder."""
     taken = f"{folder} is in use by a running job. Once that has stopped: {command_for('resume', folder)}"
-    return (folder if isinstance(folder, Folder) else Folder(folder)).hold(LOCK_FILE, taken)
+    return folder.hold(LOCK_FILE, taken)
 
 
 def discard(folder: PathLike) -> None:
@@ -117,8 +118,7 @@ def _columns(prefix: str, values: Mapping[str, float]) -> dict[str, float | None
 
 def _read_score(best: Path) -> float | None:
     try:
-        with storage.reading(best):
-            return storage.load(best, "policy")["score"] if best.exists() else None
+        return read_score(best) if best.exists() else None
     except storage.NewerFormat:
         raise
     except StorageError as error:

@@ -2,8 +2,6 @@
 
 import dataclasses
 import shlex
-import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
@@ -15,17 +13,15 @@ from elevon.envs.fit import check_fit
 from elevon.envs.names import is_code
 from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.envs.withheld import passed_again
-from elevon.errors import ElevonWarning, EnvError, SettingError
+from elevon.errors import EnvError, SettingError
 from elevon.learning.footprint import check_size
 from elevon.recipes.plan import for_building
 from elevon.runs.assembly import Assembly, assemble, restore
 from elevon.runs.checkpoint import Checkpoints
-from elevon.runs.collector import Collector
 from elevon.runs.config_file import CONFIG_FILE, edited_budget
-from elevon.runs.evaluator import Evaluator
+from elevon.runs.evaluator import open_evaluator
 from elevon.runs.folder import RunFolder, claim, command_for, refuse_taken
-from elevon.runs.history import History, describe_run
-from elevon.runs.loop import Loop, is_spent
+from elevon.runs.loop import Loop
 from elevon.runs.stored import read_stored
 from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config, Layer
@@ -48,21 +44,20 @@ class Opening(ABC):
     """Making one refuses all that can be foreseen, and writes nothing. `stack` closes what it has opened."""
 
     assembly: Assembly
-    out: Folder | None
 
-    def __init__(self, stack: ExitStack, config: Config, envs: Envs, source: Source) -> None:
+    def __init__(self, stack: ExitStack, config: Config, envs: Envs, source: Source, out: Folder | None) -> None:
         """The envs come before the learner, which starts JAX, since a user's vector env may fork."""
         from threadpoolctl import threadpool_limits  # which sets a variable of the process
 
         self._stack = stack
         self._eval_env = None if envs.eval_env is None else _name_of(envs.eval_env)
         stack.enter_context(threadpool_limits(1, "blas"))  # acting is tiny, and BLAS's idle threads spin
+        self.out = out
         self.source = source
         self.pool = stack.enter_context(closing(source.open(show=config.run.render, ray=envs.ray)))
-        self.evaluator: Evaluator | None = None
+        self.evaluator = None
         if config.run.eval_every != 0:
-            evaluator = stack.enter_context(closing(Evaluator(source, self.pool, envs.eval_env, config.run)))
-            self.evaluator = evaluator if evaluator.possible else None
+            self.evaluator = open_evaluator(stack, source, self.pool, envs.eval_env, config.run)
 
     @abstractmethod
     def start(self, tell: Tell) -> Loop:
@@ -70,9 +65,8 @@ class Opening(ABC):
 
     def _take(self, assembly: Assembly) -> None:
         self.assembly = assembly
-        self._collector = Collector(self.pool, assembly.learner, resumable=self.out is not None)
         if self.evaluator:
-            self.evaluator.check(assembly.learner.policy())
+            check_fit(assembly.learner.spec.for_policy(), self.evaluator.pool)
 
 
 class NewRun(Opening):
@@ -82,33 +76,28 @@ class NewRun(Opening):
             raise EnvError(f"Name the env, as in: elevon train {shlex.quote(env or 'Pendulum-v1')}")
         request = request.replace(id=_name_of(env))
         config = for_building(request)
-        self.out = out
         if out is not None:
             refuse_taken(out, config.env.id)
         elif config.run.record or config.run.tensorboard:
             raise SettingError("record and tensorboard write to the run's folder, so they need out.")
         # A preset's env arguments, unlike the user's, yield to an env that is already built.
         source = Source if "env_kwargs" in config.given else Source.again
-        super().__init__(stack, config, envs, source(env, config.env, config.observation))
+        super().__init__(stack, config, envs, source(env, config.env, config.observation), out)
         plan = supplies.plan(request, self.pool.description, self.pool.size)
         self._take(assemble(plan, supplies, self.pool))
 
     def start(self, tell: Tell) -> Loop:
-        assembly = self.assembly
-        began = time.monotonic()
-        assembly.imitate()
-        history = History(self._eval_env, seconds=time.monotonic() - began)
-        if self.out is None:
-            return Loop(assembly, self._collector, self.evaluator, history)
-        self._stack.enter_context(claim(self.out))
-        refuse_taken(self.out, assembly.config.env.id)  # another job may have come and gone meanwhile
-        checkpoints = Checkpoints(self.out)
-        if assembly.learner.recorded:
-            checkpoints.save_recorded(assembly.learner.recorded)
-        # Before any other file, so that whatever looks like a run can be resumed.
-        checkpoints.save(describe_run(assembly, self._collector, history), None)
-        folder = self._stack.enter_context(closing(RunFolder(self.out, assembly.config, metrics_lines=0)))
-        return Loop(assembly, self._collector, self.evaluator, history, checkpoints, folder)
+        loop = Loop(self.assembly, self.pool, self.evaluator, self._eval_env, resumable=self.out is not None)
+        self.assembly.imitate()
+        if self.out is not None:
+            self._stack.enter_context(claim(self.out))
+            refuse_taken(self.out, loop.config.env.id)  # another job may have come and gone meanwhile
+            loop.checkpoints = checkpoints = Checkpoints(self.out)
+            if loop.learner.recorded:
+                checkpoints.save_recorded(loop.learner.recorded)
+            checkpoints.save(loop.state(), None)  # before any other file, so that whatever looks like a run resumes
+            loop.folder = self._stack.enter_context(closing(RunFolder(self.out, loop.config, metrics_lines=0)))
+        return loop
 
 
 class StoredRun(Opening):
@@ -126,11 +115,12 @@ class StoredRun(Opening):
         read_stored(out, "checkpoint")  # a wrong path must not gain a lock file
         stack.enter_context(claim(out))
         stored = read_stored(out, "checkpoint")
-        self.out = out
+        tree = stored.tree
         with storage.reading(stored.path):
-            self._history = History.from_tree(stored.tree)
+            eval_env = tree["eval_env"]
+            done = tree["learner"]["steps"], len(tree["returns"]), tree["seconds"]
         env = stored_env(stored.config.env, command_for("resume", out)) if envs.env is None else envs.env
-        envs = envs._replace(eval_env=self._same_eval_env(envs.eval_env))
+        envs = envs._replace(eval_env=_same_eval_env(out, eval_env, envs.eval_env))
 
         config = stored.config
         if env_kwargs:
@@ -140,73 +130,68 @@ class StoredRun(Opening):
         edited = edited_budget(Path(out, CONFIG_FILE), stored.config, config)
         self._budget = budget or edited
         config = config.replace(**self._budget)
+        if self._budget:
+            _refuse_smaller_budget(out, config, *done)
+        self._is_spent = config.run.spent(*done) >= 1
         self._stored = dataclasses.replace(stored, config=config, spec=dataclasses.replace(stored.spec, env=config.env))
 
-        super().__init__(stack, config, envs, Source.again(env, config.env, config.observation))
+        super().__init__(stack, config, envs, Source.again(env, config.env, config.observation), out)
         check_fit(stored.spec, self.pool, str(out))
         if self.pool.size != config.env.n_envs:
             raise EnvError(f"{out} was trained on {config.env.n_envs} envs, not {self.pool.size}.")
         check_size(config, stored.spec, self.pool.description.episode_limit)
         self._take(restore(self._stored, supplies, self.pool))
-        if self._budget:
-            self._refuse_smaller_budget()
 
     def start(self, tell: Tell) -> Loop:
         stored = self._stored
         learner = self.assembly.learner
-        history = dataclasses.replace(self._history, eval_env=self._eval_env)
-        checkpoints = Checkpoints(self.out)
+        loop = Loop(self.assembly, self.pool, self.evaluator, self._eval_env, resumable=True)
+        loop.checkpoints = checkpoints = Checkpoints(self.out)
         with storage.reading(stored.path):
             episodes_under_way = stored.tree["collector"]
             metrics_lines = stored.tree["metrics_lines"]
-            has_recorded = stored.tree["has_recorded"]
             if learner.replay_buffer and not checkpoints.restore_replay(stored.tree, learner.replay_buffer):
                 learner.forget_replay()
                 episodes_under_way |= {"episodes": {}}
-        if has_recorded and (recorded := checkpoints.load_recorded(stored.spec)):
-            learner.keep_recorded(recorded)
-        spent = is_spent(stored.config.run, learner.steps, len(history.returns), history.seconds)
-        advice = " Its budget is spent; --steps, --episodes or --minutes sets a new total." if spent else ""
+            if stored.tree["has_recorded"] and (recorded := checkpoints.load_recorded(stored.spec)):
+                learner.keep_recorded(recorded)
+        advice = " Its budget is spent; --steps, --episodes or --minutes sets a new total." if self._is_spent else ""
         tell(f"Resuming at step {learner.steps:,}.{advice}")
-        for note in self._collector.restore(episodes_under_way):
-            if note.exact:
-                tell(note.text)
-            else:
-                warnings.warn(note.text, ElevonWarning, stacklevel=2)
-        folder = self._stack.enter_context(closing(RunFolder(self.out, stored.config, metrics_lines, learner.steps)))
-        loop = Loop(self.assembly, self._collector, self.evaluator, history, checkpoints, folder)
+        for note in loop.collector.restore(episodes_under_way):
+            tell(note)
+        with storage.reading(stored.path):
+            loop.load_counts(stored.tree)  # only now, since the time that restoring takes is no training
+        folder = RunFolder(self.out, stored.config, metrics_lines, learner.steps)
+        loop.folder = self._stack.enter_context(closing(folder))
         if self._budget:
             loop.save()  # so that the new total survives a kill
         return loop
 
-    def _same_eval_env(self, given: EnvLike) -> EnvLike:
-        """Scores from another env could not be compared with the best so far. Of code, the user has the last word."""
-        stored = self._history.eval_env
-        is_id = bool(stored) and not is_code(stored or "")
-        if given is None:
-            if stored is None or is_id:
-                return stored
-            flag = shell.flag("eval-env", stored or "FILE.py:NAME")
-            raise EnvError(f"{self.out} had an eval_env, which is code. Pass eval_env= again, or {flag}")
-        is_other_id = is_id and isinstance(given, str) and not is_code(given) and given != stored
-        if stored is None or is_other_id:
-            raise EnvError(
-                f"{self.out} was evaluated on {stored or 'its own env'}, and scores from another could not be compared "
-                "with its best. Leave out eval_env, or begin a new run with --start-from."
-            )
-        return given
 
-    def _refuse_smaller_budget(self) -> None:
-        config = self.assembly.config
-        steps = self.assembly.learner.steps
-        episodes = len(self._history.returns)
-        seconds = self._history.seconds
-        slack = config.env.n_envs  # the last step of several envs can pass the budget
-        if is_spent(config.run, steps - slack, episodes - slack, seconds - MINUTES_SLACK * 60):
-            raise SettingError(
-                f"{self.out} has already made {steps:,} steps in {episodes:,} episodes and {seconds / 60:.3g} minutes. "
-                "The budget is the new total, so it cannot be less."
-            )
+def _same_eval_env(out: Folder, stored: str | None, given: EnvLike) -> EnvLike:
+    """Scores from another env could not be compared with the best so far. Of code, the user has the last word."""
+    is_id = bool(stored) and not is_code(stored or "")
+    if given is None:
+        if stored is None or is_id:
+            return stored
+        flag = shell.flag("eval-env", stored or "FILE.py:NAME")
+        raise EnvError(f"{out} had an eval_env, which is code. Pass eval_env= again, or {flag}")
+    is_other_id = is_id and isinstance(given, str) and not is_code(given) and given != stored
+    if stored is None or is_other_id:
+        raise EnvError(
+            f"{out} was evaluated on {stored or 'its own env'}, and scores from another could not be compared with "
+            "its best. Leave out eval_env, or begin a new run with --start-from."
+        )
+    return given
+
+
+def _refuse_smaller_budget(out: Folder, config: Config, steps: int, episodes: int, seconds: float) -> None:
+    slack = config.env.n_envs  # the last step of several envs can pass the budget
+    if config.run.spent(steps - slack, episodes - slack, seconds - MINUTES_SLACK * 60) >= 1:
+        raise SettingError(
+            f"{out} has already made {steps:,} steps in {episodes:,} episodes and {seconds / 60:.3g} minutes. "
+            "The budget is the new total, so it cannot be less."
+        )
 
 
 def _name_of(env: EnvLike) -> str:

@@ -7,7 +7,7 @@ from elevon.evaluation.scoring import Evaluation
 from elevon.policy import Policy
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Progress:
     steps: int
     updates: int

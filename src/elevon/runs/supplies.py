@@ -40,6 +40,11 @@ class Supplies:
         return supplies
 
     @property
+    def own(self) -> dict[str, Any]:
+        """The user's code, by the keywords that take it."""
+        return {"noise": self.noise, "networks": self.networks, "implementation": self.implementation}
+
+    @property
     def code(self) -> Tree:
         """No file holds code, so a run stores only that it needed it."""
         return {

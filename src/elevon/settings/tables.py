@@ -1,6 +1,7 @@
 """The `[env]`, `[observation]` and `[run]` tables."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Any, Literal
 
 from elevon.settings.env_kwargs import withhold_secrets
@@ -8,6 +9,8 @@ from elevon.settings.fields import COUNT, COUNT_OR_ZERO, NON_NEGATIVE, POSITIVE,
 from elevon.spaces.observations import MAX_HISTORY
 
 SEED = Range(0, 2**53)
+BUDGET = ("steps", "episodes", "minutes")
+CONDITIONS = ("max_episode_steps", "action_delay", "sensor_noise")  # of the env, which an evaluation may vary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,3 +88,7 @@ class RunSettings(Table):
     @property
     def has_budget(self) -> bool:
         return bool(self.steps or self.episodes or self.minutes)
+
+    def spent(self, steps: float, episodes: float, seconds: float) -> float:
+        """The share of the budget that will end the run."""
+        return max(steps / (self.steps or inf), episodes / (self.episodes or inf), seconds / 60 / (self.minutes or inf))
