@@ -37,6 +37,19 @@ def test_an_array_is_stored(tmp_path):
     assert elevon.evaluate(whole.out, Weighted, episodes=1) == elevon.evaluate(whole.out, Weighted(**given), episodes=1)
 
 
+class Wearing(Point):
+    def reset(self, **options):
+        self.gain *= 0.5
+        return super().reset(**options)
+
+
+def test_an_argument_that_the_env_writes_to_is_stored_as_it_was_given(tmp_path):
+    train(Wearing, steps=11, env_kwargs={"gain": np.ones(2)}, out=tmp_path)
+    for steps in (22, 33):
+        resume(tmp_path, env=Wearing, steps=steps)
+    assert elevon.evaluate(tmp_path, Wearing, episodes=1) == elevon.evaluate(tmp_path, Wearing(gain=1), episodes=1)
+
+
 @pytest.mark.parametrize("gain", [lambda: 2.0, np.full(10**6, 2.0)], ids=["object", "large"])
 def test_what_cannot_be_stored_must_be_passed_again(gain, tmp_path):
     train(Weighted, steps=30, env_kwargs={"gain": gain}, out=tmp_path / "whole")

@@ -25,6 +25,7 @@ from elevon.runs.loop import Loop
 from elevon.runs.stored import read_stored
 from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config, Layer
+from elevon.settings.env_kwargs import copy_env_kwargs
 from elevon.storage.folders import Folder
 
 MINUTES_SLACK = 0.5  # a run ends only after the step, update or evaluation in which its time ran out
@@ -76,6 +77,7 @@ class NewRun(Opening):
             raise EnvError(f"Name the env, as in: elevon train {shlex.quote(env or 'Pendulum-v1')}")
         request = request.replace(id=_name_of(env))
         config = for_building(request)
+        request = _with_own_arguments(request)
         if out is not None:
             refuse_taken(out, config.env.id)
         elif config.run.record or config.run.tensorboard:
@@ -133,7 +135,8 @@ class StoredRun(Opening):
         if self._budget:
             _refuse_smaller_budget(out, config, *done)
         self._is_spent = config.run.spent(*done) >= 1
-        self._stored = dataclasses.replace(stored, config=config, spec=dataclasses.replace(stored.spec, env=config.env))
+        kept = _with_own_arguments(config)
+        self._stored = dataclasses.replace(stored, config=kept, spec=dataclasses.replace(stored.spec, env=kept.env))
 
         super().__init__(stack, config, envs, Source.again(env, config.env, config.observation), out)
         check_fit(stored.spec, self.pool, str(out))
@@ -168,6 +171,12 @@ class StoredRun(Opening):
         return loop
 
 
+def _with_own_arguments(config: Config) -> Config:
+    """The env, or its user, may write to an array or a list among its arguments. The run records how they began."""
+    env = dataclasses.replace(config.env, env_kwargs=copy_env_kwargs(config.env.env_kwargs))
+    return dataclasses.replace(config, env=env)
+
+
 def _same_eval_env(out: Folder, stored: str | None, given: EnvLike) -> EnvLike:
     """Scores from another env could not be compared with the best so far. Of code, the user has the last word."""
     is_id = bool(stored) and not is_code(stored or "")
@@ -175,7 +184,7 @@ def _same_eval_env(out: Folder, stored: str | None, given: EnvLike) -> EnvLike:
         if stored is None or is_id:
             return stored
         flag = shell.flag("eval-env", stored or "FILE.py:NAME")
-        raise EnvError(f"{out} had an eval_env, which is code. Pass eval_env= again, or {flag}")
+        raise EnvError(f"{out} had an eval_env, which it cannot build itself. Pass eval_env= again, or {flag}")
     is_other_id = is_id and isinstance(given, str) and not is_code(given) and given != stored
     if stored is None or is_other_id:
         raise EnvError(

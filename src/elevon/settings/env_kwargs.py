@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,12 @@ def read_env_kwargs(written: Mapping[str, Any]) -> dict[str, Any]:
 def plain_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments as they come back from a file."""
     return read_env_kwargs(write_env_kwargs(env_kwargs))
+
+
+def copy_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a file holds are copied."""
+    stored = comparable_env_kwargs(env_kwargs)
+    return {name: deepcopy(value) if name in stored else value for name, value in env_kwargs.items()}
 
 
 def comparable_env_kwargs(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
