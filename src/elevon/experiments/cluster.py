@@ -16,8 +16,9 @@ from typing import Any
 
 from elevon.envs.bundle import FileBundle, portable_name
 from elevon.envs.remote import CLOSE_SECONDS, first_line, pickled
-from elevon.errors import ElevonError, StorageError
+from elevon.errors import ElevonError
 from elevon.experiments.jobs import Job, LocalRun, Status, one_line
+from elevon.storage import write_atomically, writing
 
 ATTEMPTS = 4
 POLL_SECONDS = 0.5
@@ -55,7 +56,7 @@ class _Abandoned(Exception):
 
 
 class RemoteRun:
-    """A thread that attends one job. If its node dies, the job starts again from what this machine has of it."""
+    """As `LocalRun`, but on a node. If that dies, the job starts again from what this machine has of it."""
 
     def __init__(self, ray: Any, new_actor: Callable[[], Any], bundle: Any, job: Job) -> None:
         self._ray = ray
@@ -132,18 +133,17 @@ class RemoteRun:
         """The folder is replaced only by a whole one."""
         folder = self._folder
         incoming, outgoing = (folder.with_name(f".{folder.name}.{word}") for word in ("incoming", "outgoing"))
+        for leftover in (incoming, outgoing):
+            shutil.rmtree(leftover, ignore_errors=True)
         try:
-            for leftover in (incoming, outgoing):
-                shutil.rmtree(leftover, ignore_errors=True)
-            incoming.mkdir(parents=True)
-            for name in self._get(actor.files.remote()):
-                _write(incoming / name, self._get(actor.read.remote(name)))
-            with suppress(FileNotFoundError):
-                folder.rename(outgoing)
-            incoming.rename(folder)
+            with writing(folder):
+                incoming.mkdir(parents=True)
+                for name in self._get(actor.files.remote()):
+                    write_atomically(incoming / name, self._get(actor.read.remote(name)))
+                with suppress(FileNotFoundError):
+                    folder.rename(outgoing)
+                incoming.rename(folder)
             shutil.rmtree(outgoing, ignore_errors=True)
-        except OSError as error:
-            raise StorageError(f"Cannot bring {folder} back from the cluster: {error.strerror or error}.") from error
         finally:
             shutil.rmtree(incoming, ignore_errors=True)
 
@@ -170,7 +170,7 @@ class _RunActor:
         self._folder = root / "run"
 
     def write(self, name: str, content: bytes) -> None:
-        _write(self._folder / name, content)
+        write_atomically(self._folder / name, content)
 
     def start(self, pickled_job: bytes) -> None:
         job = dataclasses.replace(pickle.loads(pickled_job), folder=self._folder)
@@ -196,8 +196,3 @@ class _RunActor:
 
 def _files_in(folder: Path) -> list[str]:
     return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
-
-
-def _write(file: Path, content: bytes) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content)

@@ -6,10 +6,10 @@ import threading
 import traceback
 import warnings
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +37,6 @@ class Job:
     folder: Path
     score_episodes: int
     supplies: Supplies = field(default_factory=Supplies)
-    watched: bool = False  # whether its status has its evaluations
 
 
 @dataclass(frozen=True)
@@ -74,29 +73,15 @@ def read_result(folder: Path) -> Result | None:
         return None
 
 
-class Running(Protocol):
-    """A job that has been started, here or on a cluster."""
-
-    @property
-    def over(self) -> bool: ...
-
-    def status(self) -> Status: ...
-
-    def stop(self) -> None:
-        """Ask it to save and end."""
-
-    def close(self, patience: float) -> None:
-        """Wait this many seconds for it to end, and then end it."""
-
-
 class LocalRun:
     """`threads` is the most that it may choose, and `neighbours` the number of runs that share the GPU."""
 
     def __init__(self, job: Job, threads: int, neighbours: int) -> None:
         self._job = job
         self._metrics = MetricsReader(job.folder, ("steps", "episodes", "seconds", "eval_return"))
-        self._share, self._evaluations = 0.0, list[tuple[int, float]]()  # each with its row
-        self._ending: tuple[str | None, list[str]] | None = None
+        self._share = 0.0
+        self._evaluations: list[float] = []
+        self._ending = Status()
         shares = {"OMP_NUM_THREADS": str(threads)}
         if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # the older name, and JAX refuses to have both
             shares["XLA_CLIENT_MEM_FRACTION"] = f"{0.9 / neighbours:.4f}"
@@ -108,22 +93,23 @@ class LocalRun:
 
     @property
     def over(self) -> bool:
-        return self._ending is not None
+        return self._ending.over
 
     def status(self) -> Status:
         ending = self._ending  # read first, so that a run that is over shows all its evaluations
         with suppress(StorageError, KeyError):  # it has written no row yet
             self._read_new_rows()
-        evaluations = [score for _, score in self._evaluations] if self._job.watched else []
-        return Status(self._share, evaluations, ending is not None, *(ending or ()))
+        return replace(ending, share=self._share, evaluations=self._evaluations)
 
     def stop(self) -> None:
+        """Ask it to save and end."""
         self._worker.interrupt()
 
     def wait(self, patience: float) -> None:
         self._waiter.join(patience)
 
     def close(self, patience: float) -> None:
+        """Wait this many seconds for it to end, and then end it."""
         self.wait(patience)
         self._worker.kill()
         self._waiter.join()
@@ -133,15 +119,15 @@ class LocalRun:
             self._worker.receive()
             ending = self._worker.receive()
         except Exception as error:
-            ending = (one_line(error), [])
+            ending = Status(over=True, error=one_line(error))
         self._worker.close()
         self._ending = ending
 
     def _read_new_rows(self) -> None:
         for first, block in self._metrics.new_rows():
             scores = block["eval_return"]
-            self._evaluations = [(row, score) for row, score in self._evaluations if row < first]
-            self._evaluations += [(first + int(row), scores.item(row)) for row in np.flatnonzero(~np.isnan(scores))]
+            earlier = self._evaluations if first else []  # the reader may have gone back to the first row
+            self._evaluations = earlier + scores[~np.isnan(scores)].tolist()
             if len(scores):
                 done = (block[name].item(-1) for name in ("steps", "episodes", "seconds"))
                 self._share = min(budget_share(self._job.config.run, *done), 1.0)
@@ -153,8 +139,7 @@ class _Performer:
     def __init__(self, job: Job) -> None:
         self._job = job
 
-    def perform(self) -> tuple[str | None, list[str]]:
-        """Gives the error that ended the run, if any, and its warnings."""
+    def perform(self) -> Status:
         self._job.folder.mkdir(parents=True, exist_ok=True)
         with (self._job.folder / LOG_FILE).open("ab") as log:
             for stream in (sys.stdout, sys.stderr):
@@ -164,8 +149,8 @@ class _Performer:
             self._train_and_score()
         except Exception as error:
             traceback.print_exc()
-            return one_line(error), heard
-        return None, heard
+            return Status(over=True, error=one_line(error), warnings=heard)
+        return Status(over=True, warnings=heard)
 
     def _train_and_score(self) -> None:
         from elevon import api

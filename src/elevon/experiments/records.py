@@ -13,7 +13,7 @@ from typing import Any
 import tomli_w
 
 from elevon import storage
-from elevon.errors import ElevonWarning, SettingError, StorageError
+from elevon.errors import ElevonWarning, StorageError
 from elevon.storage import PathLike, toml
 from elevon.storage.folders import Folder
 from elevon.storage.text import spreadsheet_text
@@ -56,15 +56,6 @@ def claim_folder(folder: Folder, kind: str) -> Iterator[dict[str, Any] | None]:
             raise StorageError(f"{folder} is not empty, and holds no {kind}. Choose another folder.")
     with folder.hold(_LOCK_FILE, f"{folder} is in use by a running {kind}."):
         yield read_record(folder, kind)
-
-
-def refuse_changes(folder: PathLike, kind: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
-    for name in {**stored, **asked}:
-        if stored.get(name) != asked.get(name):
-            raise SettingError(
-                f"{folder} holds a {kind} in which {name} is {stored.get(name)!r}, not {asked.get(name)!r}. "
-                "Give the same settings to continue it, or choose another folder."
-            )
 
 
 def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

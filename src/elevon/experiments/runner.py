@@ -13,21 +13,23 @@ from typing import Any
 from elevon.envs.bundle import pack
 from elevon.envs.remote import connect
 from elevon.errors import ElevonWarning, StorageError
-from elevon.experiments.cluster import Cluster
-from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Running, Status, read_result
+from elevon.experiments.cluster import Cluster, RemoteRun
+from elevon.experiments.jobs import SAVING_SECONDS, Job, LocalRun, Status, read_result
 from elevon.experiments.sources import Sources
 from elevon.experiments.variants import Variant
-from elevon.networks.custom import Networks
 from elevon.processes import usable_cores, usable_memory
 from elevon.processes.interrupts import Interrupts
 from elevon.reports.progress import Display
 from elevon.reports.streams import say
+from elevon.runs.supplies import Supplies
 from elevon.settings.fields import Range, read_count
 from elevon.storage.folders import Folder
 
 TICK_SECONDS = 0.1
 STATUS_SECONDS = 1.0
 PROCESS_BYTES = 300_000_000  # Python, JAX and a compiled update
+
+Running = LocalRun | RemoteRun
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,11 @@ class Place:
 
 
 @contextmanager
-def open_place(
-    processes: Any, ray: str | None, variants: Sequence[Variant], networks: Networks | None, implementation: type | None
-) -> Iterator[Place]:
+def open_place(processes: Any, ray: str | None, variants: Sequence[Variant], supplies: Supplies) -> Iterator[Place]:
     slots = None if processes is None else read_count("processes", processes, Range(1, 4096))
     threads = max(variant.config.run.threads or 1 for variant in variants)
     envs = [(variant.env, variant.config.env.env_kwargs) for variant in variants]
-    code = (envs, networks and vars(networks), implementation)
+    code = (envs, supplies.networks and vars(supplies.networks), supplies.implementation)
     sources = Sources(code)
     if ray is not None:
         with connect(ray, threads) as module:
@@ -68,7 +68,6 @@ def run_jobs(
     count: int,
     place: Place,
     out: Folder,
-    *,
     progress: bool,
     on_end: Callable[[Job, Status], str | None],
     should_stop: Callable[[Job, Status], bool] = lambda job, status: False,

@@ -1,27 +1,24 @@
 """`sweep`: every variant with every seed."""
 
 import dataclasses
+import itertools
 import time
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from elevon import storage
 from elevon.errors import ElevonWarning, SettingError
-from elevon.experiments import records
+from elevon.experiments.experiment import Experiment
 from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
-from elevon.experiments.recipes import describe_recipe, take_stored_recipe
 from elevon.experiments.results import RUNS_FILE, Sweep, SweepRun, summarise, write_runs, write_summaries
-from elevon.experiments.runner import Place, open_place, run_jobs
-from elevon.experiments.supplies import check_supplies, describe_supplies
+from elevon.experiments.runner import open_place, run_jobs
 from elevon.experiments.variants import Variant, Variants, check, list_variants
 from elevon.networks.custom import Networks
-from elevon.reports.streams import say
 from elevon.runs.supplies import Supplies
 from elevon.settings.fields import Range, read_count
 from elevon.settings.tables import SEED
-from elevon.storage import PathLike
+from elevon.storage import PathLike, Tree
 from elevon.storage.folders import Folder
 
 MAX_RUNS = 100_000
@@ -66,44 +63,28 @@ def sweep(
     if (count := len(variants) * len(numbers)) > MAX_RUNS:
         raise SettingError(f"That makes {count:,} runs; the limit is {MAX_RUNS:,}.")
     variants = check(variants, supplies, here=ray is None)
-    with open_place(processes, ray, variants, networks, implementation) as place:
-        result = run_sweep(variants, supplies, numbers, episodes, folder, place, progress)
-    if progress:
-        say(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.")
+    with open_place(processes, ray, variants, supplies) as place:
+        experiment = Experiment("sweep", folder, supplies, episodes, place, progress)
+        result = run_sweep(experiment, variants, numbers)
+    experiment.tell(f"\n{result}\n\nEach run's score is in {result.out / RUNS_FILE}.")
     return result
 
 
-def run_sweep(
-    variants: list[Variant],
-    supplies: Supplies,
-    seeds: range,
-    episodes: int,
-    out: Folder,
-    place: Place,
-    progress: bool,
-) -> Sweep:
-    outline = {
-        "first_seed": seeds.start,
-        "seeds": len(seeds),
-        "score_episodes": episodes,
-        **describe_supplies(supplies),
-    }
-    with records.claim_folder(out, "sweep") as stored, place.sources.recorded(out):
+def run_sweep(experiment: Experiment, variants: list[Variant], seeds: range) -> Sweep:
+    out = experiment.out
+    with experiment.claim() as stored:
         if stored is not None:
-            check_supplies(supplies, stored, out, "sweep")
-            variants = _continued(out, stored, variants, seeds, episodes)
+            variants = _continued(experiment, stored, variants, seeds)
         described = [
-            {"env": each.env_label, "label": each.label, "folder": each.folder, **describe_recipe(each)}
-            for each in variants
+            {"env": each.env_label, "label": each.label, "folder": each.folder, **each.recipe} for each in variants
         ]
-        records.write_record(out, "sweep", outline | {"variants": described})
-        named, runs = Path(str(out)), dict[Job, SweepRun]()
-        for variant in variants:
-            for seed in seeds:
-                name = f"{variant.env_label}, {variant.label}, seed {seed}"
-                folder = named / variant.folder / f"seed-{seed}"
-                job = Job(name, variant.env, variant.config.replace(seed=seed), folder.absolute(), episodes, supplies)
-                runs[job] = _with_result(SweepRun(env=variant.env_label, variant=variant.label, seed=seed, out=folder))
+        experiment.write({"first_seed": seeds.start, "seeds": len(seeds), "variants": described})
+        named = Path(str(out))
+        runs: dict[Job, SweepRun] = {}
+        for variant, seed in itertools.product(variants, seeds):
+            folder = named / variant.folder / f"seed-{seed}"
+            job = experiment.job(f"{variant.env_label}, {variant.label}, seed {seed}", variant, seed, folder.absolute())
+            runs[job] = _with_result(SweepRun(env=variant.env_label, variant=variant.label, seed=seed, out=folder))
 
         write_at = 0.0
 
@@ -117,10 +98,9 @@ def run_sweep(
 
         # Seed by seed, so that a sweep that is cut short can already compare its variants.
         missing = sorted((job for job, run in runs.items() if not run.evaluation), key=lambda job: runs[job].seed)
-        if progress:
-            say(f"{len(missing)} of {len(runs)} runs to do, up to {place.slots} at a time, in {out}")
+        experiment.tell(f"{len(missing)} of {len(runs)} runs to do, up to {experiment.place.slots} at a time, in {out}")
         try:
-            run_jobs(missing, len(missing), place, out, progress=progress, on_end=on_end)
+            run_jobs(missing, len(missing), experiment.place, out, progress=experiment.progress, on_end=on_end)
         finally:
             write_runs(out, named, list(runs.values()))
         result = Sweep(out=named, runs=list(runs.values()), summaries=summarise(list(runs.values())))
@@ -140,30 +120,31 @@ def _with_result(run: SweepRun) -> SweepRun:
     return dataclasses.replace(run, **vars(result)) if result else run
 
 
-def _continued(
-    out: Folder, stored: Mapping[str, Any], asked: list[Variant], seeds: range, episodes: int
-) -> list[Variant]:
+def _continued(experiment: Experiment, stored: Tree, asked: list[Variant], seeds: range) -> list[Variant]:
     """The variants as they were stored. Only more seeds may be asked for."""
-    with storage.reading(records.record_file(out, "sweep")):
+    with experiment.reading():
         names = [(str(each["env"]), str(each["label"]), str(each["folder"])) for each in stored["variants"]]
-        before = _outline([(env, label) for env, label, _ in names], stored["score_episodes"])
-        first, last = int(stored["first_seed"]), int(stored["first_seed"] + stored["seeds"] - 1)
+        before = _outline([(env, label) for env, label, _ in names])
+        first = int(stored["first_seed"])
+        last = first + int(stored["seeds"]) - 1
         if any(Path(folder).anchor or ".." in Path(folder).parts for *_, folder in names):
             raise ValueError("a variant's folder lies outside the sweep's")
-    now = _outline([(each.env_label, each.label) for each in asked], episodes)
+    now = _outline([(each.env_label, each.label) for each in asked])
     # After its first word, a label lists what differs from the preset, and that changes when the preset is retuned.
     if [label.split()[:1] for _, label, _ in names] == [each.label.split()[:1] for each in asked]:
-        now["the list of variants"] = before["the list of variants"]
-    records.refuse_changes(out, "sweep", before, now)
+        del now["the list of variants"]
+    experiment.refuse_changes(before, now)
     variants = [
-        dataclasses.replace(take_stored_recipe(variant, recipe, out, "sweep"), label=label, folder=folder)
+        dataclasses.replace(experiment.continued(variant, recipe), label=label, folder=folder)
         for variant, recipe, (_, label, folder) in zip(asked, stored["variants"], names, strict=True)
     ]
     if first not in seeds or last not in seeds:
-        raise SettingError(f"{out} holds a sweep of seeds {first} to {last}. It can gain seeds, but not lose any.")
+        raise SettingError(
+            f"{experiment.out} holds a sweep of seeds {first} to {last}. It can gain seeds, but not lose any."
+        )
     return variants
 
 
-def _outline(labels: list[tuple[str, str]], episodes: int) -> dict[str, Any]:
+def _outline(labels: list[tuple[str, str]]) -> dict[str, list[str]]:
     envs, variants = (list(dict.fromkeys(column)) for column in zip(*labels, strict=True))
-    return {"the list of envs": envs, "the list of variants": variants, "score_episodes": episodes}
+    return {"the list of envs": envs, "the list of variants": variants}

@@ -9,23 +9,21 @@ from typing import Any
 from elevon import shell, storage
 from elevon.errors import ElevonError, SettingError, import_extra
 from elevon.evaluation.scoring import format_return
-from elevon.experiments import records
+from elevon.experiments.experiment import Experiment
 from elevon.experiments.jobs import LOG_FILE, Job, Status, read_result
-from elevon.experiments.recipes import describe_recipe, take_stored_recipe
+from elevon.experiments.records import write_csv
 from elevon.experiments.results import Sweep
-from elevon.experiments.runner import Place, open_place, run_jobs
+from elevon.experiments.runner import open_place, run_jobs
 from elevon.experiments.search import Search, Trial
 from elevon.experiments.spaces import Space, describe_space, extremes, plain_value, read_space
-from elevon.experiments.supplies import check_supplies, describe_supplies
 from elevon.experiments.sweeps import SCORE_EPISODES, run_sweep
 from elevon.experiments.variants import Variant, VariantLike, check, list_variants
 from elevon.networks.custom import Networks
-from elevon.reports.streams import say
 from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
 from elevon.settings.fields import Range, read_count, show_value
 from elevon.settings.files import to_toml
-from elevon.storage import PathLike
+from elevon.storage import PathLike, Tree
 from elevon.storage.folders import Folder
 
 BEST_FILE, TRIALS_FILE = "best.toml", "trials.csv"
@@ -74,7 +72,8 @@ def tune(
     The same call again continues the study, and `trials` is its new total.
     """
     folder = Folder(out)
-    total, finalists = read_count("trials", trials, TRIALS), read_count("finalists", finalists, FEW)
+    total = read_count("trials", trials, TRIALS)
+    finalists = read_count("finalists", finalists, FEW)
     first_seed = read_count("first_seed", first_seed, Range(0, 2**52))
     fresh = range(first_seed + FRESH_SEEDS, first_seed + FRESH_SEEDS + read_count("seeds", seeds, FEW))
     episodes = read_count("score_episodes", score_episodes, SCORE_EPISODES)
@@ -86,85 +85,44 @@ def tune(
     searched = read_space(space, start.config, settings)
     ends = check((_changed(start, values) for values in extremes(searched)), supplies, here=ray is None)
     import_extra("optuna", "tune")
-    with (
-        open_place(processes, ray, [start, *ends], networks, implementation) as place,
-        records.claim_folder(folder, "study") as stored,
-        place.sources.recorded(folder),
-    ):
-        if stored is not None:
-            check_supplies(supplies, stored, folder, "study")
-            start = take_stored_recipe(start, stored, folder, "study")
-        study = _Ledger(folder, start, supplies, searched, first_seed, episodes, stored)
-        search = Search(searched, {name: plain_value(start.config, name) for name in searched})
-        _run_trials(study, search, total, place, prune=prune, progress=progress)
-        chosen = study.finalists(finalists)
-        variants = [
-            dataclasses.replace(_changed(start, trial.values), label=_name(trial), folder=f"trial-{trial.number}")
-            for trial in chosen
-        ]
-        if progress:
-            say(f"\nChecking {', '.join(map(_name, chosen))} on fresh seeds.")
-        sweep = run_sweep(variants, supplies, fresh, episodes, study.check_folder(chosen), place, progress)
-        ranks = [(-row.failed, row.iqm or 0.0) for row in sweep.summaries]
-        best = ranks.index(max(ranks))
-        if not sweep.summaries[best].finished:
-            raise ElevonError(f"Every run of the check failed. The first: {sweep.runs[0].error}")
-        winning = variants[best].config.replace(id=start.env if isinstance(start.env, str) else "")
-        storage.write_atomically(Path(folder, BEST_FILE), to_toml(winning).encode())
-    named = Path(str(folder))
-    if progress:
-        values = show_value(chosen[best].values) or "the starting settings"
-        say(f"\n{sweep}\n\nThe winner is {_name(chosen[best])}: {values}")
-        say(f"To train with its settings, pass {shell.flag('config', named / BEST_FILE)}")
-    return Study(out=named, config=winning, winner=chosen[best], trials=study.trials, check=sweep)
+    with open_place(processes, ray, [start, *ends], supplies) as place:
+        experiment = Experiment("study", folder, supplies, episodes, place, progress)
+        with experiment.claim() as stored:
+            ledger = _Ledger(experiment, start, searched, first_seed, stored)
+            _run_trials(experiment, ledger, total, prune=prune)
+            return _choose(experiment, ledger, finalists, fresh)
 
 
 class _Ledger:
     """The study's record, which is written whenever it changes."""
 
     def __init__(
-        self,
-        out: Folder,
-        start: Variant,
-        supplies: Supplies,
-        space: Space,
-        first_seed: int,
-        episodes: int,
-        stored: Mapping[str, Any] | None,
+        self, experiment: Experiment, start: Variant, space: Space, first_seed: int, stored: Tree | None
     ) -> None:
-        self.out, self._start, self._space, self.first_seed, self._episodes = out, start, space, first_seed, episodes
-        outline = {"env": start.env_label, "first_seed": first_seed, "score_episodes": episodes}
-        outline["space"] = describe_space(space)
-        self._description = outline | describe_recipe(start) | describe_supplies(supplies)
-        self._supplies = supplies
-        self.trials: list[Trial] = []
+        self._experiment = experiment
+        self._outline = {"env": start.env_label, "first_seed": first_seed, "space": describe_space(space)}
         self._checks: list[list[int]] = []
+        self.start = start
+        self.space = space
+        self.first_seed = first_seed
+        self.trials: list[Trial] = []
         if stored is not None:
-            file = records.record_file(out, "study")
-            with storage.reading(file):
-                before = {name: stored[name] for name in outline}
+            self.start = experiment.continued(start, stored)
+            experiment.refuse_changes(stored, self._outline)
+            with experiment.reading():
                 self.trials = [_read_trial(number, fields, space) for number, fields in enumerate(stored["trials"])]
                 self._checks = list(stored["checks"])
-            records.refuse_changes(out, "study", before, outline)
         self._write()
 
     def note(self, trial: Trial) -> None:
         self.trials[trial.number : trial.number + 1] = [trial]
         self._write()
 
-    def job(self, trial: Trial) -> Job:
-        config = self._start.config.replace(**trial.values, seed=self.first_seed + trial.number)
-        return Job(
-            _name(trial), self._start.env, config, self._folder(trial), self._episodes, self._supplies, watched=True
-        )
-
     def finalists(self, count: int) -> list[Trial]:
         finished = [trial for trial in self.trials if trial.state == "finished"]
         if not finished:
-            first = self.trials[0]
-            raise ElevonError(
-                f"No trial finished. The first has its log in {self._folder(first) / LOG_FILE}: {first.error}"
-            )
+            log = self.folder(self.trials[0]) / LOG_FILE
+            raise ElevonError(f"No trial finished. The first has its log in {log}: {self.trials[0].error}")
         others = sorted((trial for trial in finished if trial.number), key=lambda trial: -(trial.score or 0.0))
         return [trial for trial in finished if not trial.number] + others[:count]
 
@@ -174,64 +132,90 @@ class _Ledger:
         if numbers not in self._checks:
             self._checks.append(numbers)
             self._write()
-        return Folder(Path(str(self.out), f"check-{self._checks.index(numbers) + 1}"))
+        return Folder(Path(str(self._experiment.out), f"check-{self._checks.index(numbers) + 1}"))
 
-    def _folder(self, trial: Trial) -> Path:
-        return Path(self.out, "trials", f"{trial.number:03d}")
+    def variant(self, trial: Trial) -> Variant:
+        changed = _changed(self.start, trial.values)
+        return dataclasses.replace(changed, label=f"trial {trial.number}", folder=f"trial-{trial.number}")
+
+    def folder(self, trial: Trial) -> Path:
+        return Path(self._experiment.out, "trials", f"{trial.number:03d}")
 
     def _write(self) -> None:
         trials = [{name: value for name, value in asdict(each).items() if value is not None} for each in self.trials]
-        records.write_record(self.out, "study", self._description | {"checks": self._checks, "trials": trials})
+        self._experiment.write({**self._outline, **self.start.recipe, "checks": self._checks, "trials": trials})
         rows = (
-            (each.number, each.state, each.score, *(_cell(each.values.get(name)) for name in self._space), each.error)
-            for each in self.trials
+            (each.number, each.state, each.score, *map(each.values.get, self.space), each.error) for each in self.trials
         )
-        records.write_csv(Path(self.out, TRIALS_FILE), ("trial", "state", "score", *self._space, "error"), rows)
+        write_csv(Path(self._experiment.out, TRIALS_FILE), ("trial", "state", "score", *self.space, "error"), rows)
 
 
-def _run_trials(study: _Ledger, search: Search, total: int, place: Place, *, prune: bool, progress: bool) -> None:
-    again = [trial for trial in study.trials if trial.state in ("unfinished", "failed")]
-    new = range(len(study.trials), total)
-    numbers: dict[Job, int] = {}
+def _run_trials(experiment: Experiment, ledger: _Ledger, total: int, *, prune: bool) -> None:
+    search = Search(ledger.space, {name: plain_value(ledger.start.config, name) for name in ledger.space})
+    again = [trial for trial in ledger.trials if trial.state in ("unfinished", "failed")]
+    new = range(len(ledger.trials), total)
+    running: dict[Job, Trial] = {}
     judged: dict[Job, int] = {}
     pruned: dict[Job, list[float]] = {}
 
     def trials() -> Iterator[Trial]:
         yield from (Trial(number=trial.number, values=trial.values) for trial in again)
         for number in new:
-            values = search.suggest(study.trials, study.first_seed + number) if number else {}
+            values = search.suggest(ledger.trials, ledger.first_seed + number) if number else {}
             yield Trial(number=number, values=values)
 
     def jobs() -> Iterator[Job]:
         for trial in trials():
             try:
-                job = study.job(trial)
+                variant = ledger.variant(trial)
             except SettingError as error:  # values that are allowed alone, but not together
-                study.note(dataclasses.replace(trial, state="failed", error=str(error)))
+                ledger.note(dataclasses.replace(trial, state="failed", error=str(error)))
                 continue
-            study.note(trial)
-            numbers[job] = trial.number
+            ledger.note(trial)
+            job = experiment.job(variant.label, variant, ledger.first_seed + trial.number, ledger.folder(trial))
+            running[job] = trial
             yield job
 
     def should_stop(job: Job, status: Status) -> bool:
         is_new = len(status.evaluations) > judged.get(job, 0)
         judged[job] = len(status.evaluations)
-        if prune and is_new and numbers[job] and search.is_hopeless(status.evaluations, study.trials):
+        if prune and is_new and running[job].number and search.is_hopeless(status.evaluations, ledger.trials):
             pruned[job] = status.evaluations
         return job in pruned
 
     def on_end(job: Job, status: Status) -> str:
-        trial = dataclasses.replace(study.trials[numbers[job]], evaluations=status.evaluations)
+        trial = dataclasses.replace(running.pop(job), evaluations=status.evaluations)
         if result := read_result(job.folder):
-            trial, words = dataclasses.replace(trial, state="finished", score=result.evaluation.mean), ""
+            ledger.note(dataclasses.replace(trial, state="finished", score=result.evaluation.mean))
+            words = format_return(result.evaluation.mean)
         elif job in pruned:
-            trial, words = dataclasses.replace(trial, state="pruned", evaluations=pruned[job]), "pruned"
+            ledger.note(dataclasses.replace(trial, state="pruned", evaluations=pruned[job]))
+            words = "pruned"
         else:
-            trial, words = dataclasses.replace(trial, state="failed", error=status.error), f"failed. {status.error}"
-        study.note(trial)
-        return f"{words or format_return(trial.score or 0.0)} | {show_value(trial.values) or 'the starting settings'}"
+            ledger.note(dataclasses.replace(trial, state="failed", error=status.error))
+            words = f"failed. {status.error}"
+        return f"{words} | {_settings_of(trial)}"
 
-    run_jobs(jobs(), len(again) + len(new), place, study.out, progress=progress, on_end=on_end, should_stop=should_stop)
+    run_jobs(jobs(), len(again) + len(new), experiment.place, experiment.out, experiment.progress, on_end, should_stop)
+
+
+def _choose(experiment: Experiment, ledger: _Ledger, finalists: int, seeds: range) -> Study:
+    """Run the best trials again, as a sweep, and write the winner's settings."""
+    chosen = ledger.finalists(finalists)
+    variants = list(map(ledger.variant, chosen))
+    experiment.tell(f"\nChecking {', '.join(variant.label for variant in variants)} on fresh seeds.")
+    sweep = run_sweep(dataclasses.replace(experiment, kind="sweep", out=ledger.check_folder(chosen)), variants, seeds)
+    ranks = [(-row.failed, row.iqm or 0.0) for row in sweep.summaries]
+    best = ranks.index(max(ranks))
+    if not sweep.summaries[best].finished:
+        raise ElevonError(f"Every run of the check failed. The first: {sweep.runs[0].error}")
+    winner = variants[best]
+    config = winner.config.replace(id=winner.env if isinstance(winner.env, str) else "")
+    storage.write_atomically(Path(experiment.out, BEST_FILE), to_toml(config).encode())
+    named = Path(str(experiment.out))
+    experiment.tell(f"\n{sweep}\n\nThe winner is {winner.label}: {_settings_of(chosen[best])}")
+    experiment.tell(f"To train with its settings, pass {shell.flag('config', named / BEST_FILE)}")
+    return Study(out=named, config=config, winner=chosen[best], trials=ledger.trials, check=sweep)
 
 
 def _with_enough_evaluations(start: Variant) -> Variant:
@@ -256,9 +240,5 @@ def _changed(variant: Variant, values: Mapping[str, Any]) -> Variant:
     return dataclasses.replace(variant, config=variant.config.replace(**values), given=variant.given.union(values))
 
 
-def _name(trial: Trial) -> str:
-    return f"trial {trial.number}"
-
-
-def _cell(value: Any) -> Any:
-    return str(value) if isinstance(value, list | dict) else value
+def _settings_of(trial: Trial) -> str:
+    return show_value(trial.values) or "the starting settings"

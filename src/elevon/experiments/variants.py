@@ -26,6 +26,7 @@ from elevon.recipes.task import Task
 from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
 from elevon.settings.fields import show_value
+from elevon.settings.files import to_record
 from elevon.storage import PathLike
 
 MAX_VARIANTS = 10_000
@@ -46,6 +47,11 @@ class Variant:
     given: frozenset[str] = frozenset()  # the settings that came from the user, and not from a preset
     task: Task | None = None  # once the variant is checked
     memory: int = 0  # the least that a run needs, in bytes
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """As an experiment's record has it."""
+        return {"sized": True, "chosen": sorted(self.given), "config": to_record(self.config)}
 
 
 def list_variants(
