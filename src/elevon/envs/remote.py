@@ -5,7 +5,6 @@ import os
 import pickle
 import socket
 import tempfile
-import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,7 +18,7 @@ from elevon.envs.adapters.copies import Copies
 from elevon.envs.adapters.single import SingleEnv
 from elevon.envs.bundle import FileBundle
 from elevon.errors import ElevonError, ElevonWarning, SettingError, import_extra
-from elevon.processes import WorkerDied
+from elevon.processes.workers import WorkerDied, answer, result_of
 
 CONNECT_SECONDS = CLOSE_SECONDS = 5.0
 
@@ -119,11 +118,10 @@ class RayCopies(Copies):
         results = {}
         for env, call in calls.items():
             try:
-                succeeded, results[env] = pickle.loads(self._ray.get(call))
+                reply = self._ray.get(call)
             except self._ray.exceptions.RayError as error:
                 raise WorkerDied(f"The Ray actor of env {env} died: {first_line(error)}") from error
-            if not succeeded:
-                raise results[env]
+            results[env] = result_of(pickle.loads(reply))
         return results
 
 
@@ -137,21 +135,10 @@ class _EnvActor:
             self._host = pickle.loads(recipe)()
             self._stack.callback(self._host.close)
 
-        return _answer(build)
+        return answer(build)
 
     def call(self, method: str, arguments: bytes) -> bytes:
-        return _answer(lambda: getattr(self._host, method)(*pickle.loads(arguments)))
+        return answer(lambda: getattr(self._host, method)(*pickle.loads(arguments)))
 
     def close(self) -> None:
         self._stack.close()
-
-
-def _answer(work: Callable[[], Any]) -> bytes:
-    try:
-        return cloudpickle.dumps((True, work()))
-    except ElevonError as error:
-        return pickle.dumps((False, error))
-    except Exception as error:  # its class may be in a module that only this node has
-        copy = RuntimeError(f"{type(error).__name__}: {error}")
-        copy.add_note("In the Ray actor:\n" + traceback.format_exc().rstrip())
-        return pickle.dumps((False, copy))

@@ -16,7 +16,8 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import IO, Any
+from operator import methodcaller
+from typing import Any
 
 import cloudpickle
 import psutil
@@ -75,14 +76,10 @@ class Worker:
     def receive(self) -> Any:
         """The result of the oldest unanswered call. What that call raised is raised here."""
         try:
-            succeeded, result, warned = pickle.load(self._replies)
+            reply = pickle.load(self._replies)
         except (EOFError, pickle.UnpicklingError) as error:
             raise WorkerDied(f"The process of {self.name} died, with exit status {self.process.wait()}.") from error
-        for text in warned:
-            warnings.warn(text, ElevonWarning, stacklevel=2)
-        if not succeeded:
-            raise _unpack(*result)
-        return result
+        return result_of(reply)
 
     def interrupt(self) -> None:
         """Ask a worker that saves itself to do so, and end."""
@@ -141,28 +138,53 @@ def serve() -> None:
         _linger_after_signals()
     elif sys.platform == "win32":
         signal.signal(signal.SIGBREAK, lambda *_: signal.raise_signal(signal.SIGTERM))
+    warned = [] if saves_itself else note_warnings(show=False)
     hosted: Any = None
-    reply = partial(_reply, replies, [] if saves_itself else note_warnings(show=False))
-    try:
+
+    def build() -> None:
+        nonlocal hosted
         hosted = pickle.load(requests)()
-        reply(True, None)
-    except Exception as error:
-        reply(False, _pack(error))
+
+    def reply(work: Callable[[], Any]) -> None:
+        replies.write(answer(work, warned))
+        replies.flush()
+        warned.clear()
+
+    reply(build)
     with suppress(EOFError, OSError):
         while hosted is not None:
             method, arguments = pickle.load(requests)
-            try:
-                reply(True, getattr(hosted, method)(*arguments))
-            except Exception as error:
-                reply(False, _pack(error))
+            reply(partial(methodcaller(method, *arguments), hosted))
     if hasattr(hosted, "close"):
         hosted.close()
 
 
-def _reply(replies: IO[bytes], warned: list[str], succeeded: bool, result: Any) -> None:
-    replies.write(cloudpickle.dumps((succeeded, result, warned)))
-    replies.flush()
-    warned.clear()
+def answer(work: Callable[[], Any], warned: Sequence[str] = ()) -> bytes:
+    """Its result or its error, pickled for `result_of` in another process. An error also goes as text."""
+    try:
+        return cloudpickle.dumps((work(), None, warned))
+    except Exception as error:
+        pickled = b""
+        with suppress(Exception):
+            pickled = cloudpickle.dumps(error)
+        failure = pickled, f"{type(error).__name__}: {error}", traceback.format_exc().rstrip()
+        return pickle.dumps((None, failure, warned))
+
+
+def result_of(reply: tuple[Any, ...]) -> Any:
+    result, failure, warned = reply
+    for text in warned:
+        warnings.warn(text, ElevonWarning, stacklevel=3)
+    if failure is None:
+        return result
+    pickled, text, trace = failure
+    try:
+        error = pickle.loads(pickled)
+    except Exception:  # its class may be in a file that only the worker has imported
+        error = RuntimeError(text)
+    if not isinstance(error, ElevonError):
+        error.add_note(f"In the worker process:\n{trace}")
+    raise error
 
 
 def note_warnings(*, show: bool) -> list[str]:
@@ -178,24 +200,6 @@ def note_warnings(*, show: bool) -> list[str]:
 
     warnings.showwarning = note  # type: ignore[assignment]
     return noted
-
-
-def _pack(error: Exception) -> tuple[bytes, str, str]:
-    """The error pickled, if it can be, then as text, and its traceback."""
-    pickled = b""
-    with suppress(Exception):
-        pickled = cloudpickle.dumps(error)
-    return pickled, f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)).rstrip()
-
-
-def _unpack(pickled: bytes, text: str, trace: str) -> Exception:
-    try:
-        error = pickle.loads(pickled)
-    except Exception:  # its class may be in a file that only the worker has imported
-        error = RuntimeError(text)
-    if not isinstance(error, ElevonError):
-        error.add_note(f"In the worker process:\n{trace}")
-    return error
 
 
 def _linger_after_signals() -> None:
