@@ -49,11 +49,9 @@ class MetricsReader:
                 table = _read_numbers(lines, list(wanted.values()))
                 self._offset += sum(map(len, lines))
                 self._last_line = lines[-1]
+                first = self._rows
                 self._rows += len(table)
-                yield (
-                    self._rows - len(table),
-                    {name: column.copy() for name, column in zip(wanted, table.T, strict=True)},
-                )
+                yield first, {name: column.copy() for name, column in zip(wanted, table.T, strict=True)}
                 file.seek(self._offset)
         yield self._rows, {name: np.empty(0) for name in wanted}
 

@@ -7,10 +7,8 @@ import io
 import itertools
 import math
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from elevon import storage
 from elevon.errors import ElevonWarning
@@ -27,10 +25,8 @@ class MetricsWriter:
 
     def __init__(self, folder: PathLike, lines: int, steps: float = math.inf) -> None:
         self._folder = folder
-        self._columns: list[str] = []
         self._warned = False
-        self.lines = 1
-        self._take_over(lines, steps)
+        self._rewrite(lines, steps, COLUMNS)
         self._file = self._open()
 
     def write(self, values: Mapping[str, float | None]) -> None:
@@ -59,31 +55,29 @@ class MetricsWriter:
         with storage.writing(path := self._path):
             return path.open("ab", buffering=0)
 
-    @contextmanager
-    def _rewriting(self) -> Iterator[Any]:
-        with replacing(self._path) as file:
-            yield csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-
-    def _take_over(self, lines: int, steps: float) -> None:
-        """Keep the rows that are sound, under a header that has every column of this release."""
+    def _rewrite(self, lines: int, steps: float, columns: Sequence[str]) -> None:
+        """Keep the rows that are sound, under a header that gains those of the columns that it lacks."""
         path = self._path
-        with self._rewriting() as table, path.open("rb") if path.exists() else io.BytesIO() as old:
+        written = 1
+        with replacing(path) as file, path.open("rb") if path.exists() else io.BytesIO() as old:
             first = old.readline()
             header = read_cells(first)
             if "steps" not in header or not first.endswith(b"\n"):
                 header = []
             is_damaged = bool(first) and not header
-            added = [name for name in COLUMNS if name not in header]
-            self._columns = header + added
-            table.writerow(self._columns)
+            added = [name for name in columns if name not in header]
+            table = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
+            table.writerow(header + added)
             rows = (read_cells(line) for line in old if line.strip(b",\r\n"))
             for row in itertools.islice(rows, max(lines - 1, 0) if header else 0):
                 if (at := _steps_of(row, header)) is None:
                     is_damaged = True
                 elif at <= steps:  # lost lines let later ones move up
                     table.writerow(row + [""] * len(added))
-                    self.lines += 1
+                    written += 1
             kept = f" The file as it was is kept as {keep_copy(path).name}." if is_damaged else ""
+        self._columns = header + added
+        self.lines = written
         if self.lines < lines:
             warnings.warn(
                 f"{path} is cut short or damaged: it lacks {lines - self.lines:,} of the run's {lines - 1:,} rows. "
@@ -102,10 +96,7 @@ class MetricsWriter:
             return
         self._file.close()  # Windows cannot replace a file that is open
         try:
-            with self._rewriting() as table, self._path.open("rb") as old:
-                table.writerow(self._columns + added)
-                table.writerows(read_cells(line) + [""] * len(added) for line in itertools.islice(old, 1, None))
-            self._columns += added
+            self._rewrite(self.lines, math.inf, self._columns + added)
         finally:
             self._file = self._open()
 
