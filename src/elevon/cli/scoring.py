@@ -16,8 +16,7 @@ from elevon.envs import names
 from elevon.envs.source import Source, describe_env
 from elevon.errors import SettingError
 from elevon.evaluation.scoring import Actor, Evaluation, score, source_for
-from elevon.reports.grid import MOST_PANELS, draw_grid, table
-from elevon.reports.tables import format_interval
+from elevon.reports.tables import format_grid, format_interval
 from elevon.settings.fields import read_count
 from elevon.settings.tables import SEED, ObservationSettings
 
@@ -74,10 +73,11 @@ def evaluate(options: Options) -> None:
         (name,) = actors
         print(_score_line(scores[(), name], sources[name]), *_details(scores[(), name]), sep="\n")
     else:
-        print(table(scores), *_envs_used(sources, bool(axes)), sep="\n")
+        print(format_grid(scores), *_envs_used(sources, bool(axes)), sep="\n")
     if options.json and options.owns_process:
         streams.end_stdout()
     if out:
+        from elevon.reports.grid import draw_grid
         from elevon.reports.plots import save_figure
 
         save_figure(lambda: draw_grid(scores), out)
@@ -135,6 +135,7 @@ def _read_grid(options: Options) -> list[dict[str, Changes]]:
         prefix = "" if name == "env_kwargs" else f"{name}="
         axes.append({prefix + text: {name: value} for text, value in values.items()})
     if options.out:
+        from elevon.reports.grid import MOST_PANELS
         from elevon.reports.plots import check_format
 
         check_format(Path(options.out))

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -45,6 +46,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
+    "legend.frameon": False,
     "grid.alpha": 0.25,
     "axes.titlesize": "medium",
 }
@@ -94,15 +96,13 @@ def draw(groups: Groups, *, x: str = "steps", smooth: int | None = None) -> Figu
     if len(groups) == 1:
         figure.suptitle(plain(next(iter(groups))), fontweight="bold")
     banded = any(len(runs) > 1 for runs in curves.values())
-    figure.legend(
-        [Line2D([], [], **_look(number)) for number in range(len(labels))],  # type: ignore[arg-type]
-        list(map(plain, labels)),
-        loc="outside lower center",
-        ncols=legend_across,
-        frameon=False,
-        title="Lines are medians over seeds, and bands hold the middle half." if banded else None,
-    )
+    title = "Lines are medians over seeds, and bands hold the middle half." if banded else None
+    add_legend(figure, [Line2D([], [], **_look(number)) for number in range(len(labels))], labels, legend_across, title)
     return figure
+
+
+def add_legend(figure: Figure, handles: Any, labels: Sequence[str], across: int, title: str | None) -> None:
+    figure.legend(handles, list(map(plain, labels)), loc="outside lower center", ncols=across, title=title)
 
 
 def moving_mean(values: np.ndarray, window: int) -> np.ndarray:
@@ -159,15 +159,15 @@ def plain(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def _look(number: int) -> dict[str, str]:
+def _look(number: int) -> dict[str, Any]:
     return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":", "-.")[number // 10 % 4]}
 
 
-def _draw_line(axes: Axes, curves: Sequence[Curve], look: Mapping[str, str]) -> None:
+def _draw_line(axes: Axes, curves: Sequence[Curve], look: Mapping[str, Any]) -> None:
     if not curves:
         return
     positions, (low, middle, high) = quartiles(curves)
-    axes.plot(positions, middle, marker="o" if len(positions) <= 20 else "", markersize=3, **look)  # type: ignore[arg-type]
+    axes.plot(positions, middle, marker="o" if len(positions) <= 20 else "", markersize=3, **look)
     if len(curves) > 1:
         axes.fill_between(positions, low, high, color=look["color"], alpha=0.2, linewidth=0)
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from elevon.evaluation.scoring import format_return
+from elevon.evaluation.scoring import Evaluation, format_return, format_success
 
 _WIDTH = 100_000  # so that no cell is ever wrapped or cut
+
+Grid = Mapping[tuple[tuple[str, ...], str], Evaluation]  # by a label from each axis, such as mass=0.8, and a policy
 
 
 def format_table(rows: Sequence[Mapping[str, str]], text_columns: Sequence[str]) -> str:
@@ -19,6 +21,22 @@ def format_table(rows: Sequence[Mapping[str, str]], text_columns: Sequence[str])
         table.add_row(*(row[name] for name in names))
     lines = Console(width=_WIDTH, markup=False, emoji=False).render_lines(table, pad=False)
     return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
+
+
+def format_grid(grid: Grid) -> str:
+    rows = [
+        {
+            "condition": " ".join(labels),
+            "policy": name,
+            "mean": format_return(score.mean),
+            "95% interval": format_interval(score.interval),
+            "worst": format_return(min(score.returns)),
+            "success": format_success(score),
+            "action change": "" if score.action_change is None else f"{score.action_change:.3g}",
+        }
+        for (labels, name), score in grid.items()
+    ]
+    return format_table(rows, text_columns=("condition", "policy"))
 
 
 def format_interval(ends: Sequence[float | None] | None) -> str:

@@ -17,11 +17,6 @@ from elevon.storage import PathLike
 TENSORBOARD_FOLDER = "tensorboard"
 FLUSH_SECONDS = 5
 
-_TAGS = {
-    **{column: f"episode/{column}" for column in ("return", "length", "success")},
-    **{f"eval_{name}": f"evaluation/{name}" for name in ("return", "std", "success")},
-}
-
 
 class TensorBoardCallback(Callback):
     """Follows `metrics.csv`. A resume drops that file's rows from after the checkpoint, so it copies it afresh."""
@@ -82,8 +77,8 @@ class TensorBoardCallback(Callback):
 
 
 def _tag(column: str) -> str | None:
-    if column.startswith(INFO):
+    if column in ("return", "length", "success") or column.startswith(INFO):
         return f"episode/{column}"
-    if column.startswith(EVALUATION_INFO):
+    if column in ("eval_return", "eval_std", "eval_success") or column.startswith(EVALUATION_INFO):
         return f"evaluation/{column.removeprefix('eval_')}"
-    return f"learning/{column}" if column in LOSSES or column not in COLUMNS else _TAGS.get(column)
+    return f"learning/{column}" if column in LOSSES or column not in COLUMNS else None
