@@ -10,7 +10,7 @@ from elevon.exporters.agreement import TOLERANCE, compare_with_numpy
 from elevon.exporters.choosing import refuse_worse_latest
 from elevon.exporters.runners import open_runner
 from elevon.policy import Policy, load_policy
-from elevon.storage import PathLike, write_atomically
+from elevon.storage import PathLike, write_atomically, writing
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,9 @@ def export(policy: Policy | PathLike, out: PathLike, *, best: bool | None = None
 
 def _protect_users_file(path: Path) -> None:
     """Source code that Elevon did not write cannot be made again."""
-    try:
-        with path.open("rb") as file:
-            ours = file.read(len(c.BANNER)) == c.BANNER.encode()
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
-    if not ours:
-        raise StorageError(f"{path} exists and is not from Elevon, so it is left alone. Export under another name.")
+    with writing(path):
+        if path.exists() and not path.read_bytes().startswith(c.BANNER.encode()):
+            raise StorageError(f"{path} exists and is not from Elevon, so it is left alone. Export under another name.")
 
 
 def _check(policy: Policy, path: Path, contents: dict[Path, bytes]) -> float | None:
