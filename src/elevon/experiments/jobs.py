@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from elevon import storage
-from elevon.envs.source import EnvLike
+from elevon.envs.source import EnvLike, Source
 from elevon.errors import ElevonError, ElevonWarning, StorageError
-from elevon.evaluation.scoring import Evaluation, evaluate
+from elevon.evaluation.scoring import Evaluation, score
 from elevon.experiments.records import read_record, record_file, write_record
 from elevon.metrics import MetricsReader
 from elevon.processes.workers import Worker, note_warnings
@@ -155,25 +155,17 @@ class _Performer:
     def _train_and_score(self) -> None:
         from elevon import api
 
-        job, settings, began_in = self._job, self._job.config.env, Path.cwd()
-        code: dict[str, Any] = {"networks": job.supplies.networks, "implementation": job.supplies.implementation}
+        job = self._job
+        supplies = job.supplies
+        source = Source(job.env, job.config.env, job.config.observation).for_evaluation()
+        code: dict[str, Any] = {"networks": supplies.networks, "implementation": supplies.implementation}
         if (job.folder / STATE_FILE).exists():
-            run = api.resume(job.folder, env=job.env, env_kwargs=settings.env_kwargs, **code)
+            run = api.resume(job.folder, env=job.env, env_kwargs=job.config.env.env_kwargs, **code)
         else:
-            start, data = job.supplies.start, job.supplies.data
-            run = api.train(job.env, job.config, out=job.folder, start_from=start, data=data, **code)
+            run = api.train(job.env, job.config, out=job.folder, start_from=supplies.start, data=supplies.data, **code)
         assert run.out
-        os.chdir(began_in)  # which the env may have left
-        evaluation = evaluate(
-            run.policy,
-            job.env,
-            episodes=job.score_episodes,
-            seed=job.config.run.seed,
-            env_kwargs=settings.env_kwargs,
-            max_episode_steps=settings.max_episode_steps,
-            action_delay=settings.action_delay,
-            sensor_noise=settings.sensor_noise,
-        )
+        os.chdir(source.folder)  # which the env may have left
+        evaluation = score(run.policy, source, job.score_episodes, job.config.run.seed)
         write_record(run.out, "result", {"steps": run.steps, "seconds": round(run.seconds, 3), **asdict(evaluation)})
 
 
