@@ -54,7 +54,7 @@ class Span:
 Space = dict[str, Span | list[Any]]
 
 
-def read_space(given: PathLike | Mapping[str, Any] | None, config: Config, fixed: Mapping[str, Any]) -> Space:
+def read_search_space(given: PathLike | Mapping[str, Any] | None, config: Config, fixed: Mapping[str, Any]) -> Space:
     """The user's space, or else the algorithm's own without the settings that are `fixed`."""
     if given is None:
         kept = {*fixed, "scale_inputs"} if config.run.started_from else fixed  # a start's networks cannot change

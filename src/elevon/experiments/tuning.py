@@ -15,7 +15,7 @@ from elevon.experiments.records import write_csv
 from elevon.experiments.results import Sweep
 from elevon.experiments.runner import open_place, run_jobs
 from elevon.experiments.search import Search, Trial
-from elevon.experiments.spaces import Space, describe_space, extremes, plain_value, read_space
+from elevon.experiments.spaces import Space, describe_space, extremes, plain_value, read_search_space
 from elevon.experiments.sweeps import SCORE_EPISODES, run_sweep
 from elevon.experiments.variants import Variant, VariantLike, check, list_variants
 from elevon.networks.custom import Networks
@@ -26,8 +26,10 @@ from elevon.settings.files import to_toml
 from elevon.storage import PathLike, Tree
 from elevon.storage.folders import Folder
 
-BEST_FILE, TRIALS_FILE = "best.toml", "trials.csv"
-TRIALS, FEW = Range(1, 10_000), Range(1, 100)
+WINNER_FILE = "best.toml"
+TRIALS_FILE = "trials.csv"
+TRIALS = Range(1, 10_000)
+FEW = Range(1, 100)
 FRESH_SEEDS = 1_000_000  # how far the check's seeds lie from the trials'
 EVALUATIONS = 5  # in a trial, at least, unless eval_every is given
 
@@ -82,7 +84,7 @@ def tune(
     if others:
         raise SettingError("tune takes one env and one algorithm.")
     start = _with_enough_evaluations(check([start], supplies, here=ray is None)[0])
-    searched = read_space(space, start.config, settings)
+    searched = read_search_space(space, start.config, settings)
     ends = check((_changed(start, values) for values in extremes(searched)), supplies, here=ray is None)
     import_extra("optuna", "tune")
     with open_place(processes, ray, [start, *ends], supplies) as place:
@@ -211,10 +213,10 @@ def _choose(experiment: Experiment, ledger: _Ledger, finalists: int, seeds: rang
         raise ElevonError(f"Every run of the check failed. The first: {sweep.runs[0].error}")
     winner = variants[best]
     config = winner.config.replace(id=winner.env if isinstance(winner.env, str) else "")
-    storage.write_atomically(Path(experiment.out, BEST_FILE), to_toml(config).encode())
+    storage.write_atomically(Path(experiment.out, WINNER_FILE), to_toml(config).encode())
     named = Path(str(experiment.out))
     experiment.tell(f"\n{sweep}\n\nThe winner is {winner.label}: {_settings_of(chosen[best])}")
-    experiment.tell(f"To train with its settings, pass {shell.flag('config', named / BEST_FILE)}")
+    experiment.tell(f"To train with its settings, pass {shell.flag('config', named / WINNER_FILE)}")
     return Study(out=named, config=config, winner=chosen[best], trials=ledger.trials, check=sweep)
 
 

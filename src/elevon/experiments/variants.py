@@ -62,12 +62,13 @@ def list_variants(
     settings: Mapping[str, Any],
     start: Start | None = None,
 ) -> list[Variant]:
-    for name in {"seed", "id"} & {*vary, *settings}:
-        raise SettingError(f"{name} cannot be set here: the runs' envs and seeds are given by their own arguments.")
-    for name in vary.keys() & settings.keys() - {"env_kwargs"}:
-        raise SettingError(f"{name} is both set and varied.")
+    if own := {"seed", "id"} & {*vary, *settings}:
+        raise SettingError(f"{min(own)} cannot be set here: the runs' envs and seeds are given by their own arguments.")
+    if twice := vary.keys() & settings.keys() - {"env_kwargs"}:
+        raise SettingError(f"{min(twice)} is both set and varied.")
     envs = _labelled(env, "env")
-    algorithms, files = _labelled(algorithm, "algorithm"), _labelled(files, "config")
+    algorithms = _labelled(algorithm, "algorithm")
+    files = _labelled(files, "config")
     choices = [_choices(name, values) for name, values in vary.items()]
     if (count := math.prod(map(len, (envs, algorithms, files, *choices)))) > MAX_VARIANTS:
         raise SettingError(f"That makes {count:,} variants; the limit is {MAX_VARIANTS:,}.")

@@ -8,7 +8,7 @@ import onnx
 from onnx import helper
 
 from elevon.exporters.notes import describe_leaf, quoted, target_notes
-from elevon.exporters.onnx_layers import Graph
+from elevon.exporters.onnx_layers import OnnxGraph
 from elevon.exporters.step import PRODUCTS, Remember, Step, remembered_size
 from elevon.networks.graph import Node
 from elevon.networks.layers import Input, Shape
@@ -35,7 +35,7 @@ def generate(policy: Policy) -> bytes:
     return model.SerializeToString()
 
 
-class _Model(Graph):
+class _Model(OnnxGraph):
     """The state's first column is 1 once an episode has begun. Any carried leaves follow it, and then the frames."""
 
     def __init__(self, step: Step) -> None:

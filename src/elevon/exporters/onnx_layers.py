@@ -19,7 +19,7 @@ _OPERATORS = {"arctan": "Atan", "subtract": "Sub", "multiply": "Mul", "divide": 
 _OPERATORS |= {"maximum": "Max", "minimum": "Min", "less_equal": "LessOrEqual"}
 
 
-class Graph:
+class OnnxGraph:
     def __init__(self, weights: Weights, taken_names: Collection[str]) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []

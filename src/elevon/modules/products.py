@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from elevon.modules.values import Graph, Known, Value, Varying
-from elevon.networks.layers import Conv, Shape
+from elevon.networks.layers import Conv
 
 Axes = Sequence[int]
 
@@ -65,7 +65,7 @@ def pool(graph: Graph, x: Value, function: str, **params: Any) -> Value:
         low, high = params["padding"][axis]
         x = pad(graph, x, neutral, axis, low, high, params["base_dilation"][axis] - 1)
         x = _windows(graph, x, axis, side, params["window_strides"][axis], params["window_dilation"][axis])
-        x = graph.reshape(graph.reduce(function, x, axis + 1), _without(x.shape, axis + 1))
+        x = graph.reshape(graph.reduce(function, x, axis + 1), (*x.shape[: axis + 1], *x.shape[axis + 2 :]))
     return x
 
 
@@ -96,7 +96,3 @@ def _windows(graph: Graph, x: Value, axis: int, side: int, stride: int, gap: int
 def _grouped(graph: Graph, x: Value, *groups: Axes) -> Value:
     shape = [math.prod(x.shape[axis] for axis in group) for group in groups]
     return graph.reshape(graph.transpose(x, [axis for group in groups for axis in group]), shape)
-
-
-def _without(shape: Shape, axis: int) -> Shape:
-    return (*shape[:axis], *shape[axis + 1 :])

@@ -105,7 +105,9 @@ class Graph:
         moved = [axis for axis in order if x.shape[axis] > 1]
         if moved == sorted(moved):
             return Varying(x.node, shape)
-        return self.apply(Transpose(tuple(map(sorted(moved).index, moved))), shape, self.node(x, _squeezed(x.shape)))
+        return self.apply(
+            Transpose(tuple(map(sorted(moved).index, moved))), shape, self.node(x, _without_ones(x.shape))
+        )
 
     def broadcast(self, x: Value, shape: Shape) -> Value:
         for axis, length in enumerate(shape):
@@ -220,10 +222,6 @@ def check_length(layers: int) -> None:
 
 def _without_ones(shape: Shape) -> Shape:
     return tuple(length for length in shape if length != 1)
-
-
-def _squeezed(shape: Shape) -> Shape:
-    return _without_ones(shape) or (1,)
 
 
 def _first_along(array: np.ndarray, repeated: tuple[bool, ...]) -> np.ndarray:
