@@ -14,6 +14,7 @@ from elevon.recipes.plan import plan
 from elevon.recipes.request import read_request
 from elevon.recipes.starts import Start
 from elevon.settings.config import Origin
+from elevon.settings.files import to_toml
 
 pytestmark = pytest.mark.filterwarnings("ignore:The budget ended")
 
@@ -121,3 +122,9 @@ def test_a_runs_record_of_its_start_is_no_option(tmp_path):
     assert main(["train", "Pendulum-v1", "--started-from", "runs/a", "--out", str(tmp_path)]) == 2
     with pytest.raises(elevon.ElevonError, match="give start_from"):
         elevon.train("Pendulum-v1", started_from="runs/a")
+
+
+def test_a_table_is_marked_too_and_a_vector_envs_count_is_not_given():
+    config = plan(elevon.preset("auto", env_kwargs={"gamma": 2}), SMALL_TASK, n_envs=8).config
+    lines = to_toml(config).splitlines()
+    assert {"n_envs = 8  # sized for the task", "[env.env_kwargs]  # given", "gamma = 2"} <= set(lines)

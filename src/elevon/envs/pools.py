@@ -30,9 +30,8 @@ class Pool:
         self._repeat = action_repeat
         self._layers: list[Layer] = []
         if settings.action_delay:
-            self._layers.append(
-                Delay(settings.action_delay, env.size, read_packing(env.description.action_space).space)
-            )
+            packed = read_packing(env.description.action_space).space
+            self._layers.append(Delay(settings.action_delay, env.size, packed))
         self._is_noisy = bool(np.any(settings.sensor_noise))
         if self._is_noisy:
             self._layers.append(SensorNoise(settings.sensor_noise, env.description.observation_space))
@@ -121,9 +120,6 @@ class Pool:
 
     def shares_env_with(self, other: "Pool") -> bool:
         return self.env.innermost is not None and self.env.innermost is other.env.innermost
-
-    def compute_goals(self, *arguments: Any) -> np.ndarray | None:
-        return self.env.compute_goals(*arguments)
 
     def state(self) -> Tree:
         """For envs that `keeps_state`. It is empty until they have been reset."""

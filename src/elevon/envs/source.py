@@ -25,7 +25,7 @@ from elevon.envs.protocols import read_spaces
 from elevon.envs.rendering import has_display
 from elevon.envs.seeding import Seeder
 from elevon.errors import EnvError, SettingError
-from elevon.settings.tables import EnvSettings, ObservationSettings
+from elevon.settings.tables import CONDITIONS, EnvSettings, ObservationSettings
 
 EnvLike = Any  # a name, a function or class that makes an env, an env, a `Task`, or a vector env
 
@@ -48,7 +48,7 @@ def stored_env(settings: EnvSettings, command: str) -> str:
 
 def describe_env(settings: EnvSettings) -> str:
     """The env's name, with all that is passed to it or added to it."""
-    added = {"action_delay": settings.action_delay, "sensor_noise": settings.sensor_noise}
+    added = {name: getattr(settings, name) for name in CONDITIONS if name != "max_episode_steps"}
     values = [*settings.env_kwargs.items(), *((name, value) for name, value in added.items() if value)]
     listed = ", ".join(f"{name}={_BRIEF.repr(value)}" for name, value in values)
     return (settings.id or "(an object)") + (f" with {listed}" if listed else "")

@@ -165,6 +165,4 @@ def _unit_actions(columns: _Columns, action: np.ndarray, stepped: np.ndarray, bo
         stepped[:, None] & ~inside, "action", action, lambda i: f"within [{bounds.low[i]:g}, {bounds.high[i]:g}]"
     )
     sent = np.where(stepped[:, None], action, bounds.centre).astype(np.result_type(bounds.dtype, np.float32))
-    moves = stepped[:, None] & (bounds.half_range > 0)
-    unit = np.divide(sent - bounds.centre, bounds.half_range, out=np.zeros(action.shape), where=moves)
-    return unit.clip(-1, 1).astype(np.float32)
+    return bounds.packed_to_unit(sent)

@@ -44,7 +44,7 @@ def build_learner(
     algorithm = build_algorithm(settings, built, engine.backend, implementation)
     if isinstance(settings, OffPolicy):
         is_noisy = bool(np.any(config.env.sensor_noise))
-        goals = GoalEnv(pool.compute_goals, pool.description.reward_info, is_noisy) if pool else None
+        goals = GoalEnv(pool.env.compute_goals, pool.description.reward_info, is_noisy) if pool else None
         return OffPolicyLearner(settings, algorithm, spec, engine, exploration, goals)
     return OnPolicyLearner(settings, cast(PPOAlgorithm, algorithm), spec, engine, exploration)
 

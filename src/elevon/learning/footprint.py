@@ -23,7 +23,6 @@ def check_size(config: Config, spec: PolicySpec, episode_limit: int | None = Non
     for name in ("hidden", "actor_hidden", "critic_hidden", "image_encoder", "vector_encoder"):
         if len(getattr(config, name)) > MAX_LAYERS:
             raise SettingError(f"{name} has {len(getattr(config, name)):,} layers; the limit is {MAX_LAYERS}.")
-    spec.check_critic_only()
     networks = build_networks(settings, spec.public, config.observation, spec.bounds.size, private=spec.private)
     parameters = sum(math.prod(shape) for network in networks.each for shape in network.shapes(trained=True).values())
     if parameters > MAX_PARAMETERS:

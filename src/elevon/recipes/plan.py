@@ -12,7 +12,7 @@ from elevon.recipes import sizing, starts
 from elevon.recipes.start_bounds import inherited_bounds
 from elevon.recipes.starts import Start
 from elevon.recipes.task import Task
-from elevon.settings.config import Config, Origin
+from elevon.settings.config import Config, Layer, Origin
 from elevon.spaces.actions import read_action_space, read_safe_action
 from elevon.spaces.observations import read_space
 from elevon.storage.text import printable
@@ -40,7 +40,7 @@ def plan(
     """`data` has the recordings' names. Each layer sees the values so far, and yields to those of a higher origin."""
     config = for_building(request)
     if config.env.n_envs != n_envs:  # a vector env brings its own number
-        config = config.replace(n_envs=n_envs)
+        config = _overruled(config, Origin.SIZED, {"n_envs": n_envs})
     if env.needs_limit:
         raise SettingError(
             "A Task's one done may be a crash or its time limit, which must not be learnt as a crash. Give "
@@ -52,7 +52,8 @@ def plan(
     if start:
         if cause := _missing_wrapper(start, env) or start.spec.mismatch(leaves, env.action_space):
             raise EnvError(f"start_from does not fit this env: {cause}.")
-        config = _with_limits_of(start, config, env)
+        # A bound that was given empty, as in another run's config.toml, lifts no limit.
+        config = _overruled(config, Origin.START, inherited_bounds(start.spec.bounds, env.action_space, config.env))
     bounds = read_action_space(env.action_space, config.env.action_low, config.env.action_high)
     if data and bounds.chosen.any():
         raise SettingError(f"data needs actions that are Boxes, and cannot be used with {env.action_space}.")
@@ -80,6 +81,7 @@ def plan(
     spec = PolicySpec(
         leaves, bounds, config.observation, config.env, env.wrappers, env.maker, safe_action, env.converters
     )
+    spec.check_critic_only()
     spec.check_mask()
     return Plan(config, spec, task)
 
@@ -89,11 +91,10 @@ def _missing_wrapper(start: Start, env: Description) -> str:
     return missing_converters(start.spec.converters, (*env.wrappers, "RescaleAction")) if env.maker else ""
 
 
-def _with_limits_of(start: Start, config: Config, env: Description) -> Config:
-    """A bound that was given empty, as in another run's config.toml, lifts no limit."""
-    limits = inherited_bounds(start.spec.bounds, env.action_space, config.env)
-    origins = {name: origin for name, origin in config.origins.items() if name not in limits}
-    return dataclasses.replace(config, origins=origins).with_layer(Origin.START, limits)
+def _overruled(config: Config, origin: Origin, layer: Layer) -> Config:
+    """With the layer's values, whichever layer had set them before."""
+    origins = {name: earlier for name, earlier in config.origins.items() if name not in layer}
+    return dataclasses.replace(config, origins=origins).with_layer(origin, layer)
 
 
 def _safe_action(config: Config, env: Description, start: Start | None) -> tuple[float, ...] | None:

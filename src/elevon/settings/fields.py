@@ -65,7 +65,7 @@ class Table:
 
 
 def field_types(table: Any) -> dict[str, Any]:
-    return _field_types(table)
+    return _field_types(table)  # mypy takes no dataclass's class for a cache's key
 
 
 @functools.cache
@@ -106,7 +106,8 @@ def _read(name: str, value: Any, kind: Any) -> Any:
     if origin is tuple:
         if isinstance(value, str) and arguments[0] is not str:
             value = value.strip("[]()").replace(",", " ").split()
-        return tuple(_read(name, item, arguments[0]) for item in _as_list(value))
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(_read(name, item, arguments[0]) for item in items)
     if origin is Literal:
         return _read_choice(name, value, arguments)
     if kind is bool:
@@ -118,10 +119,6 @@ def _read(name: str, value: Any, kind: Any) -> Any:
     if kind is str and isinstance(value, str):
         return value
     raise SettingError(f"{name} must be {'text' if kind is str else 'a table of names and values'}, not {value!r}.")
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _read_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:

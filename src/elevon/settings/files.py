@@ -105,10 +105,12 @@ def to_toml(config: Config) -> str:
     lines = []
     in_settings = False
     for line in tomli_w.dumps(to_document(config)).split("\n"):
+        name = line.partition(" = ")[0] if in_settings else ""
         if line.startswith("["):
-            in_settings = line.strip("[]") in TABLES
-        origin = config.origin(line.partition(" = ")[0])
-        lines.append(f"{line}  # {origin.reason}" if in_settings and origin is not Origin.PRESET else line)
+            name = line.strip("[]").partition(".")[2]  # of a setting that is a table itself
+            in_settings = not name
+        origin = config.origin(name)
+        lines.append(line if origin is Origin.PRESET else f"{line}  # {origin.reason}")
     return "\n".join(lines)
 
 
