@@ -28,7 +28,7 @@ class Endless(Exception):
 
 
 @dataclass
-class Episode:
+class PlayedEpisode:
     number: int
     observation: Any
     state: Any = None
@@ -52,11 +52,11 @@ class Player:
         self._limit = pool.description.episode_limit or (STEP_LIMIT if pool.is_endless else longest)
         self._actions = [np.zeros(reach.shape, reach.dtype).clip(reach.low, reach.high)] * pool.size  # while idle
         self._next_number = list(range(pool.size))
-        self._running: dict[int, Episode] = {}
+        self._running: dict[int, PlayedEpisode] = {}
 
-    def play(self, count: int, seed: int) -> list[Episode]:
+    def play(self, count: int, seed: int) -> list[PlayedEpisode]:
         self._pool.abandon()
-        ended: dict[int, Episode] = {}
+        ended: dict[int, PlayedEpisode] = {}
         while len(ended) < count:
             self._reset_idle_envs(seed)
             steps = self._pool.step(self._act())
@@ -74,7 +74,7 @@ class Player:
                 self._begin(env, observation)
 
     def _begin(self, env: int, observation: Any, state: Any = None) -> None:
-        self._running[env] = Episode(self._next_number[env], observation, state)
+        self._running[env] = PlayedEpisode(self._next_number[env], observation, state)
         if self._trace:
             self._trace.observe(self._next_number[env], observation)
         self._next_number[env] += self._pool.size

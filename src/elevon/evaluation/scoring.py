@@ -19,7 +19,7 @@ from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.errors import EnvError
 from elevon.evaluation.controllers import Controller
-from elevon.evaluation.episodes import Endless, Episode, Player
+from elevon.evaluation.episodes import Endless, PlayedEpisode, Player
 from elevon.policy import Policy, load_policy
 from elevon.settings.fields import read_count
 from elevon.settings.tables import SEED, EnvSettings, ObservationSettings
@@ -148,7 +148,7 @@ def _trace_writer(path: Path, actor: Actor, pool: Pool, reach: spaces.Box) -> Tr
     return TraceWriter(path, leaves, reach, actor.action_repeat if isinstance(actor, Policy) else 1)
 
 
-def _summary(episodes: list[Episode], reach: spaces.Box, chosen: np.ndarray) -> Evaluation:
+def _summary(episodes: list[PlayedEpisode], reach: spaces.Box, chosen: np.ndarray) -> Evaluation:
     successes = [episode.success for episode in episodes]
     packed = (np.frombuffer(episode.actions, reach.dtype).reshape(-1, *reach.shape) for episode in episodes)
     sent = (actions.astype(np.float64).clip(reach.low, reach.high) for actions in packed)

@@ -5,7 +5,7 @@ import numpy as np
 from elevon.spaces.actions import ActionBounds, Choices
 
 
-class Clipping:
+class ExplorationClipping:
     """Where clipping would make another option's score equal the chosen one's, that choice's scores shrink instead."""
 
     def __init__(self, bounds: ActionBounds, *, is_masked: bool = False) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elevon.experience.buffer import NO_STEP, STEP, TERMINAL_STEP, Arrivals, ReplayBuffer
-from elevon.experience.clipping import Clipping
+from elevon.experience.clipping import ExplorationClipping
 from elevon.experience.reward_profile import RewardProfile
 from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.spaces.observations import Leaves
@@ -38,7 +38,7 @@ class Memory:
         inputs: InputScaling,
         rewards: RewardScaling,
         profile: RewardProfile | None = None,
-        clip: Clipping | None = None,
+        clip: ExplorationClipping | None = None,
     ) -> None:
         """Without `clip`, steps are stored just as they were acted on, as a probability ratio needs them."""
         self._clip = clip

@@ -21,7 +21,7 @@ def rounding(values: np.ndarray) -> np.ndarray:
     return JITTER * np.abs(values) + NOTHING
 
 
-class Moments:
+class RunningMoments:
     """Sums of each input's deviations from an origin, binned by their size, so that wild ones can be left out later.
 
     Sums run row after row, so how frames were grouped cannot change a bit.

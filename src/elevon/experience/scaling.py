@@ -9,7 +9,7 @@ import numpy as np
 from elevon.errors import ElevonWarning
 from elevon.experience.constants import Constants
 from elevon.experience.glitches import Glitches
-from elevon.experience.moments import WILD_SIZE, Moments
+from elevon.experience.moments import WILD_SIZE, RunningMoments
 from elevon.networks.encoder import scaling_name
 from elevon.spaces.observations import Leaf, Leaves
 from elevon.storage import Tree
@@ -26,7 +26,8 @@ class InputScaling:
     def __init__(self, leaves: tuple[Leaf, ...], running: bool) -> None:
         numeric = {index: leaf for index, leaf in enumerate(leaves) if not leaf.classes}
         self._leaves = {scaling_name(index): leaf for index, leaf in numeric.items() if running or leaf.axes}
-        self._moments = {name: Moments(1 if leaf.axes else leaf.size) for name, leaf in self._leaves.items() if running}
+        self._sizes = {name: 1 if leaf.axes else leaf.size for name, leaf in self._leaves.items()}
+        self._moments = {name: RunningMoments(size) for name, size in self._sizes.items() if running}
         unscaled = {index: leaf for index, leaf in numeric.items() if scaling_name(index) not in self._leaves}
         self.constants = Constants({f"constants.{index}": leaf for index, leaf in unscaled.items()})
         self._glitches = {leaf.name: Glitches(leaf.shape) for leaf in unscaled.values()}
@@ -51,7 +52,7 @@ class InputScaling:
             if name in self._moments and self._moments[name].count > 1:
                 mean, scale = self._moments[name].mean_and_scale()
             else:
-                mean = np.zeros(1 if leaf.axes else leaf.size)
+                mean = np.zeros(self._sizes[name])
                 scale = np.full_like(mean, 1 / leaf.peak)
             weights[name + ".mean"] = mean.astype(np.float32)
             weights[name + ".scale"] = scale.astype(np.float32)

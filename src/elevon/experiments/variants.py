@@ -22,7 +22,7 @@ from elevon.recipes.plan import for_building
 from elevon.recipes.presets import differences
 from elevon.recipes.request import AlgorithmLike, as_config, load_config, read_request
 from elevon.recipes.starts import Start
-from elevon.recipes.task import Task
+from elevon.recipes.task import TaskFacts
 from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
 from elevon.settings.fields import show_value
@@ -45,7 +45,7 @@ class Variant:
     config: Config
     folder: str  # within the sweep's
     given: frozenset[str] = frozenset()  # the settings that came from the user, and not from a preset
-    task: Task | None = None  # once the variant is checked
+    task: TaskFacts | None = None  # once the variant is checked
     memory: int = 0  # the least that a run needs, in bytes
 
     @property

@@ -3,7 +3,7 @@
 import json
 
 from elevon.policy.spec import PolicySpec
-from elevon.spaces.actions import Choices, Placed
+from elevon.spaces.actions import Choices, PlacedPart
 from elevon.spaces.actions.packing import part_name
 from elevon.spaces.observations import Leaf
 
@@ -46,7 +46,7 @@ def target_notes(spec: PolicySpec) -> list[str]:
     return [*lines, f"Wrappers that the target must reproduce, innermost first: {wrappers}"]
 
 
-def _describe_part(part: Placed) -> list[str]:
+def _describe_part(part: PlacedPart) -> list[str]:
     """Its values are numbered as in the packed action."""
     own = part.map
     name = f" {quoted(part_name(part.path))}" if part.path else ""

@@ -13,7 +13,7 @@ from elevon.exporters.step import PRODUCTS, Remember, Step, remembered_size
 from elevon.networks.graph import Node
 from elevon.networks.layers import Input, Shape
 from elevon.policy import Policy
-from elevon.spaces.actions import ActionBounds, Choices, Placed
+from elevon.spaces.actions import ActionBounds, Choices, PlacedPart
 from elevon.spaces.actions.packing import part_name
 from elevon.spaces.observations import Leaf
 
@@ -109,7 +109,7 @@ class _Model(OnnxGraph):
         self.outputs.append(_tensor(NEXT_STATE, "float32", (self._state_size,)))
         self.notes.append(f"Input {quoted(STATE)}: zeros to begin an episode, and then the last {quoted(NEXT_STATE)}")
 
-    def _give_out(self, part: Placed, output: str, safe: np.ndarray, name: str) -> None:
+    def _give_out(self, part: PlacedPart, output: str, safe: np.ndarray, name: str) -> None:
         own = part.map
         unit = self.columns(output, part.units.start, own.size)
         if isinstance(own, Choices):

@@ -18,7 +18,7 @@ from elevon.learning.off_policy import OffPolicyLearner
 from elevon.learning.on_policy import OnPolicyLearner
 from elevon.networks.custom import Networks
 from elevon.policy.spec import PolicySpec
-from elevon.settings.algorithms import DDPG, Algorithm, OffPolicy
+from elevon.settings.algorithms import DDPG, ActorCritic, OffPolicy
 from elevon.settings.config import Config
 
 
@@ -49,7 +49,7 @@ def build_learner(
     return OnPolicyLearner(settings, cast(PPOAlgorithm, algorithm), spec, engine, exploration)
 
 
-def build_noise(settings: Algorithm, seed: int, n_envs: int, n_actions: int, custom: NoiseFunction | None) -> Noise:
+def build_noise(settings: ActorCritic, seed: int, n_envs: int, n_actions: int, custom: NoiseFunction | None) -> Noise:
     if isinstance(settings, DDPG) and (custom is None or callable(custom)):
         return ActionNoise(seed, n_envs, n_actions, settings, custom)
     if custom is not None:

@@ -15,7 +15,7 @@ from elevon.engine.shifts import move_natively
 from elevon.envs.steps import Steps
 from elevon.errors import SettingError
 from elevon.experience.buffer import NO_STEP, STEP, Arrivals, ReplayBuffer
-from elevon.experience.clipping import Clipping
+from elevon.experience.clipping import ExplorationClipping
 from elevon.experience.goal_rewards import GoalEnv
 from elevon.experience.hindsight import Hindsight
 from elevon.experience.memory import Memory
@@ -25,7 +25,7 @@ from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.experience.shifts import move, shift_images
 from elevon.learning.adaptation import Adaptation
 from elevon.learning.learner import PATIENCE, Learner
-from elevon.learning.sources import BatchSource, Imitated, Mixed, Replayed, Request
+from elevon.learning.sources import BatchRequest, BatchSource, Imitated, Mixed, Replayed
 from elevon.learning.updater import Block
 from elevon.networks.layers import Weights
 from elevon.policy.spec import PolicySpec
@@ -65,7 +65,7 @@ class OffPolicyLearner(Learner):
         rewards = RewardScaling(n_envs, 0.0, settings.scale_rewards)
         self._adaptation = Adaptation.of(settings, spec)
         profile = self._adaptation.profile if self._adaptation else None
-        clip = Clipping(spec.bounds, is_masked=bool(spec.mask))
+        clip = ExplorationClipping(spec.bounds, is_masked=bool(spec.mask))
         super().__init__(algorithm, spec, engine, noise, Memory(buffer, inputs, rewards, profile, clip))
         self.settings = settings
         self._goals = goals
@@ -238,7 +238,7 @@ class OffPolicyLearner(Learner):
     def _draw(self, source: BatchSource, unit: float) -> tuple[Batch, np.ndarray]:
         """The next block's batches, with their rewards in this unit."""
         random = generator(self.seed, Stream.BATCHES, self.updates)
-        request = Request(random, self._per_call, self.settings.batch_size, self.steps, self._steps_of_learning)
+        request = BatchRequest(random, self._per_call, self.settings.batch_size, self.steps, self._steps_of_learning)
         self.in_env = True
         batches, slots = source.draw(request)
         self.in_env = False

@@ -16,7 +16,7 @@ from elevon.settings.schedules import linear_schedule
 from elevon.spaces.observations import Leaves
 
 
-class Request(NamedTuple):
+class BatchRequest(NamedTuple):
     """For a block of updates. All that is random must come from `generator`, so that a run resumes exactly."""
 
     generator: np.random.Generator
@@ -27,7 +27,7 @@ class Request(NamedTuple):
 
 
 class BatchSource(Protocol):
-    def draw(self, request: Request) -> tuple[Batch, np.ndarray]:
+    def draw(self, request: BatchRequest) -> tuple[Batch, np.ndarray]:
         """Batches of (updates, batch_size) samples, and the slots of the first ones of each, for their priorities."""
 
 
@@ -39,7 +39,7 @@ class Replayed:
     noise_draws: int
     augment: Callable[[Leaves, np.random.Generator], None] | None
 
-    def draw(self, request: Request) -> tuple[Batch, np.ndarray]:
+    def draw(self, request: BatchRequest) -> tuple[Batch, np.ndarray]:
         shape = request.updates, request.batch_size
         steps, slots = self.replay.sample(request.generator, shape)
         if self.augment:
@@ -56,7 +56,7 @@ class Imitated:
     source: BatchSource
     settings: OffPolicy
 
-    def draw(self, request: Request) -> tuple[Batch, np.ndarray]:
+    def draw(self, request: BatchRequest) -> tuple[Batch, np.ndarray]:
         batches, slots = self.source.draw(request)
         left = linear_schedule(request.steps_of_learning, 0, self.settings.imitation_decay_steps)
         return batches._replace(bc_weight=np.full_like(batches.reward, self.settings.imitation_weight * left**2)), slots
@@ -70,7 +70,7 @@ class Mixed:
     imitated: BatchSource
     imitated_steps: int
 
-    def draw(self, request: Request) -> tuple[Batch, np.ndarray]:
+    def draw(self, request: BatchRequest) -> tuple[Batch, np.ndarray]:
         size = request.batch_size
         count = min(math.ceil(size * self.imitated_steps / (self.imitated_steps + request.steps)), size // 2)
         live, slots = self.live.draw(request._replace(batch_size=size - count))

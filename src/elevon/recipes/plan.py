@@ -11,7 +11,7 @@ from elevon.policy.spec import PolicySpec
 from elevon.recipes import sizing, starts
 from elevon.recipes.start_bounds import inherited_bounds
 from elevon.recipes.starts import Start
-from elevon.recipes.task import Task
+from elevon.recipes.task import TaskFacts
 from elevon.settings.config import Config, Layer, Origin
 from elevon.spaces.actions import read_action_space, read_safe_action
 from elevon.spaces.observations import read_space
@@ -23,7 +23,7 @@ MAX_FRAMES_HELD = 2**22  # n_envs times history
 class Plan(NamedTuple):
     config: Config
     spec: PolicySpec
-    task: Task
+    task: TaskFacts
 
 
 def for_building(request: Config) -> Config:
@@ -57,7 +57,7 @@ def plan(
     bounds = read_action_space(env.action_space, config.env.action_low, config.env.action_high)
     if data and bounds.chosen.any():
         raise SettingError(f"data needs actions that are Boxes, and cannot be used with {env.action_space}.")
-    task = Task(env, leaves, bounds, has_data=bool(data))
+    task = TaskFacts(env, leaves, bounds, has_data=bool(data))
 
     if not request.complete:
         config = config.with_layer(Origin.SIZED, sizing.for_task(config, task))

@@ -3,13 +3,13 @@
 from elevon.errors import SettingError
 from elevon.recipes.presets import differences, preset, preset_descriptions
 from elevon.recipes.starts import Start, inherited_config
-from elevon.settings.algorithms import ALGORITHMS, ActorCritic, Algorithm
+from elevon.settings.algorithms import ALGORITHMS, ActorCritic, AlgorithmSettings
 from elevon.settings.config import Config, Layer
 from elevon.settings.files import naming, read_toml, read_values
 from elevon.settings.tables import RunSettings
 from elevon.storage import PathLike
 
-AlgorithmLike = str | Algorithm | Config
+AlgorithmLike = str | AlgorithmSettings | Config
 
 
 def read_request(

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from elevon.recipes.presets import preset_values
-from elevon.recipes.task import Task
+from elevon.recipes.task import TaskFacts
 from elevon.settings.algorithms import DDPG, PPO
 from elevon.settings.config import Config, Layer, Origin
 
@@ -32,7 +32,7 @@ def for_pixels(config: Config) -> Layer:
     return _pixel_recipe() if config.preset == "auto" and config.observation.pixels else {}
 
 
-def for_task(config: Config, task: Task) -> Layer:
+def for_task(config: Config, task: TaskFacts) -> Layer:
     """What `auto` changes for the task. Of its files, a later one's values win."""
     if config.preset != "auto":
         return {}
@@ -55,7 +55,7 @@ def _pixel_recipe(*left_out: str) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name not in ("name", *left_out)}
 
 
-def _for_vectors(config: Config, task: Task) -> dict[str, Any]:
+def _for_vectors(config: Config, task: TaskFacts) -> dict[str, Any]:
     layer: dict[str, Any] = {}
     limit = task.env.episode_limit
     if task.size <= SMALL_TASK_SIZE:
@@ -92,7 +92,7 @@ def for_many_envs(config: Config) -> Layer:
     }
 
 
-def schedule(config: Config, task: Task) -> Layer:
+def schedule(config: Config, task: TaskFacts) -> Layer:
     """The budget and the interval between evaluations, where they are open. The second never depends on the first."""
     growth, rollout = _growth(config)
     layer: dict[str, float] = {}
@@ -105,7 +105,7 @@ def schedule(config: Config, task: Task) -> Layer:
     return layer
 
 
-def _usual_budget(config: Config, task: Task) -> float:
+def _usual_budget(config: Config, task: TaskFacts) -> float:
     if config.observation.pixels and config.preset in ("auto", "ddpg-pixels"):
         return PIXEL_FRAMES / config.observation.action_repeat
     if task.has_images:
@@ -114,7 +114,7 @@ def _usual_budget(config: Config, task: Task) -> float:
     return max(12.5 * size * _episode_length(config, task), 600 * size**2, 7500)
 
 
-def _episode_length(config: Config, task: Task) -> int:
+def _episode_length(config: Config, task: TaskFacts) -> int:
     """The most steps that the learner sees of one episode."""
     return max(1, (task.env.episode_limit or ASSUMED_EPISODE_LIMIT) // config.observation.action_repeat)
 

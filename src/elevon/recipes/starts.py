@@ -8,7 +8,7 @@ import numpy as np
 
 from elevon.policy.spec import PolicySpec
 from elevon.recipes.presets import differences, preset
-from elevon.recipes.task import Task
+from elevon.recipes.task import TaskFacts
 from elevon.settings.config import Config, Layer, Origin
 from elevon.settings.schedules import linear_schedule
 from elevon.storage import Tree
@@ -46,7 +46,7 @@ def inherited_config(start: Start) -> Config:
     return preset(kept.preset).with_layer(Origin.START, differences(kept))
 
 
-def without_goals(config: Config, task: Task) -> Layer:
+def without_goals(config: Config, task: TaskFacts) -> Layer:
     """A start's hindsight cannot go on where there is nothing to relabel."""
     return {} if task.env.has_goals else _at_most(config, hindsight=0)
 

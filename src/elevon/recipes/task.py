@@ -8,7 +8,7 @@ from elevon.spaces.observations import Leaf
 
 
 @dataclass(frozen=True)
-class Task:
+class TaskFacts:
     env: Description
     leaves: tuple[Leaf, ...]
     bounds: ActionBounds

@@ -252,5 +252,5 @@ class PPO(ActorCritic):
             raise SettingError("PPO's noise_sigma must be above 0.")
 
 
-Algorithm = DDPG | SAC | PPO
-ALGORITHMS: dict[str, type[Algorithm]] = {"ddpg": DDPG, "sac": SAC, "ppo": PPO}
+AlgorithmSettings = DDPG | SAC | PPO
+ALGORITHMS: dict[str, type[AlgorithmSettings]] = {"ddpg": DDPG, "sac": SAC, "ppo": PPO}

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any
 
 from elevon.errors import SettingError, nearest
-from elevon.settings.algorithms import ALGORITHMS, Algorithm
+from elevon.settings.algorithms import ALGORITHMS, AlgorithmSettings
 from elevon.settings.fields import field_types
 from elevon.settings.tables import EnvSettings, ObservationSettings, RunSettings
 
@@ -43,7 +43,7 @@ class Config:
     """Every setting of a run. Read one by its flat name, as in `config.gamma`."""
 
     preset: str
-    algorithm: Algorithm
+    algorithm: AlgorithmSettings
     env: EnvSettings = field(default_factory=EnvSettings)
     observation: ObservationSettings = field(default_factory=ObservationSettings)
     run: RunSettings = field(default_factory=RunSettings)

@@ -4,7 +4,7 @@ The env takes a member of its space. Networks give a flat vector of units, in [-
 traces hold it packed: as one array of the env's own values. For a Box, that is the member itself.
 """
 
-from elevon.spaces.actions.bounds import ActionBounds, Placed, describe_ranges
+from elevon.spaces.actions.bounds import ActionBounds, PlacedPart, describe_ranges
 from elevon.spaces.actions.choices import Choices
 from elevon.spaces.actions.mixed import MixedActions
 from elevon.spaces.actions.packing import Packing, read_packing
@@ -17,7 +17,7 @@ __all__ = [
     "Choices",
     "MixedActions",
     "Packing",
-    "Placed",
+    "PlacedPart",
     "bounds_from_tree",
     "describe_ranges",
     "nearest_to_zero",

@@ -11,7 +11,7 @@ from elevon.spaces.actions.choices import Choices
 from elevon.spaces.actions.packing import KeyPath, Packing, read_packing
 
 
-class Placed(NamedTuple):
+class PlacedPart(NamedTuple):
     """One array of an action, with its place in the env's Dicts and Tuples, in the units and in the packed action."""
 
     path: KeyPath
@@ -41,8 +41,8 @@ class ActionBounds:
         return Packing(self._box(self.low, self.high))
 
     @cached_property
-    def parts(self) -> list[Placed]:
-        return [Placed((), self, slice(0, self.size), slice(0, self.size))]
+    def parts(self) -> list[PlacedPart]:
+        return [PlacedPart((), self, slice(0, self.size), slice(0, self.size))]
 
     @property
     def chosen(self) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from elevon.errors import EnvError
-from elevon.spaces.actions.bounds import ActionBounds, Placed
+from elevon.spaces.actions.bounds import ActionBounds, PlacedPart
 from elevon.spaces.actions.choices import Choices, count_scores
 from elevon.spaces.actions.packing import PartsPacking, map_parts, part_name, read_packing
 
@@ -28,7 +28,7 @@ class MixedActions(ActionBounds):
         for path, part in packing.parts.items():
             if part.low.size:
                 own = Choices(part.low, part.high) if part.chosen else ActionBounds(part.low, part.high)
-                self.parts.append(Placed(path, own, slice(self.size, self.size + own.size), packing.columns[path]))
+                self.parts.append(PlacedPart(path, own, slice(self.size, self.size + own.size), packing.columns[path]))
                 self.size += own.size
 
     def to_env(self, unit: np.ndarray) -> Any:
