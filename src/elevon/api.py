@@ -170,7 +170,7 @@ def _optional_reports(opening: Opening) -> list[Callback]:
     if run.tensorboard and opening.out:
         callbacks.append(tensorboard.TensorBoardCallback(opening.out))
     if run.record and opening.out:
-        callbacks.append(video.Recorder(opening.source, opening.evaluator, opening.out, run.seed))
+        callbacks.append(video.Recorder(opening.stack, opening.source, opening.evaluator, opening.out, run.seed))
     return callbacks
 
 

@@ -144,30 +144,21 @@ class Recorder(Callback):
     It works in a process of its own, because MuJoCo chooses its renderer on import, which training has already done.
     """
 
-    def __init__(self, source: Source, evaluator: Evaluator | None, folder: PathLike, seed: int) -> None:
+    def __init__(self, stack: ExitStack, source: Source, evaluator: Evaluator | None, out: PathLike, seed: int) -> None:
         if evaluator is None:
             raise SettingError("record films the evaluations, and this run has none. Set eval_every above 0.")
         if evaluator.borrows or not source.can_build:
             raise SettingError("record films a copy of the env. Pass its name, or a function that makes a new one.")
-        self._folder = folder
+        self._folder = out
         self._seed = derived_seed(seed, Stream.PERIODIC_EVALUATION)
-        self._start = partial(Worker, "the video recorder", partial(_Studio, source))
-        self._worker: Worker | None = None
         _encoder(Path("video.mp4"))
-        with closing(self._start()) as trial:  # an env that cannot be filmed must fail now, and not an hour in
-            trial.receive()
+        self._worker = stack.enter_context(closing(Worker("the video recorder", partial(_Studio, source))))
+        self._worker.receive()  # an env that cannot be filmed must fail now, and not an hour in
 
     def on_evaluation(self, progress: Progress, policy: Policy) -> None:
-        if self._worker is None:
-            self._worker = self._start()
-            self._worker.receive()
         path = Path(self._folder, VIDEO_FOLDER, f"step-{progress.steps:09}.mp4").absolute()
         self._worker.send("film", policy, self._seed, path)
         self._worker.receive()
-
-    def close(self) -> None:
-        if self._worker:
-            self._worker.close()
 
 
 class _Studio:

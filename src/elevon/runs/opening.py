@@ -50,7 +50,7 @@ class Opening(ABC):
         """The envs come before the learner, which starts JAX, since a user's vector env may fork."""
         from threadpoolctl import threadpool_limits  # which sets a variable of the process
 
-        self._stack = stack
+        self.stack = stack
         self._eval_env = None if envs.eval_env is None else _name_of(envs.eval_env)
         stack.enter_context(threadpool_limits(1, "blas"))  # acting is tiny, and BLAS's idle threads spin
         self.out = out
@@ -92,13 +92,13 @@ class NewRun(Opening):
         loop = Loop(self.assembly, self.pool, self.evaluator, self._eval_env, resumable=self.out is not None)
         self.assembly.imitate()
         if self.out is not None:
-            self._stack.enter_context(claim(self.out))
+            self.stack.enter_context(claim(self.out))
             refuse_taken(self.out, loop.config.env.id)  # another job may have come and gone meanwhile
             loop.checkpoints = checkpoints = Checkpoints(self.out)
             if loop.learner.recorded:
                 checkpoints.save_recorded(loop.learner.recorded)
             checkpoints.save(loop.state(), None)  # before any other file, so that whatever looks like a run resumes
-            loop.folder = self._stack.enter_context(closing(RunFolder(self.out, loop.config, metrics_lines=0)))
+            loop.folder = self.stack.enter_context(closing(RunFolder(self.out, loop.config, metrics_lines=0)))
         return loop
 
 
@@ -165,7 +165,7 @@ class StoredRun(Opening):
         with storage.reading(stored.path):
             loop.load_counts(stored.tree)  # only now, since the time that restoring takes is no training
         folder = RunFolder(self.out, stored.config, metrics_lines, learner.steps)
-        loop.folder = self._stack.enter_context(closing(folder))
+        loop.folder = self.stack.enter_context(closing(folder))
         if self._budget:
             loop.save()  # so that the new total survives a kill
         return loop
