@@ -97,6 +97,12 @@ def add_setting_flags(parser: Parser, *left_out: str) -> None:
             _add_flag(group("the settings most often changed" if name in _MOST_CHANGED else heading), name, kind, help)
 
 
+def add_env_flags(parser: Parser, *names: str) -> None:
+    helps = {field.name: field.metadata["help"] for field in dataclasses.fields(EnvSettings)}
+    for name in names:
+        _add_flag(parser, name, field_types(EnvSettings)[name], helps[name])
+
+
 def add_training_flags(parser: Parser, ray_help: str) -> None:
     parser.add_argument("--ray", metavar="ADDRESS", help=ray_help)
     parser.add_argument("--quiet", action="store_true", help="Print no progress.")

@@ -9,8 +9,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from elevon.cli import streams
-from elevon.cli.arguments import Commands, Options, Parser, add_command, add_vary_flag, read_axes, read_pairs
+from elevon.cli import arguments, streams
+from elevon.cli.arguments import Commands, Options, Parser, add_command, add_vary_flag, given_settings, read_axes
 from elevon.cli.policies import POLICY_HELP, open_policy
 from elevon.envs import names
 from elevon.envs.source import Source, describe_env
@@ -18,13 +18,13 @@ from elevon.errors import SettingError
 from elevon.evaluation.scoring import Actor, Evaluation, score, source_for
 from elevon.reports.tables import format_grid, format_interval
 from elevon.settings.fields import read_count
-from elevon.settings.tables import SEED, ObservationSettings
+from elevon.settings.tables import CONDITIONS, SEED, ObservationSettings
 
 MAX_CONDITIONS = 1000
 
-_ENV_SETTINGS = ("max_episode_steps", "action_delay", "sensor_noise")
+_ENV_SETTINGS = ("env_kwargs", *CONDITIONS)
 
-Changes = dict[str, Any]  # values for env_kwargs and the settings above
+Changes = dict[str, Any]  # values for some of those
 
 
 def add_commands(commands: Commands) -> None:
@@ -92,7 +92,7 @@ def play(options: Options) -> None:
 
     policy = open_policy(options.run, options.best)
     run = Path(options.run)
-    source = source_for(policy, options.env, _changes(options), options.typed)
+    source = source_for(policy, options.env, given_settings(options), options.typed)
     episodes = read_count("episodes", options.episodes)
     seed = read_count("seed", options.seed, SEED)
     plot = Path(options.video or (run / "play" if run.is_dir() else run)).with_suffix(".png")
@@ -112,25 +112,18 @@ def _add_episode_arguments(parser: Parser, episodes: int) -> None:
     parser.add_argument("--episodes", metavar="N", default=episodes, help=f"The default is {episodes}.")
     parser.add_argument("--seed", metavar="N", default=0, help="Seed of the episodes.")
     parser.add_argument("--env", help="Another env, or the run's own again if it is code.")
-    parser.add_argument("--env-arg", action="append", default=[], metavar="NAME=VALUE", help="An argument for the env.")
-    parser.add_argument("--max-episode-steps", metavar="N", help="Cut episodes off after this many steps.")
-    parser.add_argument("--action-delay", metavar="N", help="Env steps by which each action reaches the env late.")
-    parser.add_argument("--sensor-noise", nargs="+", metavar="X", help="Spread of noise added to the observation.")
-
-
-def _changes(options: Options) -> Changes:
-    return {"env_kwargs": read_pairs(options.env_arg), **{name: getattr(options, name) for name in _ENV_SETTINGS}}
+    arguments.add_env_flags(parser, *_ENV_SETTINGS)
 
 
 def _read_grid(options: Options) -> list[dict[str, Changes]]:
     """For each --vary, the change that each of its labels stands for."""
     axes = []
     for name, values in read_axes(options.vary, MAX_CONDITIONS):
-        if name not in ("env_kwargs", *_ENV_SETTINGS):
+        if name not in _ENV_SETTINGS:
             raise SettingError(
                 f"evaluate varies env-arg, action-delay, sensor-noise and max-episode-steps, not {name}."
             )
-        if name in _ENV_SETTINGS and getattr(options, name) is not None:
+        if name in CONDITIONS and name in given_settings(options):
             raise SettingError(f"{name} is both set and varied.")
         prefix = "" if name == "env_kwargs" else f"{name}="
         axes.append({prefix + text: {name: value} for text, value in values.items()})
@@ -153,7 +146,7 @@ def _subjects(options: Options) -> tuple[dict[str, Actor], dict[str, Source]]:
     if not (options.runs or (options.controller and options.env)):
         raise SettingError("Name a run to score, or give a --controller and its --env.")
     actors: dict[str, Actor] = {run: open_policy(run, options.best) for run in options.runs}
-    sources = {run: source_for(actors[run], options.env, _changes(options), options.typed) for run in actors}
+    sources = {run: source_for(actors[run], options.env, given_settings(options), options.typed) for run in actors}
     for name in options.controller:
         actors[name] = names.load(name)
         if not callable(actors[name]):
@@ -161,7 +154,7 @@ def _subjects(options: Options) -> tuple[dict[str, Actor], dict[str, Source]]:
         if options.runs:
             sources[name] = dataclasses.replace(sources[options.runs[0]], observation=ObservationSettings())
         else:
-            sources[name] = source_for(actors[name], options.env, _changes(options))
+            sources[name] = source_for(actors[name], options.env, given_settings(options))
     return actors, sources
 
 
@@ -197,6 +190,6 @@ def _envs_used(sources: dict[str, Source], varied: bool) -> list[str]:
 
 def _record(name: str, source: Source, result: Evaluation) -> dict[str, Any]:
     settings = source.settings
-    env = {"env": settings.id} | {key: getattr(settings, key) for key in ("env_kwargs", *_ENV_SETTINGS)}
+    env = {"env": settings.id} | {key: getattr(settings, key) for key in _ENV_SETTINGS}
     summary = {"mean": result.mean, "std": result.std, "interval": result.interval}
     return summary | dataclasses.asdict(result) | {"policy": name} | env
