@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from elevon.evaluation.scoring import Evaluation, score
 from elevon.experiments.records import read_record, record_file, write_record
 from elevon.metrics import MetricsReader
 from elevon.processes.workers import Worker, note_warnings
-from elevon.reports.progress import budget_share
 from elevon.runs.folder import STATE_FILE
 from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
@@ -130,7 +128,7 @@ class LocalRun:
             self._evaluations = earlier + scores[~np.isnan(scores)].tolist()
             if len(scores):
                 done = (block[name].item(-1) for name in ("steps", "episodes", "seconds"))
-                self._share = min(budget_share(self._job.config.run, *done), 1.0)
+                self._share = min(self._job.config.run.spent(*done), 1.0)
 
 
 class _Performer:
@@ -158,11 +156,12 @@ class _Performer:
         job = self._job
         supplies = job.supplies
         source = Source(job.env, job.config.env, job.config.observation).for_evaluation()
-        code: dict[str, Any] = {"networks": supplies.networks, "implementation": supplies.implementation}
         if (job.folder / STATE_FILE).exists():
-            run = api.resume(job.folder, env=job.env, env_kwargs=job.config.env.env_kwargs, **code)
+            run = api.resume(job.folder, env=job.env, env_kwargs=job.config.env.env_kwargs, **supplies.own)
         else:
-            run = api.train(job.env, job.config, out=job.folder, start_from=supplies.start, data=supplies.data, **code)
+            run = api.train(
+                job.env, job.config, out=job.folder, start_from=supplies.start, data=supplies.data, **supplies.own
+            )
         assert run.out
         os.chdir(source.folder)  # which the env may have left
         evaluation = score(run.policy, source, job.score_episodes, job.config.run.seed)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from math import inf
 from statistics import fmean
 from typing import Any
 
@@ -17,11 +16,6 @@ from elevon.settings.tables import RunSettings
 
 PLAIN_LINE_SECONDS = 10.0
 RECENT_EPISODES = 10
-
-
-def budget_share(run: RunSettings, steps: float, episodes: float, seconds: float) -> float:
-    """How much is spent of the budget that will end the run."""
-    return max(steps / (run.steps or inf), episodes / (run.episodes or inf), seconds / 60 / (run.minutes or inf))
 
 
 class Display:
@@ -79,7 +73,7 @@ class ProgressCallback(Callback):
         self._display.close()
 
     def _share(self, progress: Progress) -> float:
-        return budget_share(self._run, progress.steps, progress.episodes, progress.seconds)
+        return self._run.spent(progress.steps, progress.episodes, progress.seconds)
 
     def _status(self, now: Progress) -> str:
         parts = [f"{now.steps:,} steps"]
