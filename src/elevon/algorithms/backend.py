@@ -44,7 +44,8 @@ class Jax(Backend):
         # On a CPU, lax.conv's gradient inside a scan is tens of times slower than patches times a matrix.
         if stride > 1 and len(kernel) % stride == 0:
             kernel = jnp.moveaxis(_tiles(jnp.moveaxis(kernel, -1, 0), stride), 0, -1)
-            x, stride = _tiles(x, stride), 1
+            x = _tiles(x, stride)
+            stride = 1
         side, _, channels, filters = kernel.shape
         if stride == 1 and channels >= filters:  # then the products are less to copy than the patches
             rows, columns = x.shape[1] - side + 1, x.shape[2] - side + 1

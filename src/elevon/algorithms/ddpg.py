@@ -69,7 +69,8 @@ class DDPGAlgorithm(Algorithm):
 
     def update(self, state: State, batch: Batch, scaling: Weights) -> tuple[State, Metrics, Array]:
         """The critic regresses on its target, the actor ascends the critic, and the targets follow them both."""
-        settings, layout = self.settings, self.layout
+        settings = self.settings
+        layout = self.layout
         due = settings.actor_every == 1 or (state.moments["critic"].steps + 1) % settings.actor_every == 0
         target = self.critic_target(layout.weights(state.target, scaling), batch)
 

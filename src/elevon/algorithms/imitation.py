@@ -12,7 +12,8 @@ from elevon.algorithms.state import State
 from elevon.networks.backend import Array
 from elevon.networks.layers import Weights
 
-RATE, FINAL_SCALE = 2e-3, 0.01
+RATE = 2e-3
+FINAL_SCALE = 0.01
 
 
 class Examples(NamedTuple):

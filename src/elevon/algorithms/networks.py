@@ -55,7 +55,8 @@ def build_networks(
     private: tuple[Leaf, ...] = (),
 ) -> NetworkSet:
     """`private` leaves are for the critics alone. Building the user's networks, which are `custom`, starts JAX."""
-    given, off_policy = custom or Networks(), isinstance(settings, OffPolicy)
+    given = custom or Networks()
+    off_policy = isinstance(settings, OffPolicy)
 
     def an_encoder(prefix: str) -> AnyNetwork:
         if given.encoder is None:

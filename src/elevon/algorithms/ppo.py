@@ -83,9 +83,11 @@ class PPOAlgorithm(Algorithm):
         Rows are in order of time, and each piece of an episode ends with one that has no step. That lends its value
         to the step before it, unless that terminated, and passes no advantage back.
         """
-        gamma, decay = self.settings.gamma, self.settings.gae_lambda
+        gamma = self.settings.gamma
+        decay = self.settings.gae_lambda
         errors = reward + gamma * ~terminated * np.append(value[1:], 0) - value
-        backwards, running = [], 0.0
+        backwards = []
+        running = 0.0
         for error, goes_on in zip(errors[::-1].tolist(), has_step[::-1].tolist(), strict=True):
             running = error + gamma * decay * running if goes_on else 0.0
             backwards.append(running)
@@ -95,7 +97,8 @@ class PPOAlgorithm(Algorithm):
 
     def actor_loss(self, weights: Weights, batch: RolloutBatch) -> tuple[Array, ActorPass]:
         """The clipped surrogate, less the entropy bonus."""
-        settings, clip = self.settings, self.settings.clip
+        settings = self.settings
+        clip = settings.clip
         mean = self.mean_action(weights, batch.obs)
         log_ratio = self.log_probability(weights, mean, batch.action) - batch.log_probability
         ratio = jnp.exp(jnp.minimum(log_ratio, 20))  # an overflow would make even a clipped sample's gradient NaN

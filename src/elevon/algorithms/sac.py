@@ -49,7 +49,8 @@ class SACAlgorithm(Algorithm):
 
     def sample(self, output: Array, noise: Array) -> tuple[Array, Array]:
         """A squashed action and its log-probability."""
-        mean, log_sigma = output[:, : self.n_actions], output[:, self.n_actions :].clip(*LOG_SIGMA_RANGE)
+        mean = output[:, : self.n_actions]
+        log_sigma = output[:, self.n_actions :].clip(*LOG_SIGMA_RANGE)
         raw = mean + jnp.exp(log_sigma) * noise
         log_slope = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))  # log(1 - tanh(raw) ** 2), without underflow
         return jnp.tanh(raw), jnp.sum(-0.5 * noise**2 - log_sigma - 0.5 * math.log(2 * math.pi) - log_slope, axis=-1)
@@ -102,11 +103,13 @@ class SACAlgorithm(Algorithm):
         return state, metrics, critic.errors
 
     def imitation_error(self, output: Array, action: Array) -> Array:
-        mean, log_sigma = output[:, : self.n_actions], output[:, self.n_actions :]
+        mean = output[:, : self.n_actions]
+        log_sigma = output[:, self.n_actions :]
         return super().imitation_error(mean, action) + 0.1 * jnp.mean((log_sigma - math.log(IMITATING_SIGMA)) ** 2)
 
     def explore(self, weights: Weights, output: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        mean, log_sigma = output[:, : self.n_actions], output[:, self.n_actions :].clip(*LOG_SIGMA_RANGE)
+        mean = output[:, : self.n_actions]
+        log_sigma = output[:, self.n_actions :].clip(*LOG_SIGMA_RANGE)
         return np.tanh(mean + np.exp(log_sigma) * noise)
 
     def value(self, backend: Backend, weights: Weights, obs: Mapping[str, Array], action: Array) -> Array:

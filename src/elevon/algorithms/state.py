@@ -62,7 +62,8 @@ class ParameterLayout:
         return sum(map(math.prod, self.shapes[group].values()))
 
     def unpack(self, group: str, vector: Array) -> dict[str, Array]:
-        named, start = {}, 0
+        named = {}
+        start = 0
         for key, shape in self.shapes[group].items():
             named[key] = view(vector, start, shape)
             start += math.prod(shape)

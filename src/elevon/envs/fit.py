@@ -25,7 +25,8 @@ def check_fit(spec: PolicySpec, pool: Pool, subject: str = "The policy") -> None
 def _other_units(spec: PolicySpec, env: Description) -> str:
     if cause := missing_converters(spec.converters, env.wrappers):
         return cause
-    space, bounds = env.action_space, spec.bounds
+    space = env.action_space
+    bounds = spec.bounds
     if "RescaleAction" in env.wrappers and isinstance(space, spaces.Box) and space.shape == bounds.shape:
         known = [bounds.low, bounds.high] if bounds.declared is None else bounds.declared
         if not np.allclose(np.ravel(known), np.ravel([space.low, space.high])):

@@ -92,7 +92,8 @@ class SensorNoise(Layer):
         self._generators |= {env: generator(seed, Stream.SENSOR_NOISE) for env, seed in seeds.items()}
 
     def observe(self, observations: Observations) -> Observations:
-        batch, size = observations.batch, observations.size
+        batch = observations.batch
+        size = observations.size
         own = {env: self._add(value, env if batch is None else 0) for env, value in observations.own.items()}
         return Observations(observations.envs, own, None if batch is None else self._add(batch, 0, size), size)
 

@@ -94,7 +94,8 @@ class RayCopies(Copies):
         self._connection = ExitStack()
         self._ray = ray = self._connection.enter_context(connect(address, size))
         try:
-            actor_class, shared = ray.remote(num_cpus=1, enable_task_events=False)(_EnvActor), ray.put(bundle)
+            actor_class = ray.remote(num_cpus=1, enable_task_events=False)(_EnvActor)
+            shared = ray.put(bundle)
             self._actors = [actor_class.remote() for _ in range(size)]
             self._collect({env: actor.open.remote(shared, recipes[env]) for env, actor in enumerate(self._actors)})
             self.description = self.call("describe", {0: ()})[0]
@@ -108,7 +109,8 @@ class RayCopies(Copies):
         return self._collect(calls)
 
     def close(self) -> None:
-        actors, self._actors = self._actors, []
+        actors = self._actors
+        self._actors = []
         with self._connection, suppress(self._ray.exceptions.RayError):
             self._ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=CLOSE_SECONDS)
             for actor in actors:

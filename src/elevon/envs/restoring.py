@@ -111,7 +111,8 @@ class EnvRestorer:
 
     def _replay(self, env: int, log: _Log, length: int) -> str:
         """Stops at the first difference, and says where it was."""
-        pool, bounds = self._pool, self._spec.bounds
+        pool = self._pool
+        bounds = self._spec.bounds
         if length > ACTION_LOG_LIMIT:
             return f"its episode is longer than the action log of {ACTION_LOG_LIMIT:,} steps"
         pool.give_up(env)

@@ -21,7 +21,8 @@ class Seeder:
 
     def __init__(self, env: Any, copies: int = 1, *, enabled: bool) -> None:
         self.global_random = GlobalRandom(copies)
-        self.global_random.draws = enabled and any(names_global_draw(type(part)) for part in Interior(env).parts)
+        kinds: list[type] = [type(part) for part in Interior(env).parts]
+        self.global_random.draws = enabled and any(map(names_global_draw, kinds))
         self.call: Callable[..., Any] = self.global_random.call if enabled else operator.call
         self._env = env
         self._enabled = enabled

@@ -45,7 +45,8 @@ class Snapshots:
         if not self.keepers:
             return
         if waiting := self._waiting:
-            start, self._waiting = waiting["start"], None
+            start = waiting["start"]
+            self._waiting = None
             self._load(start["layers"] if start and start["seed"] == seed else waiting["layers"])
         if self._unknown:
             self._start = {"seed": seed, "layers": deepcopy(self._read()) if self._was_reset else None}

@@ -113,7 +113,8 @@ class Source:
         return self._as_single(self._instance(render_mode), render_mode)
 
     def _adapt(self, render_mode: str | None, ray: str | None) -> BatchedEnv:
-        count, workers = self.settings.n_envs, self.settings.workers
+        count = self.settings.n_envs
+        workers = self.settings.workers
         if ray is not None:
             return self._on_cluster(ray)
         others = self._copies()[1:]
@@ -161,7 +162,8 @@ class Source:
         return {"render": bool(render_mode), "pixels": self.observation.pixels, "action_repeat": repeats}
 
     def _instance(self, render_mode: str | None, batch: int = 1) -> Any:
-        settings, env = self.settings, self.env
+        settings = self.settings
+        env = self.env
         if self.can_build:
             mode = "rgb_array" if self.observation.pixels else render_mode
             env = self._seeded(

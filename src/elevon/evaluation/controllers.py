@@ -14,7 +14,8 @@ class Controller:
     """Its actions saturate at the env's bounds. If the function has a `reset` method, each episode starts with that."""
 
     def __init__(self, function: Callable[[Any], Any], packing: Packing, n_envs: int) -> None:
-        self._function, self._packing = function() if isinstance(function, type) else function, packing
+        self._function = function() if isinstance(function, type) else function
+        self._packing = packing
         self._needs_copies = n_envs > 1 and hasattr(self._function, "reset")
 
     def step(self, observation: Any, state: Any = None) -> tuple[Any, Any]:
@@ -27,8 +28,8 @@ class Controller:
         return self._for_env(function(deepcopy(observation))), function  # the env may overwrite what it returned
 
     def _for_env(self, result: Any) -> Any:
-        packing, space = self._packing, self._packing.space
+        packing = self._packing
         if (values := packing.read(result)) is None:
             raise EnvError(f"The controller must return {packing.describe()}, not {result!r}.")
-        values = values.clip(space.low, space.high)
-        return packing.unpack(np.where(packing.whole, np.rint(values), values).astype(space.dtype))
+        values = values.clip(packing.space.low, packing.space.high)
+        return packing.unpack(np.where(packing.whole, np.rint(values), values).astype(packing.space.dtype))

@@ -74,7 +74,8 @@ def format_return(value: float) -> str:
 
 
 def format_success(evaluation: Evaluation) -> str:
-    rate, count = evaluation.success_rate, len(evaluation.returns)
+    rate = evaluation.success_rate
+    count = len(evaluation.returns)
     return "" if rate is None else f"{rate:.0%} ({round(rate * count)} of {count})"
 
 
@@ -103,11 +104,14 @@ def evaluate(
 
 def source_for(actor: Actor, env: EnvLike, changes: Mapping[str, Any], command: str = "elevon evaluate RUN") -> Source:
     """The env, seen as the policy sees it. If it is the training env, it gets that env's arguments."""
-    folder, settings, observation = Path.cwd(), EnvSettings(), ObservationSettings()
+    folder = Path.cwd()  # before an env's import can change it
+    settings = EnvSettings()
+    observation = ObservationSettings()
     if isinstance(actor, Policy):
         spec = actor.spec
         env = stored_env(spec.env, command) if env is None else env
-        settings, observation = inherited_settings(env, spec.env, spec.maker), spec.observation
+        settings = inherited_settings(env, spec.env, spec.maker)
+        observation = spec.observation
     elif env is None:
         raise EnvError("A controller was trained on no env, so name one, as in: evaluate(controller, env).")
     named = dataclasses.replace(settings, id=env if isinstance(env, str) else "")
@@ -115,7 +119,8 @@ def source_for(actor: Actor, env: EnvLike, changes: Mapping[str, Any], command: 
 
 
 def score(actor: Actor, source: Source, episodes: int, seed: int, trace: Path | None = None) -> Evaluation:
-    episodes, seed = read_count("episodes", episodes), read_count("seed", seed, SEED)
+    episodes = read_count("episodes", episodes)
+    seed = read_count("seed", seed, SEED)
     with closing(source.open()) as pool:
         return run_episodes(actor, pool, episodes, seed, trace)
 

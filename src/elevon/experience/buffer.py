@@ -81,14 +81,17 @@ class ReplayBuffer:
         """No env may gain as many rows as its ring holds."""
         order: slice | np.ndarray
         if self.n_envs == 1:  # the usual case, and the one with the fewest rows to spread its cost over
-            counts, order = self.counts + len(new.env), slice(None)
+            counts = self.counts + len(new.env)
+            order = slice(None)
             index = np.arange(self.counts.item(), counts.item())
         else:
-            counts, order = self.counts + np.bincount(new.env, minlength=self.n_envs), new.env.argsort(kind="stable")
+            counts = self.counts + np.bincount(new.env, minlength=self.n_envs)
+            order = new.env.argsort(kind="stable")
             index = np.empty(len(new.env), np.int64)
             index[order] = self.between(self.counts, counts)[1]
         self._reserve(max(counts.tolist()), room_to_grow=True)
-        slots, stepped = self.slots(new.env, index), new.kind != NO_STEP
+        slots = self.slots(new.env, index)
+        stepped = new.kind != NO_STEP
         self.age[slots] = self._ages(new.env, index, stepped, order) if self.history > 1 else stepped
         for name, column in self.frames.items():
             column[slots] = new.frames[name]
@@ -163,7 +166,8 @@ class ReplayBuffer:
         """`order` sorts the new rows by env, which lets one running maximum find where each one's episode began."""
         newest = np.maximum(self.counts - 1, 0)
         earlier = newest - self.age[self.slots(np.arange(self.n_envs), newest)]
-        apart, began = env * (int(index.max()) + 1), np.empty_like(index)
+        apart = env * (int(index.max()) + 1)
+        began = np.empty_like(index)
         began[order] = np.maximum.accumulate((np.where(stepped, earlier[env], index) + apart)[order])
         return np.minimum(index - (began - apart), self.history)
 

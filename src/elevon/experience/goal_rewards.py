@@ -15,7 +15,8 @@ from elevon.spaces.observations import Leaf, Leaves
 from elevon.storage import Tree, tagged
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
-INFO, INFO_BYTES = "info", 256
+INFO = "info"
+INFO_BYTES = 256
 CHECKED_STEPS = 256
 MISMATCH_SHARE = 0.02  # goals are stored as float32, which can put one on the other side of a threshold
 
@@ -121,7 +122,8 @@ class GoalRewards:
         achieved = self.achieved_by(env, index)
         desired = self._desired(env, index)
         infos = self._infos(env, index)
-        given, stored = self._reward(achieved, desired, False, infos), buffer.reward[buffer.slots(env, index)]
+        given = self._reward(achieved, desired, False, infos)
+        stored = buffer.reward[buffer.slots(env, index)]
         wrong = np.flatnonzero(~np.isclose(given, stored, rtol=1e-3, atol=1e-4))
         if len(wrong) > MISMATCH_SHARE * len(steps):
             raise ValueError(f"it gave {given[wrong[0]]:.4g} where the env gave {stored[wrong[0]]:.4g}")

@@ -91,7 +91,8 @@ class Hindsight:
 
     def _episodes(self, env: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the first row that is still held, and of the last so far, of each step's episode."""
-        buffer, newest = self._buffer, np.maximum(self._buffer.counts - 1, 0)
+        buffer = self._buffer
+        newest = np.maximum(self._buffer.counts - 1, 0)
         new_env, new_index = buffer.between(np.minimum(np.maximum(self._scanned, buffer.oldest), newest), newest)
         self._scanned = newest
         if (final := buffer.kind.take(buffer.slots(new_env, new_index)) == NO_STEP).any():

@@ -13,7 +13,8 @@ from elevon.experience.scaling import InputScaling, RewardScaling
 from elevon.spaces.observations import Leaves
 from elevon.storage import Tree
 
-BACKLOG_BYTES, BACKLOG_CALLS = 2**20, 128
+BACKLOG_BYTES = 2**20
+BACKLOG_CALLS = 128
 
 
 class _Waiting(NamedTuple):
@@ -109,7 +110,8 @@ class Memory:
 
     def count_inputs(self, recorded: ReplayBuffer) -> None:
         """Take recorded observations into the statistics. A glitch among them is mended in place."""
-        rows, at_a_time = recorded.counts.item(), max(BACKLOG_BYTES // self.row_bytes, 1)
+        rows = recorded.counts.item()
+        at_a_time = max(BACKLOG_BYTES // self.row_bytes, 1)
         for start in range(0, rows, at_a_time):
             frames = {name: x[start : min(start + at_a_time, rows)] for name, x in recorded.frames.items()}
             self._inputs.add(frames)

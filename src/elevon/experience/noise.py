@@ -49,7 +49,8 @@ class Noise:
     def _draw(self, stream: Stream) -> np.ndarray:
         block, row = divmod(self._draws, _BLOCK)
         if self._block[0] != (stream, block):
-            source, shape = generator(self.seed, stream, 0, block), (self.n_envs, _BLOCK, self._n_actions)
+            source = generator(self.seed, stream, 0, block)
+            shape = (self.n_envs, _BLOCK, self._n_actions)
             values = source.uniform(-1, 1, shape) if stream is Stream.RANDOM_ACTIONS else source.standard_normal(shape)
             values = values.swapaxes(0, 1).astype(np.float32, order="C")
             self._block = (stream, block), values if stream is Stream.RANDOM_ACTIONS else self._shaped(values)

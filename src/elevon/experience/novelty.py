@@ -9,7 +9,8 @@ def novelty(points: np.ndarray) -> np.ndarray:
     """For (batches, samples, values): each sample's distance to its batch's nearest, over their mean, less 1."""
     points = points - points.mean(axis=(0, 1))
     points /= points.std(axis=(0, 1)) + 1e-6
-    squares, count = np.square(points).sum(axis=-1), min(points.shape[1], NEIGHBOURS)
+    squares = np.square(points).sum(axis=-1)
+    count = min(points.shape[1], NEIGHBOURS)
     apart = squares[:, :count, None] - 2 * points[:, :count] @ points.swapaxes(1, 2)
     apart[:, np.arange(count), np.arange(count)] = np.inf
     distances = np.sqrt(np.maximum(apart.min(axis=1) + squares, 0))

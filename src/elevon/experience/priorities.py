@@ -18,7 +18,8 @@ class SumTree:
             return
         if slots.max() >= len(self.leaves):
             self._grow(1 << int(slots.max()).bit_length())
-        nodes, width = self._nodes, len(self.leaves)
+        nodes = self._nodes
+        width = len(self.leaves)
         positions = slots.ravel() + width
         nodes[positions] = priorities.ravel()
         pairs = nodes.reshape(-1, 2)
@@ -30,7 +31,8 @@ class SumTree:
     def sample(self, fractions: np.ndarray) -> np.ndarray:
         """The slots that lie these fractions of the way through the total."""
         nodes = self._nodes
-        remaining, positions = fractions * nodes[1], np.ones(fractions.shape, np.int64)
+        remaining = fractions * nodes[1]
+        positions = np.ones(fractions.shape, np.int64)
         for _ in range(len(self.leaves).bit_length() - 1):
             positions <<= 1
             left = nodes.take(positions)

@@ -33,7 +33,8 @@ def runs(steps: np.ndarray, env: np.ndarray, length: int) -> np.ndarray:
 def shared_windows(buffer: ReplayBuffer, env: np.ndarray, index: np.ndarray, most_frames: int) -> SharedWindows:
     """The windows of each batch along the last axis. Its frames are filled up, so that one shape is compiled."""
     slots = buffer.window_slots(env, index)
-    frames, places = np.empty((*index.shape[:-1], most_frames), np.int64), np.empty(slots.shape, np.int32)
+    frames = np.empty((*index.shape[:-1], most_frames), np.int64)
+    places = np.empty(slots.shape, np.int32)
     for batch in np.ndindex(index.shape[:-1]):
         distinct = np.unique(slots[batch])
         frames[batch] = np.pad(distinct, (0, most_frames - len(distinct)), "edge")

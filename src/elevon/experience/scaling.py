@@ -15,7 +15,8 @@ from elevon.spaces.observations import Leaf, Leaves
 from elevon.storage import Tree
 
 ASSUMED_COUNT = 50_000  # frames behind a policy's scaling
-OUTLIER, TAMED = 1e4, 10.0  # times the largest reward so far
+OUTLIER = 1e4  # times the largest reward so far
+TAMED = 10.0  # the same, once it is tamed
 WRITTEN_REWARD = 1e4  # up to this size a reward is one that a task's author chose, however small the others are
 USUAL_AFTER = 20  # steps, before which too little is known of the rewards' size
 

@@ -17,7 +17,8 @@ def shift_images(
     for leaf in filter(lambda leaf: leaf.axes, leaves):
         images = windows[leaf.name]
         for axis in map(leaf.axes.index, "hw"):
-            length, inner = leaf.shape[axis], math.prod(leaf.shape[axis + 1 :])
+            length = leaf.shape[axis]
+            inner = math.prod(leaf.shape[axis + 1 :])
             samples = images.reshape(math.prod(images.shape[:2]), -1, length, inner)
             mover(samples, generator.integers(-reach, reach + 1, len(samples)).clip(1 - length, length - 1))
 

@@ -33,7 +33,8 @@ class Actor:
         self._algorithm = algorithm
         self.noise = noise
         self.weights = weights
-        network, native = algorithm.acting_network(), None
+        network = algorithm.acting_network()
+        native = None
         # Binding new weights costs as much as a few steps save.
         if isinstance(algorithm.backend, Native) and getattr(algorithm.settings, "update_every", 4) >= 4:
             native = NativeActor.of(network, algorithm.acting_weights(weights), noise.n_envs)

@@ -32,7 +32,8 @@ class Adaptation:
 
     def apply(self, batches: Batch, memory: Memory, unit: float, *, sparse_goals: bool) -> Batch:
         """`unit` is what the rewards were divided by. Only with `sparse_goals` do they tell which steps idle."""
-        settings, reward = self._settings, batches.reward
+        settings = self._settings
+        reward = batches.reward
         scale = settings.n_step * linear_schedule(memory.steps, 0, settings.bonus_decay_steps)
         if sparse_goals and (weight := scale * settings.idle_penalty):
             reward = reward - np.float32(weight) * _idle(batches)

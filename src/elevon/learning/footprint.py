@@ -19,7 +19,8 @@ COPIES_OF_A_PARAMETER = 4  # itself, its gradient and Adam's two moments
 
 def check_size(config: Config, spec: PolicySpec, episode_limit: int | None = None) -> int:
     """The least memory that the run will need, in bytes. It starts no JAX, so a sweep can ask for all its runs."""
-    settings, run = config.algorithm, config.run
+    settings = config.algorithm
+    run = config.run
     for name in ("hidden", "actor_hidden", "critic_hidden", "image_encoder", "vector_encoder"):
         if len(getattr(config, name)) > MAX_LAYERS:
             raise SettingError(f"{name} has {len(getattr(config, name)):,} layers; the limit is {MAX_LAYERS}.")
@@ -35,14 +36,17 @@ def check_size(config: Config, spec: PolicySpec, episode_limit: int | None = Non
         batch = settings.batch_size
         windows = 2
     else:
-        setting, rows = "rollout_steps", settings.rollout_steps
-        batch, windows = min(settings.batch_size, rows), 1
+        setting = "rollout_steps"
+        rows = settings.rollout_steps
+        batch = min(settings.batch_size, rows)
+        windows = 1
     most_steps = run.steps or (run.episodes and episode_limit and run.episodes * episode_limit)
     steps = min(rows, most_steps or rows) * row_bytes
     # A window is held as it was sampled and again as floats, and its rows' indices take 8 bytes each, twice.
     window = spec.history * (row_bytes + 4 * sum(leaf.size for leaf in spec.inputs) + 16)
     sample = windows * window + 4 * _values_kept([networks.critic_encoder, *networks.critics])
-    weights, present = 4 * COPIES_OF_A_PARAMETER * parameters, usable_memory()
+    weights = 4 * COPIES_OF_A_PARAMETER * parameters
+    present = usable_memory()
     if (needed := steps + batch * sample + weights) <= present:
         return needed
     have = f"but this machine has {present / 1e9:,.1f} GB of memory"

@@ -101,7 +101,8 @@ class Learner(ABC):
     def learn_from(self, recorded: ReplayBuffer, seconds: float = math.inf) -> None:
         """Before the first step: scale the inputs by these steps, and imitate their actions, for at most so long."""
         end = time.monotonic() + seconds
-        settings, replay = self.algorithm.settings, Replay(recorded, 0, 1)
+        settings = self.algorithm.settings
+        replay = Replay(recorded, 0, 1)
         self.memory.count_inputs(recorded)
         self._rescale(self.memory.inputs.weights())
         if not settings.imitation_updates:

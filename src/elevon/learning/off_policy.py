@@ -101,7 +101,8 @@ class OffPolicyLearner(Learner):
         return (self.updates - self._offline_updates) / self.settings.updates_per_step
 
     def explore(self, windows: Leaves, *, begins: bool = False) -> np.ndarray:
-        settings, memory = self.settings, self.memory
+        settings = self.settings
+        memory = self.memory
         too_few_episodes = 0 < memory.episodes_begun + begins <= settings.random_episodes
         if memory.steps < settings.random_steps * (LONGEST_RANDOM_PLAY if too_few_episodes else 1):
             return self.noise.uniform_actions()
@@ -224,7 +225,8 @@ class OffPolicyLearner(Learner):
         self.actor.weights = block.acting
         self.losses = self.losses | block.losses
         if window := self.settings.policy_average * self.updates:
-            share, old = min(self._per_call / window, 1), self._average or block.acting
+            share = min(self._per_call / window, 1)
+            old = self._average or block.acting
             self._average = {
                 key: new if key in self.updater.scaling else old[key] + share * (new - old[key])
                 for key, new in block.acting.items()
@@ -232,7 +234,8 @@ class OffPolicyLearner(Learner):
         return block
 
     def _reward_unit(self) -> float:
-        adaptation, rewards = self._adaptation, self.memory.rewards
+        adaptation = self._adaptation
+        rewards = self.memory.rewards
         return adaptation.profile.unit if adaptation and adaptation.sets_unit else rewards.unit
 
     def _draw(self, source: BatchSource, unit: float) -> tuple[Batch, np.ndarray]:

@@ -49,9 +49,11 @@ class OnPolicyLearner(Learner):
     def learn_block(self) -> bool:
         if not self.due:
             return False
-        settings, buffer = self.settings, self.buffer
+        settings = self.settings
+        buffer = self.buffer
         rows = rollout.all_rows(buffer)
-        kind, action = buffer.kind[rows.slots], buffer.action[rows.slots]
+        kind = buffer.kind[rows.slots]
+        action = buffer.action[rows.slots]
         steps = np.flatnonzero(kind != NO_STEP)
         value, log_probability = self._assess_rows(rows, action)
         self.updater.reward_unit = self.memory.rewards.unit
@@ -99,7 +101,8 @@ class OnPolicyLearner(Learner):
 
     def _assess_rows(self, rows: rollout.Rows, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and log-probabilities under the policy that acted, in pieces of one fixed size."""
-        size, count = self._batch_size * self._updates_per_call(4), len(action)
+        size = self._batch_size * self._updates_per_call(4)
+        count = len(action)
         pieces = []
         for picks in np.resize(np.arange(count), (math.ceil(count / size), size)):
             obs = self._windows(rows.env[picks], rows.indices[picks], runs=1)

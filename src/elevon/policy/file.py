@@ -13,7 +13,8 @@ from elevon.networks.network import Network
 from elevon.policy.spec import PolicySpec
 from elevon.storage import PathLike
 
-LATEST_FILE, BEST_FILE = "policy.safetensors", "best.safetensors"
+LATEST_FILE = "policy.safetensors"
+BEST_FILE = "best.safetensors"
 MAX_OPERATIONS = 20_000
 
 _OPERATIONS = {

@@ -142,7 +142,8 @@ class PolicySpec:
         if any(leaf.dtype not in ("uint8", "float32") for leaf in leaves):
             raise ValueError("a leaf has an unknown type")
         bounds = bounds_from_tree(tree["bounds"])
-        observation, env = ObservationSettings(**tree["observation"]), EnvSettings(**tree["env"])
+        observation = ObservationSettings(**tree["observation"])
+        env = EnvSettings(**tree["env"])
         safe_action = tuple(map(float, tree["safe_action"]))
         if len(safe_action) not in (0, bounds.low.size) or not np.isfinite(safe_action).all():
             raise ValueError("its safe action does not fit its actions")

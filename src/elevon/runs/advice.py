@@ -15,11 +15,13 @@ from elevon.runs.report import Callback, Progress, Report
 from elevon.settings.algorithms import ActorCritic
 from elevon.spaces.actions import Choices
 
-SATURATION_ALARM, SATURATION_PATIENCE = 0.95, 2000  # a share of the actions, for this many steps
+SATURATION_ALARM = 0.95  # a share of the actions,
+SATURATION_PATIENCE = 2000  # for this many steps
 FIRST_EPISODES = 10  # they stand for an untrained policy
 JUDGED_ROWS = 512
 # A gait's actions change by as much as this, but keep their direction for some steps.
-CHATTER_CHANGE, CHATTER_REVERSALS = 0.15, 0.6  # shares of an action's range, and of the steps
+CHATTER_CHANGE = 0.15  # of an action's range
+CHATTER_REVERSALS = 0.6  # of the steps
 
 
 class Motion(NamedTuple):
@@ -62,7 +64,9 @@ class Advisor(Callback):
         *,
         only_chooses: bool = False,
     ) -> None:
-        self._settings, self._returns, self._motion = settings, list(returns), motion
+        self._settings = settings
+        self._returns = list(returns)
+        self._motion = motion
         self._judged_at = judged_at  # the step from which the returns and the actions are judged
         self._saturated_since: float | None = math.inf if only_chooses else None
         self._envs = 0  # as far as the reports have shown

@@ -110,7 +110,8 @@ class Agent:
 
     def act(self, observation: Any, *, explore: bool = True) -> Any:
         """A member of the action space. It is computed in NumPy, so it never waits for a compiler."""
-        learner, episode = self._learner, self._episode
+        learner = self._learner
+        episode = self._episode
         self._runner.check()
         carry = episode.carry_to_act(self._frames(observation))
         if explore:
@@ -136,7 +137,8 @@ class Agent:
         learn: bool = True,
     ) -> None:
         """Store a step, and make the updates that are due unless `learn` is false."""
-        learner, episode = self._learner, self._episode
+        learner = self._learner
+        episode = self._episode
         self._runner.check()
         try:
             reward = read_reward(reward)
@@ -146,7 +148,8 @@ class Agent:
         except ElevonError:
             episode.has_gap = True
             raise
-        memory, carry = learner.memory, episode.stored_at(frames)
+        memory = learner.memory
+        carry = episode.stored_at(frames)
         with self._runner.recording():
             if carry is None:
                 carry = learner.spec.first_carry(frames)
@@ -181,7 +184,8 @@ class Agent:
 
     def close(self) -> None:
         """End learning in the background. The agent still works, and learns in the caller's thread."""
-        runner, self._runner = self._runner, Foreground(self._learner)
+        runner = self._runner
+        self._runner = Foreground(self._learner)
         runner.close()
         runner.check()
 
@@ -192,7 +196,8 @@ class Agent:
 
     def value(self, observation: Any, action: Any = None) -> float:
         """The critic's estimate, in the task's reward units. PPO's needs no action."""
-        frames, acted = self._frames(observation), self._episode.acted
+        frames = self._frames(observation)
+        acted = self._episode.acted
         carry = acted if acted and acted.ends_with(frames) else self._episode.carry_at(frames)
         return self._runner.call(lambda: self._learner.value(carry.windows, action))
 
@@ -243,7 +248,9 @@ class Agent:
             raise EnvError(f"At step {self.steps + 1:,}, {error}.") from error
 
     def _unit_action(self, action: Any, frames: Leaves) -> np.ndarray:
-        bounds, mask, sample = self._learner.spec.bounds, self._learner.spec.mask, self._episode.sample
+        bounds = self._learner.spec.bounds
+        mask = self._learner.spec.mask
+        sample = self._episode.sample
         if sample is not None and self._explored and _signature(action) == self._explored:
             return sample  # the usual case, which spares a control loop three conversions
         unit = bounds.to_unit(action)

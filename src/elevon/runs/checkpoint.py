@@ -21,7 +21,8 @@ from elevon.runs.folder import CHECKPOINT_FOLDER, STATE_FILE
 from elevon.runs.salvage import salvage
 from elevon.storage import PathLike, Tree
 
-PIECE_BYTES, MERGED_BYTES = 64 * 2**20, 4 * 2**20
+PIECE_BYTES = 64 * 2**20
+MERGED_BYTES = 4 * 2**20
 PIECES_PER_BUFFER = 4  # the oldest piece is kept until all of it is overwritten, so none may be large
 RECORDED_PIECE = 0
 
@@ -107,7 +108,9 @@ class Checkpoints:
             yield None if number in faults else piece
 
     def _write_pieces(self, buffer: ReplayBuffer) -> list[Piece]:
-        oldest, counts, step_bytes = buffer.oldest, buffer.counts, buffer.row_bytes * buffer.n_envs
+        oldest = buffer.oldest
+        counts = buffer.counts
+        step_bytes = buffer.row_bytes * buffer.n_envs
         most = max(min(buffer.capacity // PIECES_PER_BUFFER, PIECE_BYTES // step_bytes), 1)
         pieces = [piece for piece in self._pieces if (piece[1] > oldest).any()]
         ends = [oldest, *(np.maximum(end, oldest) for _, end in pieces)]

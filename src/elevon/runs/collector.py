@@ -87,8 +87,10 @@ class Collector:
         self.in_env = True
         sent = self._spec.bounds.to_packed(self._spec.allowed(chosen, self._carry, self._idle))
         steps = self._pool.step(sent)
-        envs, frames = steps.observations.envs, self._checked(steps.observations, steps.reward)
-        self.in_env, self._unsent = False, None
+        envs = steps.observations.envs
+        frames = self._checked(steps.observations, steps.reward)
+        self.in_env = False
+        self._unsent = None
         self._rounds += 1
         if not len(envs):
             return []
@@ -123,7 +125,8 @@ class Collector:
         for env in restored:
             episode = state["episodes"][env]
             self._idle.remove(env)
-            self._totals[env], self._first_rounds[env] = episode["total"], -episode["length"]
+            self._totals[env] = episode["total"]
+            self._first_rounds[env] = -episode["length"]
         self._carry.load(state["windows"])
         if len(restored) == len(state["episodes"]) > 0:
             self._unsent = state["unsent"]
@@ -145,7 +148,8 @@ class Collector:
         self.restorer.began(seeds, envs, frames)
         learner.memory.begin(envs, self._carry.begin(envs, frames))
         learner.noise.restart(envs)
-        self._totals[envs], self._first_rounds[envs] = 0, self._rounds
+        self._totals[envs] = 0
+        self._first_rounds[envs] = self._rounds
         for env in observations:
             self._idle.remove(env)
             self._begun[env] += 1

@@ -11,7 +11,8 @@ from elevon.storage import Tree
 def salvage(buffer: ReplayBuffer, pieces: Iterable[Tree | None]) -> None:
     """Close up the gaps, which are None. No step and no history may then reach across one."""
     buffer.counts = np.zeros_like(buffer.counts)
-    shift, gaps = None, []
+    shift = None
+    gaps = []
     for piece in pieces:
         if piece is None:
             shift = None
@@ -21,9 +22,11 @@ def salvage(buffer: ReplayBuffer, pieces: Iterable[Tree | None]) -> None:
             gaps.append(buffer.counts.copy())
         buffer.restore(piece | {"start": piece["start"] - shift, "end": piece["end"] - shift})
     for gap in [*gaps, buffer.counts]:
-        first, end = np.maximum(gap - 1, buffer.oldest), np.minimum(gap + buffer.history, buffer.counts)
+        first = np.maximum(gap - 1, buffer.oldest)
+        end = np.minimum(gap + buffer.history, buffer.counts)
         env, index = buffer.between(first, np.maximum(first, end))
-        slots, since_gap = buffer.slots(env, index), index - gap[env]
+        slots = buffer.slots(env, index)
+        since_gap = index - gap[env]
         buffer.kind[slots[since_gap < np.minimum(buffer.age[slots], buffer.history - 1)]] = NO_STEP
         after = since_gap >= 0
         buffer.age[slots[after]] = np.minimum(buffer.age[slots[after]], since_gap[after])

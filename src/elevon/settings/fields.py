@@ -93,7 +93,8 @@ def show_value(value: Any) -> str:
 
 
 def _read(name: str, value: Any, kind: Any) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if origin is types.UnionType and arguments[1] is type(None):

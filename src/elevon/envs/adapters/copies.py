@@ -30,8 +30,12 @@ class Copies(BatchedEnv):
         return Observations(np.array(envs), self.call("reset", {env: (seeds[env],) for env in envs}))
 
     def step(self, actions: np.ndarray, envs: np.ndarray) -> Steps:
-        observations, info = {}, {}
-        rewards, terminations, ended, reward_info = [], [], {}, []
+        observations = {}
+        info = {}
+        ended = {}
+        rewards = []
+        terminations = []
+        reward_info = []
         for env, outcome in self._step_each(actions, envs.tolist()):
             observations[env], reward, terminated, truncated, numbers, kept = outcome
             rewards.append(reward)
@@ -119,7 +123,8 @@ class WorkerCopies(Copies):
         return {self._firsts[worker] + place: result for worker, reply in replies for place, result in reply.items()}
 
     def _collect(self, workers: Iterable[int]) -> dict[int, Any]:
-        results, errors = {}, []
+        results = {}
+        errors = []
         for worker in workers:
             try:
                 results[worker] = self._workers[worker].receive()

@@ -14,7 +14,9 @@ PRIVILEGED = "privileged_state"
 
 class PlaygroundEnv(gymnasium.Env[Any, np.ndarray]):
     def __init__(self, functions: Any) -> None:
-        self.functions, self._reset, self._step = functions, jax.jit(functions.reset), jax.jit(functions.step)
+        self.functions = functions
+        self._reset = jax.jit(functions.reset)
+        self._step = jax.jit(functions.step)
         example = jax.eval_shape(self._reset, _keys(np.random.default_rng(0))).obs
         boxes = jax.tree.map(lambda leaf: gymnasium.spaces.Box(-np.inf, np.inf, leaf.shape), example)
         self.observation_space = gymnasium.spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
@@ -28,7 +30,8 @@ class PlaygroundEnv(gymnasium.Env[Any, np.ndarray]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, self._steps = self._reset(_keys(self.np_random)), 0
+        self._state = self._reset(_keys(self.np_random))
+        self._steps = 0
         return _in_numpy(self._state.obs), {}
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -46,8 +49,11 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
     def __init__(self, one: PlaygroundEnv, count: int) -> None:
-        self.num_envs, self.spec, self._limit = count, one.spec, one.limit
-        self.single_observation_space, self.single_action_space = one.observation_space, one.action_space
+        self.num_envs = count
+        self.spec = one.spec
+        self._limit = one.limit
+        self.single_observation_space = one.observation_space
+        self.single_action_space = one.action_space
         self.privileged_leaves = one.privileged_leaves
         self.observation_space = batch_space(one.observation_space, count)
         self.action_space = batch_space(one.action_space, count)
@@ -55,24 +61,30 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
         def choose(again: Any, fresh: Any, running: Any) -> Any:
             return jax.vmap(jax.numpy.where)(again, fresh, running) if fresh.shape[:1] == (count,) else running
 
-        self._reset, self._step = jax.jit(jax.vmap(one.functions.reset)), jax.jit(jax.vmap(one.functions.step))
+        self._reset = jax.jit(jax.vmap(one.functions.reset))
+        self._step = jax.jit(jax.vmap(one.functions.step))
         self._replace = jax.jit(lambda again, *states: jax.tree.map(lambda *pair: choose(again, *pair), *states))
         self._state: Any = None
-        self._steps, self._ended = np.zeros(count, np.int64), np.zeros(count, bool)
+        self._steps = np.zeros(count, np.int64)
+        self._ended = np.zeros(count, bool)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, self._steps[:], self._ended[:] = self._fresh_states(), 0, False
+        self._state = self._fresh_states()
+        self._steps[:] = 0
+        self._ended[:] = False
         return _in_numpy(self._state.obs), {}
 
     def step(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        before, again = self._state, self._ended
+        before = self._state
+        again = self._ended
         state = self._step(before, actions)
         self._state = state = self._replace(again, self._fresh_states(), state) if again.any() else state
         self._steps = np.where(again, 0, self._steps + 1)
         obs, reward, done, metrics = _in_numpy((state.obs, state.reward, state.done, state.metrics))
         obs, reward = _finite_endings(obs, reward, done, before)
-        terminated, truncated = (done != 0) & ~again, self._steps >= self._limit
+        terminated = (done != 0) & ~again
+        truncated = self._steps >= self._limit
         self._ended = terminated | truncated
         return obs, np.where(again, 0, reward), terminated, truncated, metrics
 
@@ -84,7 +96,8 @@ class PlaygroundEnvs(VectorEnv[Any, np.ndarray, np.ndarray]):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """After a reset, which shows how the leaves fit together."""
         self._state = jax.tree.unflatten(jax.tree.structure(self._state), state["leaves"])
-        self._steps, self._ended = np.array(state["steps"]), np.array(state["ended"])
+        self._steps = np.array(state["steps"])
+        self._ended = np.array(state["ended"])
         self.np_random.bit_generator.state = state["random"]
 
     def _fresh_states(self) -> Any:

@@ -46,7 +46,8 @@ class SingleEnv:
             prepare_headless()
 
     def describe(self) -> Description:
-        settings, space = self._settings, self._space
+        settings = self._settings
+        space = self._space
         if settings.pixels:
             frames = (settings.action_repeat,) if settings.stack_repeats else ()
             space = gymnasium.spaces.Box(0, 255, (*frames, settings.image_size, settings.image_size, 3), np.uint8)

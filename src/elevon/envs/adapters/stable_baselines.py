@@ -17,7 +17,8 @@ class VecEnvAdapter(VectorEnv):
     """A `VecEnv` starts an env's next episode within the step that ends one, and has one `done` for both endings."""
 
     def __init__(self, env: Any) -> None:
-        self.vec_env, self.num_envs = env, env.num_envs
+        self.vec_env = env
+        self.num_envs = env.num_envs
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
         self.single_observation_space = as_gymnasium_space(env.observation_space)
         self.single_action_space = as_gymnasium_space(env.action_space)
@@ -31,7 +32,8 @@ class VecEnvAdapter(VectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any]:
         observations, rewards, dones, infos = self.vec_env.step(actions)
-        done, truncated = np.array(dones, bool), np.zeros(self.num_envs, bool)
+        done = np.array(dones, bool)
+        truncated = np.zeros(self.num_envs, bool)
         infos = list(infos)
         for env in np.flatnonzero(done):
             truncated[env] = infos[env].get("TimeLimit.truncated", False)

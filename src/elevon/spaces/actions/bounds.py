@@ -33,7 +33,8 @@ class ActionBounds:
         self.size = low.size
         self.integer = low.dtype.kind != "f"
         self.low, self.high = low.astype(np.float64).ravel(), high.astype(np.float64).ravel()
-        self.centre, self.half_range = (self.high + self.low) / 2, (self.high - self.low) / 2
+        self.centre = (self.high + self.low) / 2
+        self.half_range = (self.high - self.low) / 2
         self._rows = self.centre[None], self.half_range[None], self.low[None], self.high[None]
 
     @cached_property

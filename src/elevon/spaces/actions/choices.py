@@ -12,13 +12,16 @@ class Choices:
     """Whole numbers from `low` to `high`. Each is the option with the highest score, or the first of equal ones."""
 
     def __init__(self, low: np.ndarray, high: np.ndarray) -> None:
-        self.shape, self.dtype = low.shape, low.dtype
+        self.shape = low.shape
+        self.dtype = low.dtype
         self.low, self.high = low.astype(np.int64).ravel(), high.astype(np.int64).ravel()
         self.options = self.high - self.low + 1
         widths = count_scores(self.options)
-        self.size, self.firsts = int(widths.sum()), widths.cumsum() - widths
+        self.size = int(widths.sum())
+        self.firsts = widths.cumsum() - widths
         # Where each option's score is, in the units with a zero after them. A short row repeats its last.
-        options, firsts = self.options[:, None], self.firsts[:, None]
+        options = self.options[:, None]
+        firsts = self.firsts[:, None]
         option = np.minimum(np.arange(options.max()), options - 1)
         self.table = np.where(options > 2, firsts + option, np.where(option, firsts, self.size))
 

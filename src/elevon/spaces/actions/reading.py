@@ -31,7 +31,8 @@ def read_action_space(space: spaces.Space[Any], low: Sequence[float] = (), high:
         raise SettingError(f"action_low and action_high are the bounds of a Box, and {space} has none.")
 
     def bounded(path: KeyPath, part: Part) -> Part:
-        columns, like = packing.columns[path], part.low
+        columns = packing.columns[path]
+        like = part.low
         least, most = (ends[columns].astype(like.dtype).reshape(like.shape) for ends in (lows, highs))
         return Part(least, most, part.chosen)
 
