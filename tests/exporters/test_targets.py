@@ -1,7 +1,9 @@
 """Exports as other people's compilers and runtimes meet them, and with sensors that are dead or faulty."""
 
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -11,6 +13,7 @@ from exporters.needs import needs_compiler
 from gymnasium import spaces
 
 import elevon
+from elevon.exporters.runners import find_compiler
 
 VECTOR, TORQUE = spaces.Box(-1, 1, (3,)), spaces.Box(1, 5, (1,))
 FAULTY_SENSOR = """
@@ -107,3 +110,26 @@ def test_opencv_runs_a_model_with_history(name, request, tmp_path):
         action, kept, valid = model.forward(["action", "next_history", "valid"])
         assert (action == policy.spec.safe_values).all() and (kept == history).all() and not valid.any()
     assert difference(case, np.array(actions), actions_of(policy, [episode])) < 1e-5
+
+
+LOST_POSITION = """
+int main(void) {
+    const float readings[] = {5, NAN, INFINITY}, zeros[9] = {0};
+    for (int i = 0; i < 3; i++) {
+        float position[3] = {0, readings[i], 0}, speeds[4];
+        if (every_10_ms(position, zeros, zeros, zeros, zeros, zeros, speeds) != (i > 0)) return 1;
+        if ((speeds[0] + speeds[1] + speeds[2] + speeds[3] == 0) != (i > 0)) return 2;
+    }
+}
+"""
+
+
+@needs_compiler
+def test_the_flight_pages_loop_passes_a_failed_sensor_on(tmp_path):
+    box = {"observation_space": spaces.Box(-9, 9, (18,)), "action_space": spaces.Box(-1, 1, (4,))}
+    agent = elevon.Agent(**box, algorithm="ddpg", hidden=[4], safe_action=-1, progress=False)
+    elevon.export(agent.policy, tmp_path / "policy.c", check=False)
+    page = (Path(__file__).parents[2] / "docs/flight.md").read_text("utf-8")
+    (tmp_path / "main.c").write_text(re.search(r"```c\n(.*?)```", page, re.DOTALL)[1] + LOST_POSITION)
+    subprocess.run([find_compiler(), "-O2", "main.c", "policy.c", "-lm", "-o", "fly"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "fly"], check=False).returncode == 0
