@@ -4,11 +4,13 @@
 That run differs only in its noise, which was retuned between it and the release.
 """
 
+import re
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from releases import samples
 
@@ -100,3 +102,26 @@ def test_a_complete_config_takes_nothing_from_its_preset(base, retune, tmp_path)
     retune()
     assert completed(load_config(tmp_path / "config.toml", base)) == config.replace(history=1)
     assert completed(load_config(tmp_path / "part.toml", base)).history == RETUNED["history"]
+
+
+@pytest.mark.parametrize("kind", ["sweep", "study"])
+@pytest.mark.parametrize(
+    ("given", "other"),
+    [
+        ({"env_kwargs": {"g": np.array(5.0)}}, {"env_kwargs": {"g": np.array(6.0)}}),
+        ({"max_episode_steps": 0}, {"max_episode_steps": 7}),
+    ],
+    ids=["array", "no limit"],
+)
+def test_an_earlier_experiment_takes_what_it_could_not_record_once(kind, given, other, started, tmp_path):
+    go_on(kind, tmp_path, 1, "ddpg")
+    with pytest.raises(elevon.ElevonError, match=f"{next(iter(given))} is"):
+        go_on(kind, tmp_path, 2, "ddpg", **given)
+    record = tmp_path / f"{kind}.toml"
+    record.write_text(re.sub(r"checksum = \d+\nformat = 3", "format = 2", record.read_text()))
+    for check_folder in tmp_path.glob("check-*"):
+        shutil.rmtree(check_folder)
+    go_on(kind, tmp_path, 2, "ddpg", **given)
+    assert repr(started[-1].values | given) == repr(started[-1].values)
+    with pytest.raises(elevon.ElevonError, match=f"{next(iter(given))} is"):
+        go_on(kind, tmp_path, 3, "ddpg", **other)

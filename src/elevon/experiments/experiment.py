@@ -19,10 +19,10 @@ from elevon.reports.streams import say
 from elevon.runs.supplies import Supplies
 from elevon.settings.config import Config
 from elevon.settings.env_kwargs import comparable_env_kwargs, write_env_kwargs
-from elevon.settings.files import from_record
+from elevon.settings.files import from_record, to_document
 from elevon.storage import Tree
 from elevon.storage.folders import Folder
-from elevon.storage.upgrades import first_recipes
+from elevon.storage.upgrades import first_recipes, unrecorded
 
 _NOT_COMPARED = {"id", "seed", "started_from"}  # a start is known by its weights, wherever it lies
 
@@ -75,6 +75,7 @@ class Experiment:
         """
         with self.reading():
             recipe = first_recipes.sized(stored, self.kind, _facts(asked))
+            unrecorded.fill_in(recipe, to_document(asked.config)["env"])
             config = from_record(recipe["config"], record_file(self.out, self.kind))
             given = asked.given.union(recipe["chosen"])
         before = _comparable(config)

@@ -13,6 +13,7 @@ from elevon.storage.upgrades import (
     origins,
     pool_states,
     safe_action,
+    unrecorded,
     version_2,
 )
 
@@ -29,8 +30,8 @@ _STEPS: dict[str, list[Sequence[Step]]] = {
     "replay": [[version_2.rows], []],  # in version 3 only the header's tags changed, which `tags` reads
     "agent": [[version_2.agent], [*_INTERFACE, *_LEARNER, carry.agent]],
     "config": [[version_2.config], [airframes.config, origins.config]],
-    "sweep": [[version_2.sweep], [airframes.sweep, origins.sweep, assembly.experiment]],
-    "study": [[version_2.study], [airframes.study, origins.record, assembly.experiment]],
+    "sweep": [[version_2.sweep], [airframes.sweep, origins.sweep, unrecorded.sweep, assembly.experiment]],
+    "study": [[version_2.study], [airframes.study, origins.record, unrecorded.study, assembly.experiment]],
     "result": [],
     "sources": [],
 }
