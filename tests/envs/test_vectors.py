@@ -157,7 +157,7 @@ def test_asking_about_other_goals_leaves_the_live_env_untouched():
     pool = opened(gymnasium.Wrapper(maze := Maze()))
     pool.reset({0: 0})
     before = maze.np_random.bit_generator.state
-    assert pool.compute_goals("compute_terminated", np.ones((1, 1)), np.ones((1, 1)), False).tolist() == [False]
+    assert pool.env.compute_goals("compute_terminated", np.ones((1, 1)), np.ones((1, 1)), False).tolist() == [False]
     assert (maze.goal, maze.marker, maze.np_random.bit_generator.state) == (2, 2, before)
 
 
@@ -165,7 +165,7 @@ def test_asking_about_other_goals_leaves_the_live_env_untouched():
 def test_a_goal_env_is_found_in_a_vec_env(kind):
     pool = opened(kind(Maze()))
     assert pool.description.has_goals
-    assert pool.compute_goals("compute_reward", np.ones((1, 1)), np.full((1, 1), 3), False).tolist() == [-2]
+    assert pool.env.compute_goals("compute_reward", np.ones((1, 1)), np.full((1, 1), 3), False).tolist() == [-2]
 
 
 @pytest.mark.parametrize("make", [Maze, lambda: SyncVectorEnv([Maze])], ids=["single", "vector"])
