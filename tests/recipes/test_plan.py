@@ -128,3 +128,10 @@ def test_a_table_is_marked_too_and_a_vector_envs_count_is_not_given():
     config = plan(elevon.preset("auto", env_kwargs={"gamma": 2}), SMALL_TASK, n_envs=8).config
     lines = to_toml(config).splitlines()
     assert {"n_envs = 8  # sized for the task", "[env.env_kwargs]  # given", "gamma = 2"} <= set(lines)
+
+
+def test_a_policy_leaves_what_only_the_critic_sees_to_sizing():
+    spaces = SMALL_TASK.observation_space, SMALL_TASK.action_space
+    fresh = elevon.Agent(*spaces, progress=False)
+    tuned = elevon.Agent(*spaces, start_from=fresh.policy, progress=False)
+    assert tuned.config.critic_action_history == fresh.config.critic_action_history > 0

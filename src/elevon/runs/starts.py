@@ -54,5 +54,6 @@ def _from_policy(policy: Policy, name: str) -> Start:
         "scale_inputs": any(isinstance(layer, Standardise) and layer.limit < 1e9 for layer in layers),
         **policy.spec.to_tree()["observation"],
     }
+    del values["critic_action_history"]  # the critic is fresh, so it is sized for the task
     config = preset("auto" if isinstance(layers[-1], Activation) else "ppo").with_layer(Origin.START, values)
     return Start(name, config, policy.spec, {"policy": policy}, [])
