@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import asdict
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class InputScaling:
         self._moments = {name: RunningMoments(size) for name, size in self._sizes.items() if running}
         unscaled = {index: leaf for index, leaf in numeric.items() if scaling_name(index) not in self._leaves}
         self.constants = Constants({f"constants.{index}": leaf for index, leaf in unscaled.items()})
-        self._glitches = {leaf.name: Glitches(leaf.shape) for leaf in unscaled.values()}
+        self._glitches = {leaf.name: Glitches() for leaf in unscaled.values()}
 
     def add(self, frames: Leaves) -> None:
         """Frames along the first axis."""
@@ -83,13 +84,12 @@ class InputScaling:
 
     def state(self) -> Tree:
         moments = {name: moments.state() for name, moments in self._moments.items()}
-        glitches = {name: glitches.state() for name, glitches in self._glitches.items()}
+        glitches = {name: asdict(glitches) for name, glitches in self._glitches.items()}
         return {"moments": moments, "constants": self.constants.state(), "glitches": glitches}
 
     def load_state(self, state: Tree) -> None:
         self.constants.load_state(state["constants"])
-        for name, glitches in state["glitches"].items():
-            self._glitches[name].load_state(glitches)
+        self._glitches |= {name: Glitches(**fields) for name, fields in state["glitches"].items()}
         for name, moments in self._moments.items():
             moments.load_state(state["moments"][name])
 

@@ -25,7 +25,7 @@ from elevon.settings.files import to_record
 from elevon.storage import Tree
 
 
-@dataclass(frozen=True)
+@dataclass
 class Assembly:
     config: Config
     learner: Learner
@@ -35,6 +35,7 @@ class Assembly:
     def imitate(self) -> None:
         if self.unlearnt:
             self.learner.learn_from(self.unlearnt, seconds=60 * (self.config.run.minutes or math.inf))
+            self.unlearnt = None  # a learner that replays them has kept them
 
     def describe(self) -> Tree:
         """What `restore` needs. Replay and recorded steps are large, and are left to the caller."""
