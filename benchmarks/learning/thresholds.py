@@ -5,6 +5,7 @@ episodes that neither training nor those evaluations saw. `paper-pixels` trains 
 on Pendulum-v1's own.
 """
 
+import math
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,8 +55,8 @@ CASES = {
         env_name("pendulums", "quickly_drawn"),
         "ddpg-paper-pixels",
         seeds=3,
-        stop_at=-240,
-        steps=100_000,
+        stop_at=math.inf,  # its first good evaluation does not last, so it runs to the budget
+        steps=20_000,
         settings={"eval_every": 2500, "eval_episodes": 20},
         score_episodes=30,
         score_env="Pendulum-v1",

@@ -86,7 +86,8 @@ VALUES = {
     "ddpg-paper-pixels": DDPG
     | {"batch_size": 16, "critic_l2": 0.01, "actor_last_init": 3e-4, "critic_last_init": 3e-4}
     | {"pixels": True, "image_size": 64, "action_repeat": 3, "stack_repeats": True, "history": 1}
-    | {"input_batch_norm": True, "actor_norm": "batch", "warmup_steps": 2000, "random_steps": 2000},
+    | {"input_batch_norm": True, "actor_norm": "batch", "scale_inputs": True}
+    | {"warmup_steps": 2000, "random_steps": 2000},
     "ddpg-additive": DDPG
     | {"init": "glorot", "action_layer": 2, "action_join": "add", "actor_lr": 1e-3, "noise_sigma": 0.3}
     | {"actor_l2": 0.01, "critic_l2": 0.01, "actor_clip_value": 40},
