@@ -13,7 +13,7 @@ from elevon.experiments import runner, tuning
 from elevon.experiments.jobs import Status
 from elevon.experiments.records import write_record
 from elevon.experiments.sources import Sources
-from elevon.experiments.spaces import DEFAULT_SPACES, read_search_space
+from elevon.experiments.spaces import read_search_space
 from elevon.recipes.presets import preset_descriptions
 from elevon.recipes.request import load_config
 
@@ -120,9 +120,7 @@ def test_failed_trials_are_recorded_and_the_search_goes_on(tune):
 @pytest.mark.parametrize("name", preset_descriptions())
 def test_each_preset_has_a_space_without_what_the_user_fixed(name):
     config = elevon.preset(name)
-    assert read_search_space(None, config, {"gamma": 0.9}).keys() == DEFAULT_SPACES[config.algorithm.name].keys() - {
-        "gamma"
-    }
+    assert read_search_space(None, config, {"gamma": 0.9}).keys() == config.algorithm.search_space.keys() - {"gamma"}
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,9 @@
 """Opening the policy that a command names, and `elevon export`."""
 
-from contextlib import suppress
-
 import numpy as np
-import safetensors
 
 import elevon
+from elevon import storage
 from elevon.cli.arguments import Commands, Options, add_command
 from elevon.errors import SettingError
 from elevon.installation import require_numpy_2
@@ -25,13 +23,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def open_policy(path: str, best: bool) -> Policy:
-    return _agents_policy(path) if _is_agent_file(path) else elevon.load_policy(path, best=best)
-
-
-def _is_agent_file(path: str) -> bool:
-    with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "numpy") as file:
-        return (file.metadata() or {}).get("elevon") == "agent"
-    return False
+    return _agents_policy(path) if storage.kind_of(path) == "agent" else elevon.load_policy(path, best=best)
 
 
 def _agents_policy(path: str) -> Policy:

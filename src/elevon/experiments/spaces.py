@@ -13,31 +13,6 @@ from elevon.settings.files import read_toml
 from elevon.settings.tables import RunSettings
 from elevon.storage import PathLike
 
-# Network sizes and update rates are left out: they change what a trial costs, and a score does not see that.
-_SHARED = {
-    "actor_lr": {"low": 1e-4, "high": 3e-3, "log": True},
-    "critic_lr": {"low": 1e-4, "high": 3e-3, "log": True},
-    "gamma": [0.95, 0.98, 0.99, 0.995, 0.999],
-}
-_OFF_POLICY = _SHARED | {
-    "tau": {"low": 0.001, "high": 0.05, "log": True},
-    "n_step": [1, 3, 5],
-    "scale_inputs": [False, True],
-}
-DEFAULT_SPACES: dict[str, Mapping[str, Any]] = {
-    "ddpg": _OFF_POLICY | {"exploration": ["gaussian", "ou"], "noise_sigma": {"low": 0.05, "high": 1.0, "log": True}},
-    "sac": _OFF_POLICY
-    | {"temperature": {"low": 0.01, "high": 1.0, "log": True}, "target_entropy": {"low": -2.0, "high": 0.0}},
-    "ppo": _SHARED
-    | {
-        "gae_lambda": {"low": 0.8, "high": 0.99},
-        "clip": {"low": 0.1, "high": 0.4},
-        "rollout_steps": [512, 1024, 2048, 4096],
-        "noise_sigma": {"low": 0.1, "high": 1.0, "log": True},
-        "entropy_weight": [0.0, 0.001, 0.01],
-    },
-}
-
 
 @dataclass(frozen=True)
 class Span:
@@ -58,7 +33,7 @@ def read_search_space(given: PathLike | Mapping[str, Any] | None, config: Config
     """The user's space, or else the algorithm's own without the settings that are `fixed`."""
     if given is None:
         kept = {*fixed, "scale_inputs"} if config.run.started_from else fixed  # a start's networks cannot change
-        given = {name: entry for name, entry in DEFAULT_SPACES[config.algorithm.name].items() if name not in kept}
+        given = {name: entry for name, entry in config.algorithm.search_space.items() if name not in kept}
     entries = read_toml(given) if isinstance(given, str | os.PathLike) else given
     try:
         if not (isinstance(entries, Mapping) and entries):

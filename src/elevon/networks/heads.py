@@ -9,8 +9,7 @@ from elevon.settings.algorithms import ActorCritic, OffPolicy
 def _begin(prefix: str, settings: ActorCritic, features: int) -> Builder:
     builder = Builder(prefix)
     builder.add(Input("features", (features,)))
-    if getattr(settings, "input_batch_norm", False):
-        builder.norm("batch")
+    builder.norm(settings.input_norm)
     return builder
 
 

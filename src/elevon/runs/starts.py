@@ -1,12 +1,11 @@
 """Reading what `start_from` names."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from elevon import storage
-from elevon.errors import SettingError, StorageError
+from elevon.errors import SettingError
 from elevon.networks.layers import Activation, Affine, Dense, Norm, Standardise
 from elevon.policy import Policy, load_policy
 from elevon.recipes.presets import preset
@@ -29,13 +28,9 @@ def read_start(start_from: Any) -> Start | None:
 
 
 def _from_file(path: Path) -> Start:
-    try:
-        stored = read_stored(path, "checkpoint", "agent")
-    except StorageError:
-        with suppress(StorageError):
-            if path.is_file():
-                return _from_policy(load_policy(path), str(path))
-        raise
+    if storage.kind_of(path) == "policy":
+        return _from_policy(load_policy(path), str(path))
+    stored = read_stored(path, "checkpoint", "agent")
     with storage.reading(stored.path):
         return Start(str(path), stored.config, stored.spec, stored.tree["learner"], stored.tree["code"]["networks"])
 
@@ -55,5 +50,6 @@ def _from_policy(policy: Policy, name: str) -> Start:
         **policy.spec.to_tree()["observation"],
     }
     del values["critic_action_history"]  # the critic is fresh, so it is sized for the task
-    config = preset("auto" if isinstance(layers[-1], Activation) else "ppo").with_layer(Origin.START, values)
+    is_squashed = isinstance(layers[-1], Activation)
+    config = preset("auto" if is_squashed else "ppo").with_layer(Origin.START, values)
     return Start(name, config, policy.spec, {"policy": policy}, [])

@@ -15,6 +15,10 @@ WIDTH = Range(1, 16_384)
 BATCH = Range(1, 1_048_576)
 
 
+def _log_range(low: float, high: float) -> dict[str, float]:
+    return {"low": low, "high": high, "log": True}
+
+
 @dataclass(frozen=True, kw_only=True)
 class ActorCritic(Table):
     name: ClassVar[str]
@@ -22,6 +26,12 @@ class ActorCritic(Table):
     budget_scale: ClassVar[int] = 1
     largest_budget: ClassVar[int] = 1_000_000
     evaluation_scale: ClassVar[int] = 1
+    # What `tune` searches. Sizes and update rates change what a trial costs, which a score does not see.
+    search_space: ClassVar[dict[str, Any]] = {
+        "actor_lr": _log_range(1e-4, 3e-3),
+        "critic_lr": _log_range(1e-4, 3e-3),
+        "gamma": [0.95, 0.98, 0.99, 0.995, 0.999],
+    }
 
     gamma: float = setting(0.99, "Discount per step.", FRACTION)
     hidden: tuple[int, ...] = setting((64, 64), "Widths of the hidden layers of actor and critic.", WIDTH)
@@ -72,6 +82,10 @@ class ActorCritic(Table):
     def critic_layers(self) -> tuple[int, ...]:
         return self.critic_hidden or self.hidden
 
+    @property
+    def input_norm(self) -> Norm:
+        return "none"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (self.actor_layers and self.critic_layers):
@@ -80,6 +94,12 @@ class ActorCritic(Table):
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicy(ActorCritic):
+    search_space: ClassVar[dict[str, Any]] = ActorCritic.search_space | {
+        "tau": _log_range(0.001, 0.05),
+        "n_step": [1, 3, 5],
+        "scale_inputs": [False, True],
+    }
+
     tau: float = setting(0.01, "Share by which targets move after an update; 1 is no targets.", Range(0, 1, True))
     buffer_size: int = setting(1_000_000, "Observations that replay keeps, over all envs.", COUNT)
     warmup_steps: int = setting(1000, "Steps before learning starts.", COUNT_OR_ZERO)
@@ -139,6 +159,10 @@ class DDPG(OffPolicy):
     """Deep deterministic policy gradient. With two critics, target noise and a delayed actor it is TD3."""
 
     name: ClassVar[str] = "ddpg"
+    search_space: ClassVar[dict[str, Any]] = OffPolicy.search_space | {
+        "exploration": ["gaussian", "ou"],
+        "noise_sigma": _log_range(0.05, 1.0),
+    }
 
     input_batch_norm: bool = setting(False, "Batch norm on the input of actor and critic.")
     actor_l2: float = setting(0.0, "Adds l2/2 times the sum of squared kernels to the actor's loss.", NON_NEGATIVE)
@@ -177,6 +201,10 @@ class DDPG(OffPolicy):
     )
     bonus_decay_steps: int = setting(100_000, "Steps over which novelty and idle_penalty fade to nothing.", COUNT)
 
+    @property
+    def input_norm(self) -> Norm:
+        return "batch" if self.input_batch_norm else "none"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.exploration == "ou" and self.noise_theta * self.noise_dt >= 2:
@@ -193,6 +221,10 @@ class SAC(OffPolicy):
     """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
     name: ClassVar[str] = "sac"
+    search_space: ClassVar[dict[str, Any]] = OffPolicy.search_space | {
+        "temperature": _log_range(0.01, 1.0),
+        "target_entropy": {"low": -2.0, "high": 0.0},
+    }
 
     hidden: tuple[int, ...] = _with_default(OffPolicy, "hidden", (256, 256))
     init: Init = _with_default(OffPolicy, "init", "glorot")
@@ -218,6 +250,13 @@ class PPO(ActorCritic):
     budget_scale: ClassVar[int] = 20
     largest_budget: ClassVar[int] = 2_000_000
     evaluation_scale: ClassVar[int] = 10
+    search_space: ClassVar[dict[str, Any]] = ActorCritic.search_space | {
+        "gae_lambda": {"low": 0.8, "high": 0.99},
+        "clip": {"low": 0.1, "high": 0.4},
+        "rollout_steps": [512, 1024, 2048, 4096],
+        "noise_sigma": _log_range(0.1, 1.0),
+        "entropy_weight": [0.0, 0.001, 0.01],
+    }
 
     gamma: float = _with_default(ActorCritic, "gamma", 0.995)
     activation: Activation = _with_default(ActorCritic, "activation", "tanh")

@@ -1,6 +1,7 @@
 """Versioned files that are written whole or not at all, and hold data only."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ __all__ = [
     "Tree",
     "check_storable",
     "check_version",
+    "kind_of",
     "load",
     "reading",
     "save",
@@ -64,6 +66,13 @@ def load(path: PathLike, *kinds: str) -> Tree:
         check_arrays(arrays, header)
         # Each array is used once, so a file never stands for more than its size.
         return upgrade(kind, version, tagged.decode(read_tree(header), arrays.pop))
+
+
+def kind_of(path: PathLike) -> str | None:
+    """None for anything but a file that `save` wrote."""
+    with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, framework="numpy") as file:
+        return (file.metadata() or {}).get("elevon")
+    return None
 
 
 def check_version(path: PathLike, kind: str, version: int) -> None:
