@@ -66,7 +66,7 @@ class OnPolicyLearner(Learner):
             for picks in self._blocks(generator(self.seed, Stream.BATCHES, self.updates).permutation(runs).ravel()):
                 env, index = rows.env[picks], rows.indices[picks]
                 following = buffer.windows(env, index + 1) if settings.smoothness else None
-                columns = (column[picks] for column in (action, log_probability, advantage, value_target))
+                columns = (column.take(picks, axis=0) for column in (action, log_probability, advantage, value_target))
                 obs = self._windows(env, index, self._runs_per_batch)
                 batches = RolloutBatch._make((obs, *columns, following, buffer.extras_in(rows.slots[picks])))
                 reports += [self._finish(self._start(batches, self._rollout_began)).losses] * len(picks)
