@@ -61,3 +61,11 @@ def test_convolution(side, stride, filters):
 
     ours, in_numpy = (lambda *arrays, backend=backend: backend.convolve(*arrays, stride) for backend in (JAX, NUMPY))
     assert_same_function(ours, plain, in_numpy, (2, 9, 14, 3), (side, side, 3, filters), (filters,))
+
+
+@pytest.mark.parametrize("places", [[[1, 1, 1], [1, 1, 2], [6, 4, 2], [4, 4, 1], [1, 2, 4]], [[0, 7]]])
+def test_a_gpus_gather_with_rows_that_repeat_and_rows_that_are_left_out(places, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    places = np.array(places)
+    ours, in_numpy = (lambda rows, backend=backend: backend.gather(rows, places) for backend in (JAX, NUMPY))
+    assert_same_function(ours, lambda rows: rows[places], in_numpy, (8, 2, 3))

@@ -1,4 +1,4 @@
-"""The layers' operations in JAX, with hand-written gradients where XLA's own are slow on a CPU."""
+"""The layers' operations in JAX, with hand-written gradients where XLA's own are slow."""
 
 from collections.abc import Callable, Sequence
 from itertools import product
@@ -36,6 +36,12 @@ class Jax(Backend):
 
     def fold(self, step: Callable[[Array, Array], Array], state: Array, sequence: Array) -> Array:
         return jax.lax.scan(lambda state, item: (step(state, item), None), state, sequence, unroll=8)[0]
+
+    def gather(self, rows: Array, places: Array) -> Array:
+        if jax.default_backend() == "cpu":
+            return rows[places]
+        # JAX's own gradient is a scatter, which is slow on a GPU that must add in a fixed order.
+        return _gather(rows.reshape(len(rows), -1), jnp.ravel(places)).reshape(*places.shape, *rows.shape[1:])
 
     def convolve(self, x: Array, kernel: Array, bias: Array, stride: int) -> Array:
         if jax.default_backend() != "cpu":
@@ -116,6 +122,31 @@ def _relu(x: Array) -> Array:
 
 # Masking by the output spares keeping the input. With AVX2, `where` takes three times as long as this product.
 _relu.defvjp(lambda x: (jnp.maximum(x, 0),) * 2, lambda y, gradient: (gradient * jnp.sign(y),))
+
+
+@jax.custom_vjp
+def _gather(rows: Array, places: Array) -> Array:
+    return rows[places]
+
+
+def _gather_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, None]:
+    """Sorting brings each row's gradients together, and a running sum that restarts with each row adds them up."""
+
+    def add(earlier: tuple[Array, Array], later: tuple[Array, Array]) -> tuple[Array, Array]:
+        earlier_place, earlier_sum = earlier
+        place, later_sum = later
+        return place, jnp.where((earlier_place == place)[:, None], earlier_sum, 0) + later_sum
+
+    rows, places = saved
+    order = jnp.argsort(places)
+    places = places[order]
+    _, sums = jax.lax.associative_scan(add, (places, gradient[order]))
+    every = jnp.arange(len(rows))
+    last = jnp.searchsorted(places, every, side="right", method="scan_unrolled") - 1
+    return jnp.where((places[last] == every)[:, None], sums[last], 0), None
+
+
+_gather.defvjp(lambda *arguments: (_gather(*arguments), arguments), _gather_backward)
 
 
 def _row_mean(x: Array) -> Array:

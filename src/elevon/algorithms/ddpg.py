@@ -1,6 +1,7 @@
 """DDPG (Lillicrap et al. 2015), with the three additions of TD3 (Fujimoto et al. 2018) as settings."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -126,4 +127,7 @@ def _when(due: Array, step: Callable[[State], tuple[State, Metrics]], state: Sta
         return step(state)
     step = jax.jit(step, inline=True)  # so that it is traced once
     unmeasured = {name: jnp.full((), jnp.nan, like.dtype) for name, like in jax.eval_shape(step, state)[1].items()}
-    return jax.lax.cond(due, step, lambda state: (state, unmeasured), state)
+    if jax.default_backend() == "cpu":
+        return jax.lax.cond(due, step, lambda state: (state, unmeasured), state)
+    # A GPU would stop at every update until the host had read `due`, so it takes the step and may then drop it.
+    return jax.tree.map(partial(jnp.where, due), step(state), (state, unmeasured))

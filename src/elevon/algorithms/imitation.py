@@ -65,8 +65,9 @@ def _add_to_gradient(output: Array, term: Array) -> Array:
 
 def _add_to_gradient_backward(term: Array, gradient: Array) -> tuple[Array, None]:
     n_actions = term.shape[1]
-    size = jnp.sqrt(jnp.mean(gradient[:, :n_actions] ** 2))
-    return gradient.at[:, :n_actions].add(size * term), None
+    of_means = gradient[:, :n_actions]
+    size = jnp.sqrt(jnp.mean(of_means**2))
+    return jnp.concatenate([of_means + size * term, gradient[:, n_actions:]], axis=1), None
 
 
 _add_to_gradient.defvjp(lambda output, term: (output, term), _add_to_gradient_backward)

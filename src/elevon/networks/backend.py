@@ -46,6 +46,10 @@ class Backend:
         """The state after `step` has taken in each item along the first axis."""
         return reduce(step, sequence, state)
 
+    def gather(self, rows: Array, places: Array) -> Array:
+        """The rows at these places, which may repeat."""
+        return rows[places]
+
     def convolve(self, x: Array, kernel: Array, bias: Array, stride: int) -> Array:
         """Unpadded convolution of (batch, height, width, channels) as patches times a matrix."""
         side = kernel.shape[0]

@@ -37,7 +37,9 @@ class SharedWindows(Mapping[str, Array]):
     def through(self, network: Network, backend: Backend, weights: Weights) -> Array:
         fronts, rest = split_by_frame(network)
         singles = {name: frames[:, None] for name, frames in self.frames.items()}
-        encoded = {name: front(backend, weights, singles)[self.places, 0] for name, front in fronts.items()}
+        encoded = {
+            name: backend.gather(front(backend, weights, singles)[:, 0], self.places) for name, front in fronts.items()
+        }
         return rest(backend, weights, ChainMap(encoded, self))  # type: ignore[arg-type]
 
 
