@@ -81,9 +81,8 @@ class TraceWriter:
         row.values += [action.clip(self._action_space.low, self._action_space.high), float(reward), *map(int, ending)]
         row.info = dict(info)
 
-    def save(self, episodes: int) -> None:
-        """Those from `episodes` on only kept a vector env busy."""
-        rows = [(episode, row) for episode in range(episodes) for row in self._rows[episode]]
+    def save(self) -> None:
+        rows = [(episode, row) for episode in sorted(self._rows) for row in self._rows[episode]]
         keys = list(dict.fromkeys(key for _, row in rows for key in row.info))[:MAX_INFO_COLUMNS]
         info_names = {key: printable(f"info.{key}") for key in keys}
         names = [printable(name) for name in self._header]

@@ -9,12 +9,14 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from elevon.envs.rendering import hush_glfw, prepare_headless
@@ -36,8 +38,14 @@ def is_recipe(env: Any) -> bool:
 
 
 def build(
-    recipe: str | Callable[..., Any], kwargs: Mapping[str, Any], limit: int | None, render_mode: str | None, count: int
+    recipe: str | Callable[..., Any],
+    kwargs: Mapping[str, Any],
+    limit: int | None,
+    render_mode: str | None,
+    count: int,
+    most: int | None,
 ) -> Any:
+    """`count` and `most` are numbers of envs, for a class or function that makes a vector env."""
     hush_glfw()
     if render_mode == "rgb_array":
         prepare_headless()
@@ -47,12 +55,35 @@ def build(
         with revealed(maker, kwargs) as arguments:
             if isinstance(maker, str):
                 return _make(maker, arguments | ({"render_mode": render_mode} if render_mode else {}), limit)
+            if most and count == 1 and most < own_count(maker, arguments):
+                with suppress(Exception):  # it may need its own number, and any other error comes again below
+                    return _call(maker, label, arguments | {"num_envs": most}, render_mode, count)
             return _call(maker, label, arguments, render_mode, count)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         module = getattr(error.__cause__ or error, "name", None) or ""
         if extra := _EXTRA_OF_MODULE.get(module.partition(".")[0]):
             raise missing_extra(label, extra) from error
         raise EnvError(f"Cannot build {label}: {error}") from error
+
+
+def own_count(recipe: str | Callable[..., Any], kwargs: Mapping[str, Any]) -> int:
+    """Its `num_envs`. That is 0 if it has none, or if it cannot change since an argument has a value for each env."""
+    maker = resolve(recipe) if isinstance(recipe, str) else recipe
+    if isinstance(maker, str):
+        return 0
+    defaults = {name: parameter.default for name, parameter in inspect.signature(maker).parameters.items()}
+    arguments = defaults | dict(kwargs)
+    count = arguments.get("num_envs")
+    if not isinstance(count, int | np.integer):
+        return 0
+    return 0 if any(_length(value) == count for value in arguments.values()) else int(count)
+
+
+def _length(value: Any) -> int:
+    try:
+        return 0 if isinstance(value, str | Mapping) else len(value)
+    except TypeError:
+        return 0
 
 
 def build_vector(recipe: Any, kwargs: Mapping[str, Any], limit: int | None, count: int) -> Any:

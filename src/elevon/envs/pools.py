@@ -27,6 +27,7 @@ class Pool:
         self.description = env.description
         self.resets_alone = env.separate  # whether an env stays idle, and can be reset, whatever the others do
         self.is_endless: bool | None = None  # whether episodes never end, once an evaluation has found out
+        self.is_shrunk = False  # whether it was built with fewer envs than its own number, for an evaluation
         self._repeat = action_repeat
         self._layers: list[Layer] = []
         if settings.action_delay:

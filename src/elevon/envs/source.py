@@ -1,5 +1,6 @@
 """From whatever the user calls an env to a pool of them."""
 
+import math
 import reprlib
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -28,6 +29,9 @@ from elevon.errors import EnvError, SettingError
 from elevon.settings.tables import CONDITIONS, EnvSettings, ObservationSettings
 
 EnvLike = Any  # a name, a function or class that makes an env, an env, a `Task`, or a vector env
+
+# Envs in lock step all pay for the longest episode. Two, as five episodes get, cannot double what their episodes cost.
+EPISODES_PER_ENV = 3
 
 _NEVER_COPIED = "An env that is passed as an object is never copied. Pass a function that makes one."
 _BRIEF = reprlib.Repr()
@@ -61,6 +65,7 @@ class Source:
     observation: ObservationSettings
     folder: Path = field(default_factory=Path.cwd)  # where a file's name is looked for, wherever an env has moved to
     copy: int = 0  # its number among the copies, which seeds what it draws from np.random while it is built
+    most_envs: int | None = None  # for a class or function that takes `num_envs`
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"env": names.portable(self.env)}
@@ -98,6 +103,12 @@ class Source:
         if not self.can_build and (ray or self.settings.workers):
             raise SettingError(_NEVER_COPIED)
         return self.pool_of(self._adapt("human" if show else None, ray))
+
+    def open_for(self, episodes: int) -> Pool:
+        """To play these, a vector env is built with few envs, if it can be."""
+        pool = replace(self, most_envs=math.ceil(episodes / EPISODES_PER_ENV)).open()
+        pool.is_shrunk = self.can_build and pool.size < names.own_count(self._recipe, self.settings.env_kwargs)
+        return pool
 
     def pool_of(self, env: BatchedEnv) -> Pool:
         with ExitStack() as on_failure:
@@ -166,9 +177,8 @@ class Source:
         env = self.env
         if self.can_build:
             mode = "rgb_array" if self.observation.pixels else render_mode
-            env = self._seeded(
-                names.build, self._recipe, settings.env_kwargs, settings.max_episode_steps, mode, settings.n_envs
-            )
+            arguments = self._recipe, settings.env_kwargs, settings.max_episode_steps, mode
+            env = self._seeded(names.build, *arguments, settings.n_envs, self.most_envs)
         elif settings.env_kwargs:
             raise SettingError("env_kwargs cannot apply to an env that is already built. Pass its class or its name.")
         if any(base.__name__ == "MjxEnv" for base in type(env).__mro__):

@@ -1,7 +1,7 @@
 """What envs answer: arrays with an env axis for learning, and each env's own values for whoever wants them."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,6 +40,13 @@ class Observations(Mapping[int, Any]):
 
     def __len__(self) -> int:
         return len(self.envs)
+
+    def without(self, envs: Collection[int]) -> "Observations":
+        if not envs:
+            return self
+        kept = np.array([env for env in self if env not in envs], np.int64)
+        own = {env: value for env, value in self.own.items() if env not in envs}
+        return Observations(kept, own, self.batch, self.size)
 
     def frames(self, leaves: tuple[Leaf, ...]) -> Leaves:
         """Checked copies, with a row for each of `envs`."""

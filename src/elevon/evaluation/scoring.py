@@ -18,7 +18,7 @@ from elevon.envs.info import average
 from elevon.envs.pools import Pool
 from elevon.envs.source import EnvLike, Source, stored_env
 from elevon.errors import EnvError
-from elevon.evaluation.controllers import Controller
+from elevon.evaluation.drivers import ControllerDriver, Driver, PolicyDriver
 from elevon.evaluation.episodes import Endless, PlayedEpisode, Player
 from elevon.policy import Policy, load_policy
 from elevon.settings.fields import read_count
@@ -121,30 +121,30 @@ def source_for(actor: Actor, env: EnvLike, changes: Mapping[str, Any], command: 
 def score(actor: Actor, source: Source, episodes: int, seed: int, trace: Path | None = None) -> Evaluation:
     episodes = read_count("episodes", episodes)
     seed = read_count("seed", seed, SEED)
-    with closing(source.open()) as pool:
+    with closing(source.open_for(episodes)) as pool:
         return run_episodes(actor, pool, episodes, seed, trace)
 
 
 def run_episodes(actor: Actor, pool: Pool, episodes: int, seed: int, trace: Path | None = None) -> Evaluation:
     packing = read_packing(pool.description.action_space)
-    controller, reach = _controller_for(actor, pool, packing)
+    driver, reach = _driver_for(actor, pool, packing)
     writer = _trace_writer(trace, actor, pool, reach) if trace else None
     try:
-        played = Player(controller, pool, reach, writer).play(episodes, seed)
+        played = Player(driver, pool, reach, writer).play(episodes, seed)
     except Endless:  # which the pool now knows
         return run_episodes(actor, pool, episodes, seed, trace)
     if writer:
-        writer.save(episodes)
+        writer.save()
     return _summary(played, reach, packing.chosen)
 
 
-def _controller_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Policy | Controller, spaces.Box]:
+def _driver_for(actor: Actor, pool: Pool, packing: Packing) -> tuple[Driver, spaces.Box]:
     """What acts, and the bounds that its packed actions meet."""
     if not isinstance(actor, Policy):
         pool.drop_masks()
-        return Controller(actor, packing, pool.size), packing.space
+        return ControllerDriver(actor, packing, pool.size), packing.space
     check_fit(actor.spec, pool)
-    return actor, actor.spec.bounds.reach(packing.space)
+    return PolicyDriver(actor, pool.size), actor.spec.bounds.reach(packing.space)
 
 
 def _trace_writer(path: Path, actor: Actor, pool: Pool, reach: spaces.Box) -> TraceWriter:

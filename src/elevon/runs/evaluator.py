@@ -33,10 +33,10 @@ def open_evaluator(
     is_alone = training.size == 1 and training.resets_alone
     pool = None
     if eval_env is not None:
-        pool = source.for_evaluation(eval_env).open()
+        pool = source.for_evaluation(eval_env).open_for(run.eval_episodes)
     elif source.can_build:
         try:
-            pool = source.for_evaluation().open()
+            pool = source.for_evaluation().open_for(run.eval_episodes)
         except Exception as error:
             if not is_alone:
                 error.add_note("This was another copy of the env, for evaluation. With eval_every 0 none is built.")
