@@ -55,6 +55,29 @@ def test_a_run_on_copies_is_evaluated_on_one_and_resumes_bit_for_bit(tmp_path):
     assert elevon.evaluate(whole.policy, Slider, episodes=2).lengths == [5, 5]
 
 
+def test_a_gpu_sends_every_leaf_of_a_step_before_any_is_waited_for(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    events = []
+
+    class OnDevice:
+        def __init__(self, array):
+            self.array = array
+
+        def copy_to_host_async(self):
+            events.append("send")
+
+        def __array__(self, dtype=None, copy=None):
+            events.append("wait")
+            return np.array(self.array)
+
+    envs = PlaygroundEnvs(PlaygroundEnv(Slider()), 2)
+    envs.reset(seed=0)
+    step = envs._step
+    envs._step = lambda *arguments: jax.tree.map(OnDevice, step(*arguments))
+    envs.step(np.zeros((2, 1), np.float32))
+    assert events == ["send"] * 5 + ["wait"] * 5
+
+
 class Exploding(Slider):
     def step(self, state, action):
         x = state.obs["state"] + 1

@@ -119,4 +119,6 @@ def _keys(random: np.random.Generator, *shape: int) -> np.ndarray:
 
 
 def _in_numpy(tree: Any) -> Any:
+    if jax.default_backend() != "cpu":  # a CPU has nothing to transfer, and would only pay for the calls
+        tree = jax.device_get(tree)  # starts every leaf's transfer before it waits for any
     return jax.tree.map(np.array, tree)
