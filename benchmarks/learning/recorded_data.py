@@ -7,7 +7,6 @@ hopper: `auto` trains until it first passes about half of its final return, and 
 It needs the mujoco and minari extras.
 """
 
-import math
 import os
 import tempfile
 import warnings
@@ -31,12 +30,14 @@ HOPPER_STEPS, HOPPER_LIVE_STEPS, OFFLINE_UPDATES, HOPPER_EPISODES = 100_000, 30_
 
 def from_a_controller(name: str, seeds: range, scale: float, trace: Path) -> None:
     env = getattr(plants, name)
-    recorded_episodes = math.ceil(scale * RECORDED_STEPS / plants.PLANTS[name].steps)
+    episode_steps = plants.PLANTS[name].steps
+    recorded_episodes = max(round(scale * RECORDED_STEPS) // episode_steps, 1)
+    live_steps = max(round(scale * LIVE_STEPS), episode_steps)
     controller = plants.controller(name)
     elevon.evaluate(controller, env, episodes=recorded_episodes, seed=1000, trace=trace)
     first, same_episodes, final = [], [], []
     for seed in seeds:
-        run = train(env, data=trace, steps=math.ceil(scale * LIVE_STEPS), seed=seed)
+        run = train(env, data=trace, steps=live_steps, seed=seed)
         first.append(fmean(run.returns[:FIRST_EPISODES]))
         episodes = [derived_seed(seed, Stream.EPISODES, 0, episode) for episode in range(FIRST_EPISODES)]
         same_episodes.append(plants.score(name, controller, episodes).mean_return)
