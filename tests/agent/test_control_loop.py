@@ -47,6 +47,12 @@ def test_a_background_agent_has_compiled_before_its_first_step(compilations):
     assert (agent.updates, len(compilations)) == (50, compiled)
 
 
+@pytest.mark.filterwarnings("error")
+def test_it_compiles_with_no_statistics_yet_and_no_warning():
+    with elevon.Agent(UNIT, UNIT, background=True, progress=False) as agent:
+        assert agent.steps == 0
+
+
 def test_an_error_in_the_background_reaches_the_next_call():
     agent = small_agent("ddpg", hidden=8, actor_lr=1, critic_lr=1, background=True)
     drive(agent, Drift(), 250)

@@ -68,7 +68,8 @@ class InputScaling:
         """Vectors without their wild readings, and without the jitter of their constants."""
         tame = dict(frames)
         for name, moments in self._moments.items():
-            if (leaf := self._leaves[name]).name in frames and not leaf.axes:
+            leaf = self._leaves[name]
+            if moments.count and leaf.name in frames and not leaf.axes:
                 mean, scale = moments.mean_and_scale()
                 reach = np.divide(WILD_SIZE, scale, out=np.zeros_like(scale), where=scale > 0)
                 low, high = (np.reshape(bound, leaf.shape) for bound in (mean - reach, mean + reach))
