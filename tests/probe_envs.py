@@ -83,6 +83,7 @@ class Constant(gymnasium.Env):
         self._length, self._flags = length, (terminated, truncated)
 
     def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
         self._steps = 0
         return np.ones(1, np.float32), {}
 

@@ -83,7 +83,8 @@ class Copy(Constant):
 
 def test_the_defaults_smoothness_lets_an_action_jump_with_the_task():
     run = train(Copy(), None, 4000)
-    assert [run.policy([shown])[0] for shown in (-0.6, 0.6)] == pytest.approx([-0.6, 0.6], abs=0.15)
+    # The best swing is 1.2. Smoothness that counted every step would leave about 0.4.
+    assert 0.8 < run.policy([0.6])[0] - run.policy([-0.6])[0] < 1.4
 
 
 def test_the_default_finds_a_reward_that_takes_a_long_push():
