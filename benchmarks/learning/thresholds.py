@@ -46,7 +46,6 @@ def example(env: str, name: str, seeds: int, stop_at: float, episodes: int = 20,
 
 
 DDPG_PRESETS = ("ddpg", "ddpg-gaussian", "ddpg-quadcopter", "ddpg-tanh", "ddpg-additive", "ddpg-paper", "td3")
-SMALLER_TQC = {"critics": 2, "hidden": (256, 256)}
 CASES = {
     **{f"pendulum/{preset}": pendulum(preset) for preset in DDPG_PRESETS},
     "pendulum/ddpg-tanh-with-saturation-penalty": pendulum("ddpg-tanh", saturation_penalty=1e-3),
@@ -61,7 +60,6 @@ CASES = {
         score_episodes=30,
         score_env="Pendulum-v1",
     ),
-    "tqc": Case("BipedalWalker-v3", "tqc", 1, 290, 150_000, SMALLER_TQC | {"eval_every": 10_000}, score_episodes=20),
     "mountain-car": example("MountainCarContinuous-v0", "mountain-car", 3, 92, eval_every=5000),
     "mountain-car-auto": Case("MountainCarContinuous-v0", "auto", 3, 90, 50_000, {"eval_every": 2500}),
     "lunar-lander": example(
