@@ -52,8 +52,10 @@ class PPOAlgorithm(Algorithm):
     def log_sigma(self, backend: Backend, weights: Weights) -> Array:
         if not self.settings.learn_sigma:
             return self._first_log_sigma
-        clip = np.clip if backend is NUMPY else _clip_outward
-        return clip(weights["log_sigma"], *self._log_sigma_range)
+        low, high = self._log_sigma_range
+        if backend is NUMPY:  # at every step, where np.clip would take several times as long
+            return np.minimum(np.maximum(weights["log_sigma"], low), high)
+        return _clip_outward(weights["log_sigma"], low, high)
 
     def mean_action(self, weights: Weights, obs: Mapping[str, Array]) -> Array:
         return self.actor(self.backend, weights, {"features": _encode(self.encoder, self.backend, weights, obs)})
