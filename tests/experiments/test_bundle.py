@@ -17,7 +17,7 @@ def make():
     return Target()
 
 env = {"file": "target.py:Target", "module": "robots:Arm-v0", "script": make}[sys.argv[1]]
-names.build(env, {}, None, None, 1)
+names.build(env, {}, None, None, 1, None)
 print(*bundle.pack((env, {"tracks": ["track.csv", 3]})).files, sep="\\n")
 """
 NEEDED = {"target.py", "rewards.py", "data/goal.json", "robot.xml", "arm.stl", "track.csv"}
